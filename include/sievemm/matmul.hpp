@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "sievemm/tensor.hpp"
+#include "sievemm/weight.hpp"
+
+namespace sievemm {
+
+/// The part of a product that one thread block takes: m runs along W's rows, n along the tokens.
+struct TileShape {
+  int m = 0;
+  int n = 0;
+  int k = 0;
+
+  friend constexpr bool operator==(TileShape, TileShape) = default;
+};
+
+struct PlanOptions {
+  std::int64_t tokens = 1;  ///< the most that a run may bring
+  int threads = 0;          ///< on the CPU; 0 follows OpenMP
+
+  // The planner chooses what is left unset. The CPU ignores these.
+  std::optional<TileShape> block = {};
+  std::optional<int> stages = {};   ///< tiles of X in flight
+  std::optional<int> split_k = {};  ///< the parts that each sum along k is cut into
+  /// Lets a launch load its weights while the kernel before it in the stream still runs.
+  bool overlap_launches = true;
+};
+
+/// Scratch memory on the Weight's device, aligned to 16 bytes. Its contents don't matter, before a run or after.
+struct Workspace {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+struct RunOptions {
+  std::optional<TensorView> bias = {};  ///< [m], in W's type or f32
+  Workspace workspace = {};             ///< without one, a GPU run takes its own from the stream's memory pool
+};
+
+/// A kernel chosen, compiled and loaded for one Weight and token count. It is immutable, and serves any number of
+/// threads and streams at once.
+class Plan {
+ public:
+  Plan(const Weight& weight, const PlanOptions& options);
+
+  /// Y[..., m] = X[..., k] · W[m,k]ᵀ + bias, summed in f32 and rounded once. X has W's type, and Y that type or f32;
+  /// both are on the Weight's device, with any strides. The same inputs give the same bits. On a GPU it only queues
+  /// work: it never compiles or synchronises, so a CUDA graph can capture it.
+  void run(const TensorView& x, const MutableTensorView& y, const RunOptions& options = {},
+           Stream stream = nullptr) const;
+
+  std::size_t workspace_bytes() const;
+  /// The kernel and its config, in words fit for a report.
+  std::string kernel() const;
+
+ private:
+  friend struct PlanCache;
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// Plan::run with a plan that the Weight keeps: the first call with about this many tokens plans, the rest only run.
+void matmul(const Weight& weight, const TensorView& x, const MutableTensorView& y, const RunOptions& options = {},
+            Stream stream = nullptr);
+
+}  // namespace sievemm

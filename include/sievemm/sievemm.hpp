@@ -1,0 +1,11 @@
+// The whole public API. It needs no CUDA or third-party header.
+#pragma once
+
+#include "sievemm/device.hpp"
+#include "sievemm/dtype.hpp"
+#include "sievemm/error.hpp"
+#include "sievemm/matmul.hpp"
+#include "sievemm/matrix.hpp"
+#include "sievemm/memory.hpp"
+#include "sievemm/tensor.hpp"
+#include "sievemm/weight.hpp"

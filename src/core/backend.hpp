@@ -1,0 +1,35 @@
+// What a back end gives the public Weight and Plan. Both classes are immutable and used by many threads at once.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "core/product.hpp"
+#include "sievemm/matmul.hpp"
+
+namespace sievemm {
+
+class PlannedKernel {
+ public:
+  virtual ~PlannedKernel() = default;
+
+  /// The product has at most the planned tokens, and the workspace is empty or large enough.
+  virtual void run(const Product& product, Workspace workspace, Stream stream) const = 0;
+  virtual std::size_t workspace_bytes() const = 0;
+  virtual std::string name() const = 0;
+};
+
+class PackedWeight {
+ public:
+  virtual ~PackedWeight() = default;
+
+  virtual std::int64_t nonzeros() const = 0;
+  virtual std::int64_t bytes() const = 0;
+  virtual std::unique_ptr<PackedWeight> clone() const = 0;
+  /// The kernel may refer to this weight, which the caller keeps alive.
+  virtual std::unique_ptr<PlannedKernel> plan(const PlanOptions& options) const = 0;
+};
+
+}  // namespace sievemm

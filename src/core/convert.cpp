@@ -1,0 +1,68 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/arithmetic.hpp"
+#include "core/element.hpp"
+#include "core/fail.hpp"
+#include "core/view.hpp"
+#include "sievemm/tensor.hpp"
+
+namespace sievemm {
+namespace {
+
+// A multiple of 8 elements, so that no two chunks share a byte.
+constexpr std::int64_t kChunk = 1 << 16;
+
+/// Converts elements [first, last) and returns `last`, or stops at the first that overflows and returns its number.
+std::int64_t convert_chunk(const TensorView& source, const Tensor& result, std::int64_t first, std::int64_t last) {
+  const int source_width = bit_width(source.dtype);
+  const int result_width = bit_width(result.dtype);
+  const std::int64_t row_length = source.rank() > 0 ? source.shape.back() : 1;
+  const std::int64_t step = source.rank() > 0 ? source.strides.back() : 1;
+  for (std::int64_t index = first; index < last;) {
+    const std::int64_t row_end = std::min(last, round_up(index + 1, row_length));
+    for (std::int64_t offset = element_offset(source, index); index < row_end; ++index, offset += step) {
+      std::optional<std::uint64_t> bits = load_bits(source.data, source_width, offset);
+      if (source.dtype != result.dtype) bits = encode(result.dtype, decode(source.dtype, *bits));
+      if (!bits) return index;
+      store_bits(result.data, result_width, index, *bits);
+    }
+  }
+  return last;
+}
+
+}  // namespace
+
+Tensor convert(const TensorView& source, DType dtype) {
+  require_well_formed(source, "The tensor to convert");
+  if (source.device.is_cuda()) {
+    refuse("The tensor to convert is on {}, and only host tensors convert. Use copy_to() first.", name(source.device));
+  }
+  Tensor result = zeros(dtype, source.shape);
+  const std::int64_t count = source.size();
+  if (count == 0) return result;
+  if (source.dtype == dtype && source.contiguous()) {
+    std::memcpy(result.data, source.data, byte_size(dtype, count));
+    return result;
+  }
+  // An opaque type is refused here, since an exception can't leave the parallel loop.
+  if (source.dtype != dtype) encode(dtype, decode(source.dtype, 0));
+
+  std::int64_t overflow = count;
+#pragma omp parallel for reduction(min : overflow) if (count > kChunk)
+  for (std::int64_t first = 0; first < count; first += kChunk) {
+    const std::int64_t last = std::min(count, first + kChunk);
+    const std::int64_t reached = convert_chunk(source, result, first, last);
+    if (reached < last) overflow = std::min(overflow, reached);
+  }
+  if (overflow < count) {
+    const std::uint64_t bits = load_bits(source.data, bit_width(source.dtype), element_offset(source, overflow));
+    refuse("The value {} at [{}] does not fit {}. Choose a wider type, or scale the values.",
+           decode(source.dtype, bits), fmt::join(coordinates(source.shape, overflow), ", "), name(dtype));
+  }
+  return result;
+}
+
+}  // namespace sievemm
