@@ -10,3 +10,16 @@ target_include_directories(sievemm_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(sievemm_internal INTERFACE fmt::fmt-header-only nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
 
 target_link_libraries(sievemm PRIVATE $<BUILD_INTERFACE:sievemm_internal> OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+
+# Device code travels as text: every .cuh, and the headers in kernels/ that the host shares with it.
+file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cuh kernels/*.hpp)
+add_custom_command(
+  OUTPUT embedded_headers.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} "-DHEADERS=${device_headers}"
+          -DOUTPUT=embedded_headers.cpp -P ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
+  DEPENDS ${device_headers} ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
+  VERBATIM)
+target_sources(sievemm PRIVATE embedded_headers.cpp)
+
+set(SIEVEMM_NVRTC_HINT "" CACHE FILEPATH "A libnvrtc.so to try at run time when no other is found")
+set_property(SOURCE cuda/nvrtc.cpp PROPERTY COMPILE_DEFINITIONS SIEVEMM_NVRTC_HINT="${SIEVEMM_NVRTC_HINT}")

@@ -5,3 +5,9 @@ target_link_libraries(sievemm_tests PRIVATE sievemm sievemm_internal GTest::gmoc
 
 include(GoogleTest)
 gtest_discover_tests(sievemm_tests DISCOVERY_MODE PRE_TEST)
+
+# Only to check our own declarations against the vendor's.
+find_path(SIEVEMM_CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(SIEVEMM_CUDA_INCLUDE_DIR)
+  target_include_directories(sievemm_tests SYSTEM PRIVATE ${SIEVEMM_CUDA_INCLUDE_DIR})
+endif()

@@ -60,7 +60,6 @@ class Plan {
   std::string kernel() const;
 
  private:
-  friend struct PlanCache;
   struct State;
   std::shared_ptr<const State> state_;
 };

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "cuda/cubin_cache.hpp"
+#include "cuda/nvrtc.hpp"
+
+namespace sievemm::gpu {
+
+/// Names one kernel in the embedded headers. Both parts are made from numbers and types, never from a user's text.
+struct KernelSource {
+  std::string header;  ///< such as "kernels/copy.cuh"
+  std::string kernel;  ///< a `__global__` function with its template arguments, such as "sievemm::kernels::copy<2>"
+};
+
+/// "sm_80", or "sm_90a" for Hopper, whose warpgroup instructions need the suffix.
+std::string architecture(int compute_capability);
+
+/// Always compiles. The log has ptxas's report of registers and spills.
+Compilation compile(const KernelSource& source, const std::string& arch);
+
+/// Compiles only what the cache lacks.
+Cubin cached_cubin(const KernelSource& source, const std::string& arch, const CubinCache& cache);
+
+}  // namespace sievemm::gpu

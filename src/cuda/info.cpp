@@ -1,0 +1,51 @@
+#include <fmt/core.h>
+
+#include "cuda/cubin_cache.hpp"
+#include "cuda/driver.hpp"
+#include "cuda/nvrtc.hpp"
+#include "sievemm/device.hpp"
+#include "sievemm/error.hpp"
+
+namespace sievemm {
+namespace {
+
+template <class Attempt>
+std::string failure_of(Attempt attempt) {
+  try {
+    attempt();
+    return {};
+  } catch (const SystemError& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+std::string why_unusable(Device device) {
+  if (!device.is_cuda()) return {};
+  if (std::string why = failure_of([&] { gpu::properties(device); }); !why.empty()) return why;
+  if (const GpuInfo& info = gpu::properties(device); info.compute_capability != 90) {
+    return fmt::format("{} ({}) is sm_{}, and the GPU kernels need Hopper (sm_90). Use the CPU.", name(device),
+                       info.name, info.compute_capability);
+  }
+  return failure_of(gpu::nvrtc_version);
+}
+
+CudaInfo cuda_info() {
+  CudaInfo info;
+  info.why_no_driver = failure_of([&] {
+    int version = 0;
+    gpu::check(gpu::driver().cuDriverGetVersion(&version), "read the driver's version");
+    info.driver_version = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+    info.gpus = gpu::gpus();
+  });
+  for (GpuInfo& found : info.gpus) found.why_unusable = why_unusable(found.device);
+  info.why_no_compiler = failure_of([&] {
+    info.compiler_version = gpu::nvrtc_version();
+    info.compiler_path = gpu::nvrtc_path();
+  });
+  info.cache_folder = gpu::CubinCache::default_folder();
+  return info;
+}
+
+}  // namespace sievemm

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace sievemm::gpu {
+
+struct EmbeddedHeader {
+  const char* path;  ///< from src/, as kernels include it
+  const char* text;
+};
+
+/// The device code that the build put into the library.
+std::span<const EmbeddedHeader> embedded_headers();
+
+/// One compiled kernel.
+struct Cubin {
+  std::string entry;  ///< the kernel's mangled name
+  std::string image;
+};
+
+struct Compilation {
+  Cubin cubin;
+  std::string log;  ///< warnings, and ptxas's report
+};
+
+/// These load NVRTC on first use, and throw SystemError where there is none. None needs a GPU.
+std::string nvrtc_version();
+std::string nvrtc_path();
+Compilation nvrtc_compile(const std::string& source, const std::string& kernel,
+                          const std::vector<std::string>& options);
+
+}  // namespace sievemm::gpu

@@ -1,0 +1,14 @@
+// Headers in kernels/ that end in .hpp are shared by the host and the device, so they include no standard header.
+#pragma once
+
+namespace sievemm::kernels {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long;
+using i64 = long;
+
+static_assert(sizeof(i64) == 8 && sizeof(u64) == 8);
+
+}  // namespace sievemm::kernels
