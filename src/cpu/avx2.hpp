@@ -1,0 +1,77 @@
+// AVX2's vector operations. The tests also compile this file over SIMDe, with SIEVEMM_TARGET defined as nothing.
+#pragma once
+
+#ifndef SIEVEMM_TARGET
+#include <immintrin.h>
+#define SIEVEMM_TARGET [[gnu::target("avx2,fma,f16c,popcnt")]]
+#endif
+
+#include <array>
+#include <cstdint>
+
+#include "cpu/kernel_loops.hpp"
+
+namespace sievemm::cpu_backend {
+namespace {
+
+/// For each mask of 8 lanes, the control of a shuffle that expands values: a set lane gets `take(n)` if it holds value
+/// number n, and a clear lane gets `zero`.
+template <class Lane>
+constexpr auto expansion_table(Lane zero, auto take) {
+  std::array<std::array<Lane, 8>, 256> table = {};
+  for (unsigned mask = 0; mask < table.size(); ++mask) {
+    for (unsigned lane = 0, taken = 0; lane < 8; ++lane) {
+      table[mask][lane] = (mask >> lane & 1) != 0 ? static_cast<Lane>(take(taken++)) : zero;
+    }
+  }
+  return table;
+}
+
+/// The `vpshufb` control for the two bytes of 16-bit value number n. A control byte of 0x80 gives zero.
+constexpr unsigned byte_pair(unsigned n) { return (2 * n + 1) << 8 | 2 * n; }
+
+alignas(64) constexpr auto kExpandF16 = expansion_table<std::uint16_t>(0x8080, byte_pair);
+/// Putting a bf16 in the high half of its lane also widens it.
+alignas(64) constexpr auto kExpandBF16 = expansion_table<std::uint32_t>(0x8080'8080, [](unsigned n) {
+  return byte_pair(n) << 16 | 0x8080;
+});
+/// `vpermd` reads only the low three bits, so the same control tells `vpsignd` which lanes to keep.
+alignas(64) constexpr auto kExpandF32 = expansion_table<std::uint32_t>(0, [](unsigned n) { return n + 8; });
+
+struct Avx2 {
+  using Vector = __m256;
+  static constexpr int kLanes = 8;
+  static constexpr int kTileTokens = 3;  // 12 sums, 3 tokens and a vector of weights fill the 16 registers
+  static constexpr bool kFused = true;
+
+  SIEVEMM_TARGET static Vector load(const float* from) { return _mm256_loadu_ps(from); }
+  SIEVEMM_TARGET static void store(float* to, Vector value) { _mm256_storeu_ps(to, value); }
+  SIEVEMM_TARGET static Vector broadcast(float value) { return _mm256_set1_ps(value); }
+  SIEVEMM_TARGET static Vector multiply_add(Vector a, Vector b, Vector sum) { return _mm256_fmadd_ps(a, b, sum); }
+  SIEVEMM_TARGET static std::int64_t count(std::uint64_t mask) { return __builtin_popcountll(mask); }
+
+  SIEVEMM_TARGET static Vector expand(unsigned mask, const F16* values) {
+    return _mm256_cvtph_ps(_mm_shuffle_epi8(load_128(values), load_128(&kExpandF16[mask])));
+  }
+
+  SIEVEMM_TARGET static Vector expand(unsigned mask, const BF16* values) {
+    const __m256i both_halves = _mm256_broadcastsi128_si256(load_128(values));
+    return _mm256_castsi256_ps(_mm256_shuffle_epi8(both_halves, load_256(&kExpandBF16[mask])));
+  }
+
+  SIEVEMM_TARGET static Vector expand(unsigned mask, const float* values) {
+    const __m256i control = load_256(&kExpandF32[mask]);
+    return _mm256_castsi256_ps(_mm256_sign_epi32(_mm256_permutevar8x32_epi32(load_256(values), control), control));
+  }
+
+ private:
+  SIEVEMM_TARGET static __m128i load_128(const void* from) {
+    return _mm_loadu_si128(static_cast<const __m128i*>(from));
+  }
+  SIEVEMM_TARGET static __m256i load_256(const void* from) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+  }
+};
+
+}  // namespace
+}  // namespace sievemm::cpu_backend

@@ -1,0 +1,16 @@
+#ifdef __x86_64__
+#include "cpu/avx512.hpp"
+#endif
+#include "cpu/micro_kernel.hpp"
+
+namespace sievemm::cpu_backend {
+
+InstructionSet avx512() {
+#ifdef __x86_64__
+  return {.name = "avx512", .available = __builtin_cpu_supports("avx512f") != 0, .kernels = micro_kernels<Avx512>};
+#else
+  return {.name = "avx512"};
+#endif
+}
+
+}  // namespace sievemm::cpu_backend

@@ -1,0 +1,48 @@
+// AVX-512's vector operations. The tests also compile this file over SIMDe, with SIEVEMM_TARGET defined as nothing.
+#pragma once
+
+#ifndef SIEVEMM_TARGET
+#include <immintrin.h>
+#define SIEVEMM_TARGET [[gnu::target("avx512f,popcnt")]]
+#endif
+
+#include <cstdint>
+
+#include "cpu/kernel_loops.hpp"
+
+namespace sievemm::cpu_backend {
+namespace {
+
+struct Avx512 {
+  using Vector = __m512;
+  static constexpr int kLanes = 16;
+  static constexpr int kTileTokens = 12;  // 24 sums of the 32 registers
+  static constexpr bool kFused = true;
+
+  SIEVEMM_TARGET static Vector load(const float* from) { return _mm512_loadu_ps(from); }
+  SIEVEMM_TARGET static void store(float* to, Vector value) { _mm512_storeu_ps(to, value); }
+  SIEVEMM_TARGET static Vector broadcast(float value) { return _mm512_set1_ps(value); }
+  SIEVEMM_TARGET static Vector multiply_add(Vector a, Vector b, Vector sum) { return _mm512_fmadd_ps(a, b, sum); }
+  SIEVEMM_TARGET static std::int64_t count(std::uint64_t mask) { return __builtin_popcountll(mask); }
+
+  /// Widens first, since expanding 16-bit lanes needs VBMI2, which Skylake and Cascade Lake lack.
+  template <class Element>
+  SIEVEMM_TARGET static Vector expand(unsigned mask, const Element* values) {
+    return _mm512_maskz_expand_ps(static_cast<__mmask16>(mask), load(values));
+  }
+
+ private:
+  // The unmasked forms of these intrinsics compile to the same instructions, but g++ 12 warns inside them.
+  static constexpr __mmask16 kAll = 0xffff;
+
+  SIEVEMM_TARGET static Vector load(const F16* from) { return _mm512_maskz_cvtph_ps(kAll, load_256(from)); }
+  SIEVEMM_TARGET static Vector load(const BF16* from) {
+    return _mm512_castsi512_ps(_mm512_maskz_slli_epi32(kAll, _mm512_maskz_cvtepu16_epi32(kAll, load_256(from)), 16));
+  }
+  SIEVEMM_TARGET static __m256i load_256(const void* from) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+  }
+};
+
+}  // namespace
+}  // namespace sievemm::cpu_backend

@@ -1,0 +1,73 @@
+#include "cpu/bitmap_weight.hpp"
+
+#include <omp.h>
+
+#include <utility>
+
+#include "core/fail.hpp"
+#include "cpu/micro_kernel.hpp"
+#include "cpu/multiply.hpp"
+#include "cpu/panels.hpp"
+
+namespace sievemm::cpu_backend {
+namespace {
+
+class BitmapKernel final : public PlannedKernel {
+ public:
+  BitmapKernel(const Panels& w, const PlanOptions& options)
+      : w_(w),
+        isa_(chosen_instruction_set()),
+        kernels_(isa_.kernels(w.dtype())),
+        tokens_(options.tokens),
+        threads_(options.threads) {}
+
+  void run(const Product& product, Workspace /*workspace*/, Stream /*stream*/) const override {
+    multiply(w_, product, kernels_, threads_ > 0 ? threads_ : omp_get_max_threads());
+  }
+
+  std::size_t workspace_bytes() const override { return 0; }
+
+  std::string name() const override {
+    return fmt::format("bitmap {} {}", isa_.name, tokens_ <= kernels_.tile_tokens ? "stream" : "panel");
+  }
+
+ private:
+  const Panels& w_;
+  InstructionSet isa_;
+  MicroKernels kernels_;
+  std::int64_t tokens_;
+  int threads_;
+};
+
+class BitmapWeight final : public PackedWeight {
+ public:
+  explicit BitmapWeight(Panels panels) : panels_(std::move(panels)) {}
+
+  std::int64_t nonzeros() const override { return panels_.starts.back(); }
+
+  std::int64_t bytes() const override {
+    return panels_.bytes_before(panels_.count()) + kValuePadding + byte_size(DType::s64, std::ssize(panels_.starts));
+  }
+
+  std::unique_ptr<PackedWeight> clone() const override {
+    Panels copy = panels_;
+    copy.masks = convert(panels_.masks, panels_.masks.dtype);
+    copy.values = convert(panels_.values, panels_.values.dtype);
+    return std::make_unique<BitmapWeight>(std::move(copy));
+  }
+
+  std::unique_ptr<PlannedKernel> plan(const PlanOptions& options) const override {
+    return std::make_unique<BitmapKernel>(panels_, options);
+  }
+
+ private:
+  Panels panels_;
+};
+
+}  // namespace
+
+std::unique_ptr<PackedWeight> pack_bitmap(const Matrix& matrix) {
+  return std::make_unique<BitmapWeight>(pack_panels(matrix));
+}
+
+}  // namespace sievemm::cpu_backend

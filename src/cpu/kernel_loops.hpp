@@ -1,0 +1,170 @@
+// The micro-kernels, written once over an instruction set's vector operations. An `Isa` has:
+//
+//     Vector, kLanes, kTileTokens, kFused
+//     load(floats), store(floats, vector), broadcast(float), multiply_add(a, b, sum), count(mask)
+//     expand(mask, values)   the mask's kLanes bits say which lanes take the next values; the rest are 0
+//
+// The including file defines SIEVEMM_TARGET, the attribute that lets a function use those instructions. A compiler
+// flag would not do: it would also reach shared inline functions, whose one linked copy every processor runs.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "cpu/floats.hpp"
+#include "cpu/micro_kernel.hpp"
+
+namespace sievemm::cpu_backend {
+namespace {
+
+constexpr std::size_t kCacheLine = 64;
+
+/// Takes an integer, since the address may lie outside every object.
+inline void prefetch(std::uintptr_t address) {
+  __builtin_prefetch(std::bit_cast<const void*>(address), /*rw=*/0, /*locality=*/3);
+}
+
+/// Hands out a packed panel's vectors: those of one column, then those of the next.
+template <class Isa, class Element>
+class PackedColumns {
+ public:
+  explicit PackedColumns(PanelCursor start) : mask_(start.masks), values_(static_cast<const Element*>(start.values)) {}
+
+  SIEVEMM_TARGET typename Isa::Vector next(int part) {
+    const unsigned mask = lane_mask(part);
+    const auto weights = Isa::expand(mask, values_);
+    values_ += Isa::count(mask);
+    return weights;
+  }
+
+  void finish_column() {
+    ++mask_;
+    prefetch(std::bit_cast<std::uintptr_t>(values_) + kLookAhead);
+    if constexpr (sizeof(Element) * kPanelRows > kCacheLine) {
+      prefetch(std::bit_cast<std::uintptr_t>(values_) + kLookAhead + kCacheLine);
+    }
+  }
+
+  PanelCursor cursor() const { return {mask_, values_}; }
+
+ private:
+  /// Hardware prefetchers stop at the end of a page.
+  static constexpr std::size_t kLookAhead = 2048;
+
+  /// Loading just these bits saves the shifts, which compete with the rest of the loop for their ports.
+  unsigned lane_mask(std::ptrdiff_t part) const {
+    if constexpr (Isa::kLanes % 8 == 0 && std::endian::native == std::endian::little) {
+      std::conditional_t<Isa::kLanes == 8, std::uint8_t, std::uint16_t> bits = 0;
+      std::memcpy(&bits, reinterpret_cast<const char*>(mask_) + part * sizeof bits, sizeof bits);
+      return bits;
+    } else {
+      return *mask_ >> (part * Isa::kLanes) & ((1U << Isa::kLanes) - 1);
+    }
+  }
+
+  const ColumnMask* mask_;
+  const Element* values_;
+};
+
+template <class Isa>
+class DenseColumns {
+ public:
+  DenseColumns(const float* start, const void* upcoming)
+      : column_(start), upcoming_(std::bit_cast<std::uintptr_t>(upcoming)) {}
+
+  SIEVEMM_TARGET typename Isa::Vector next(std::ptrdiff_t part) const {
+    return Isa::load(column_ + part * Isa::kLanes);
+  }
+
+  void finish_column() {
+    column_ += kPanelRows;
+    prefetch(upcoming_);
+    upcoming_ += kCacheLine;
+  }
+
+ private:
+  const float* column_;
+  std::uintptr_t upcoming_;
+};
+
+/// Every inner loop is unrolled, so that the sums stay in registers.
+template <class Isa, int Tokens, class Columns>
+SIEVEMM_TARGET void accumulate(Columns w, std::int64_t columns, const float* x, float* sums) {
+  constexpr int kParts = kPanelRows / Isa::kLanes;
+  constexpr int kSums = Tokens * kParts;
+  typename Isa::Vector held[kSums];  // NOLINT(*-avoid-c-arrays): a template argument loses a vector's attributes
+#pragma GCC unroll 32
+  for (std::ptrdiff_t i = 0; i < kSums; ++i) held[i] = Isa::load(sums + i * Isa::kLanes);
+
+  for (const float* end = x + columns * Tokens; x != end; x += Tokens) {
+    // The longer side of the tile goes outside, which leaves the fewest operands in registers at a time.
+    if constexpr (Tokens < kParts) {
+#pragma GCC unroll 8
+      for (int part = 0; part < kParts; ++part) {
+        const auto weights = w.next(part);
+#pragma GCC unroll 8
+        for (int token = 0; token < Tokens; ++token) {
+          auto& sum = held[token * kParts + part];
+          sum = Isa::multiply_add(weights, Isa::broadcast(x[token]), sum);
+        }
+      }
+    } else {
+      typename Isa::Vector weights[kParts];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 8
+      for (int part = 0; part < kParts; ++part) weights[part] = w.next(part);
+#pragma GCC unroll 32
+      for (int i = 0; i < kSums; ++i) {
+        held[i] = Isa::multiply_add(weights[i % kParts], Isa::broadcast(x[i / kParts]), held[i]);
+      }
+    }
+    w.finish_column();
+  }
+
+#pragma GCC unroll 32
+  for (std::ptrdiff_t i = 0; i < kSums; ++i) Isa::store(sums + i * Isa::kLanes, held[i]);
+}
+
+template <class Isa, class Element, int Tokens>
+SIEVEMM_TARGET void stream_kernel(PanelCursor w, std::int64_t columns, const float* x, float* sums) {
+  accumulate<Isa, Tokens>(PackedColumns<Isa, Element>(w), columns, x, sums);
+}
+
+template <class Isa, int Tokens>
+SIEVEMM_TARGET void dense_kernel(const float* w, std::int64_t columns, const float* x, float* sums,
+                                 const void* upcoming) {
+  accumulate<Isa, Tokens>(DenseColumns<Isa>(w, upcoming), columns, x, sums);
+}
+
+template <class Isa, class Element>
+SIEVEMM_TARGET PanelCursor expand_kernel(PanelCursor start, std::int64_t columns, float* dense) {
+  PackedColumns<Isa, Element> w(start);
+  for (std::int64_t column = 0; column < columns; ++column) {
+#pragma GCC unroll 8
+    for (int part = 0; part < kPanelRows / Isa::kLanes; ++part, dense += Isa::kLanes) Isa::store(dense, w.next(part));
+    w.finish_column();
+  }
+  return w.cursor();
+}
+
+template <class Isa, class Element, int... Index>
+MicroKernels instantiate(std::integer_sequence<int, Index...> /*tokens - 1*/) {
+  return {.tile_tokens = Isa::kTileTokens,
+          .fused = Isa::kFused,
+          .stream = {stream_kernel<Isa, Element, Index + 1>...},
+          .dense = {dense_kernel<Isa, Index + 1>...},
+          .expand = expand_kernel<Isa, Element>};
+}
+
+template <class Isa>
+MicroKernels micro_kernels(DType dtype) {
+  return with_element_type(dtype, []<class Element>(Element) {
+    return instantiate<Isa, Element>(std::make_integer_sequence<int, Isa::kTileTokens>{});
+  });
+}
+
+}  // namespace
+}  // namespace sievemm::cpu_backend

@@ -1,0 +1,152 @@
+// The loops around the micro-kernels, outermost first:
+//
+//     pass    up to 240 tokens, widened to f32 once for all threads
+//     task    one thread's run of panels
+//     group   4 panels, whose sums stay in the L2 cache
+//     slab    128 columns: X's stay in L2, and one panel's expand into L1
+//     tile    the tokens whose sums fit the registers
+//
+// A pass of one tile has nothing to reuse, so there each panel streams through the registers from end to end.
+#include "cpu/multiply.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <new>
+
+#include "core/arithmetic.hpp"
+#include "cpu/operands.hpp"
+#include "cpu/schedule.hpp"
+
+namespace sievemm::cpu_backend {
+namespace {
+
+constexpr std::int64_t kPassTokens = 240;
+constexpr std::int64_t kGroupPanels = 4;
+constexpr std::int64_t kSlabColumns = 128;
+/// Spare tasks let the other threads make up for a slow or interrupted one.
+constexpr std::int64_t kTasksPerThread = 8;
+
+/// Not cleared, and aligned so that no vector straddles two cache lines.
+auto allocate_floats(std::int64_t count) {
+  static constexpr std::align_val_t kAlignment{64};
+  const auto release = [](float* floats) { ::operator delete(floats, kAlignment); };
+  return std::unique_ptr<float, decltype(release)>(
+      static_cast<float*>(::operator new(count * sizeof(float), kAlignment)));
+}
+
+class Pass {
+ public:
+  /// `x` has room for the pass's tokens in f32.
+  Pass(const Panels& w, const Product& product, const MicroKernels& kernels, Range tokens, float* x)
+      : w_(w), product_(product), kernels_(kernels), tokens_(tokens), columns_{0, w.columns}, x_(x) {}
+
+  static std::int64_t scratch_floats(std::int64_t tokens) {
+    return (kSlabColumns + kGroupPanels * tokens) * kPanelRows;
+  }
+
+  /// Every thread of a team calls it, each with scratch memory of its own.
+  void run(int threads, float* scratch) const {
+#pragma omp for
+    for (std::int64_t first = 0; first < w_.columns; first += kSlabColumns)
+      load_slab(columns_.piece(first, kSlabColumns));
+
+    // Where the panels are too few to go round, tasks divide the tokens too.
+    const std::int64_t shares = std::min(w_.count(), threads == 1 ? 1 : threads * kTasksPerThread);
+    const std::int64_t task_tokens =
+        round_up(ceil_div(tokens_.size(), ceil_div(threads, shares)), kernels_.tile_tokens);
+#pragma omp for collapse(2) schedule(dynamic)
+    for (std::int64_t share = 0; share < shares; ++share) {
+      for (std::int64_t first = tokens_.first; first < tokens_.end; first += task_tokens) {
+        run_task(panel_share(w_, tokens_.size(), share, shares), tokens_.piece(first, task_tokens), scratch);
+      }
+    }
+  }
+
+ private:
+  /// X lies slab after slab, and in a slab tile after tile, which is the order that it is read in.
+  float* tile_of_x(Range slab, Range tile) const {
+    return x_ + slab.first * tokens_.size() + (tile.first - tokens_.first) * slab.size();
+  }
+
+  Range rows_of(std::int64_t panel) const { return Range{0, w_.rows}.piece(panel * kPanelRows, kPanelRows); }
+
+  void load_slab(Range slab) const {
+    for (std::int64_t first = tokens_.first; first < tokens_.end; first += kernels_.tile_tokens) {
+      const Range tile = tokens_.piece(first, kernels_.tile_tokens);
+      load_tile(product_.x, w_.dtype(), tile, slab, tile_of_x(slab, tile));
+    }
+  }
+
+  void run_task(Range panels, Range tokens, float* scratch) const {
+    if (tokens_.size() <= kernels_.tile_tokens) {
+      for (std::int64_t panel = panels.first; panel < panels.end; ++panel) stream_panel(panel, scratch);
+      return;
+    }
+    for (std::int64_t first = panels.first; first < panels.end; first += kGroupPanels) {
+      multiply_group(panels.piece(first, kGroupPanels), tokens, scratch, scratch + kSlabColumns * kPanelRows);
+    }
+  }
+
+  void stream_panel(std::int64_t panel, float* sums) const {
+    std::fill_n(sums, tokens_.size() * kPanelRows, 0.0F);
+    kernels_.stream[tokens_.size() - 1](w_.begin(panel), w_.columns, x_, sums);
+    store_sums(product_, tokens_, rows_of(panel), sums);
+  }
+
+  void multiply_group(Range panels, Range tokens, float* dense, float* sums) const {
+    const std::int64_t panel_sums = tokens.size() * kPanelRows;
+    std::fill_n(sums, panels.size() * panel_sums, 0.0F);
+    std::array<PanelCursor, kGroupPanels> cursors;
+    for (std::int64_t i = 0; i < panels.size(); ++i) cursors[i] = w_.begin(panels.first + i);
+
+    for (std::int64_t first = 0; first < w_.columns; first += kSlabColumns) {
+      const Range slab = columns_.piece(first, kSlabColumns);
+      for (std::int64_t i = 0; i < panels.size(); ++i) {
+        cursors[i] = kernels_.expand(cursors[i], slab.size(), dense);
+        multiply_slab(dense, slab, tokens, sums + i * panel_sums, cursors[(i + 1) % panels.size()].values);
+      }
+    }
+    for (std::int64_t i = 0; i < panels.size(); ++i) {
+      store_sums(product_, tokens, rows_of(panels.first + i), sums + i * panel_sums);
+    }
+  }
+
+  void multiply_slab(const float* dense, Range slab, Range tokens, float* sums, const void* upcoming) const {
+    for (std::int64_t first = tokens.first; first < tokens.end; first += kernels_.tile_tokens) {
+      const Range tile = tokens.piece(first, kernels_.tile_tokens);
+      kernels_.dense[tile.size() - 1](dense, slab.size(), tile_of_x(slab, tile), sums, upcoming);
+      sums += tile.size() * kPanelRows;
+    }
+  }
+
+  const Panels& w_;
+  const Product& product_;
+  const MicroKernels& kernels_;
+  Range tokens_;
+  Range columns_;
+  float* x_;
+};
+
+}  // namespace
+
+void multiply(const Panels& w, const Product& product, const MicroKernels& kernels, int most_threads) {
+  const Range tokens = {0, product.tokens};
+  // Passes of equal size, since a short last one would expand all of W for a few tokens.
+  const std::int64_t even_share = ceil_div(tokens.size(), ceil_div(tokens.size(), kPassTokens));
+  const std::int64_t pass_tokens = std::min(tokens.size(), round_up(even_share, kernels.tile_tokens));
+  const int threads = useful_threads(w, pass_tokens, most_threads);
+
+  const std::int64_t thread_floats = Pass::scratch_floats(pass_tokens);
+  const auto scratch = allocate_floats(threads * thread_floats + pass_tokens * w.columns);
+  float* x = scratch.get() + threads * thread_floats;
+#pragma omp parallel num_threads(threads)
+  for (std::int64_t first = 0; first < tokens.end; first += pass_tokens) {
+    const Pass pass(w, product, kernels, tokens.piece(first, pass_tokens), x);
+    pass.run(threads, scratch.get() + omp_get_thread_num() * thread_floats);
+  }
+}
+
+}  // namespace sievemm::cpu_backend

@@ -1,0 +1,44 @@
+// The CPU's bitmap layout. W is cut into panels of 32 rows, and a panel is stored column by column, so that a column
+// expands straight into the vectors that a kernel multiplies by one element of X. With 4 rows in place of 32:
+//
+//     a . d      masks    0101 0000 1011      one a column, row 0 in the lowest bit
+//     . . e      values   a c  d e f          the nonzeros, in W's type
+//     c . .
+//     . . f
+//
+// Rows past the matrix's last are zeros. Every instruction set and token count reads this one layout.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cpu/micro_kernel.hpp"
+#include "sievemm/matrix.hpp"
+#include "sievemm/tensor.hpp"
+
+namespace sievemm::cpu_backend {
+
+struct Panels {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  Tensor masks;                      ///< u32 [panels, columns]
+  Tensor values;                     ///< the nonzeros, then kValuePadding bytes
+  std::vector<std::int64_t> starts;  ///< [panels + 1]: the nonzeros before each panel
+
+  std::int64_t count() const { return std::ssize(starts) - 1; }
+  DType dtype() const { return values.dtype; }
+
+  /// The bytes of masks and values in the panels before this one.
+  std::int64_t bytes_before(std::int64_t panel) const {
+    return byte_size(masks.dtype, panel * columns) + byte_size(dtype(), starts[panel]);
+  }
+
+  PanelCursor begin(std::int64_t panel) const {
+    return {masks.as<ColumnMask>() + panel * columns, values.as<char>() + byte_size(dtype(), starts[panel])};
+  }
+};
+
+/// Packs a host matrix of f16, bf16 or f32. Refuses one whose masks alone would crowd out memory.
+Panels pack_panels(const Matrix& matrix);
+
+}  // namespace sievemm::cpu_backend
