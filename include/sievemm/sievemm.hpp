@@ -9,4 +9,5 @@
 #include "sievemm/matrix.hpp"
 #include "sievemm/memory.hpp"
 #include "sievemm/tensor.hpp"
+#include "sievemm/verify.hpp"
 #include "sievemm/weight.hpp"

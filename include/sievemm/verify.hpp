@@ -1,0 +1,76 @@
+// Judges anyone's Y[..., m] = X[..., k] · W[m,k]ᵀ + bias against the same product in f64. See docs/accuracy.md.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "sievemm/matrix.hpp"
+#include "sievemm/tensor.hpp"
+
+namespace sievemm {
+
+enum class Verdict : std::uint8_t {
+  ok,
+  suspect,  ///< rounding could leave this error, but it rarely comes near
+  wrong,    ///< no order of summing in f32 gives this result
+};
+
+/// The spelling of JSON reports.
+std::string_view name(Verdict verdict);
+
+struct JudgedElement {
+  Shape index;  ///< into Y, from 0
+  double value = 0;
+  double reference = 0;  ///< the f64 result, not rounded to Y's type
+  double bound = 0;      ///< how far from the reference rounding can take this element
+};
+
+struct Verification {
+  Verdict verdict = Verdict::ok;
+  bool exact = false;    ///< the operands allowed the exact test for every element
+  double max_error = 0;  ///< the largest |value - reference| where both are finite
+  /// A stray NaN or Inf before all; else, of those with the worst verdict, the one that is furthest off for its bound.
+  /// Empty only if Y is.
+  std::optional<JudgedElement> worst = {};
+  std::int64_t elements = 0;
+  std::int64_t suspect_elements = 0;
+  std::int64_t wrong_elements = 0;
+  std::string explanation;  ///< one sentence on why the error is or is not rounding
+
+  bool ok() const { return verdict == Verdict::ok; }
+};
+
+struct VerifyOptions {
+  std::optional<TensorView> bias = {};  ///< [m]
+  /// Where the reference is computed and kept. By default a GPU: an operand's, or else the first. The CPU serves where
+  /// there is none, and for a CSR matrix that is almost all zeros.
+  std::optional<Device> device = {};
+  int threads = 0;          ///< on the CPU; 0 follows OpenMP
+  Stream stream = nullptr;  ///< operands on a GPU are read after the work queued here
+};
+
+/// The f64 result of one product, with its error bounds: 24 bytes an output. It holds no reference to the operands, is
+/// immutable, and judges any number of results. Each operand and result is f16, bf16 or f32, on any device, with any
+/// strides.
+class Reference {
+ public:
+  /// Returns when the reference is complete.
+  Reference(const Matrix& w, const TensorView& x, const VerifyOptions& options = {});
+
+  /// Judges every element of `y`, after the work queued on `stream`.
+  Verification judge(const TensorView& y, Stream stream = nullptr) const;
+
+  Device device() const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// Computes a Reference and judges one result.
+Verification verify(const Matrix& w, const TensorView& x, const TensorView& y, const VerifyOptions& options = {});
+
+}  // namespace sievemm

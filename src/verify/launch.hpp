@@ -1,0 +1,39 @@
+// What the verifier's kernels and their launcher agree on.
+#pragma once
+
+#include "verify/tally.hpp"
+
+namespace sievemm::verifier {
+
+constexpr const char* kKernelHeader = "verify/reference.cuh";
+constexpr const char* kSumKernel = "sievemm::verifier::sum_products";
+constexpr const char* kJudgeKernel = "sievemm::verifier::judge_outputs";
+
+constexpr int kThreads = 256;
+constexpr int kTileSide = 64;  // tokens, and rows of W
+constexpr int kTileDepth = 32;
+
+/// Sums a panel of W's rows for all tokens, with one block for each tile of outputs.
+struct SumArguments {
+  Rows w;  ///< the panel
+  Rows x;
+  Rows bias;           ///< for all of W
+  Index rows;          ///< in the panel
+  Index first_output;  ///< the row of W that the panel starts at
+  Index tokens;
+  Index m;
+  Index k;
+  Sums* sums;  ///< [tokens][m]
+  int* met_fraction;
+};
+
+struct JudgeArguments {
+  Rule rule;
+  const Sums* sums;
+  Rows y;
+  Index outputs;
+  Index m;
+  Tally* tallies;  ///< one a block
+};
+
+}  // namespace sievemm::verifier

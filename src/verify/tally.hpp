@@ -1,0 +1,52 @@
+// Sums up the findings on many outputs, on the host and on the GPU alike.
+#pragma once
+
+#include "verify/rule.hpp"
+
+namespace sievemm::verifier {
+
+/// `Tally{}` is the empty one. Merging gives the same result in any order.
+struct Tally {
+  Index elements;
+  Index exact;  ///< of them, those under the exact test
+  Index suspect;
+  Index wrong;
+  double max_error;
+  Index worst_index;  ///< in row-major order
+  Finding worst;
+
+  void merge(const Tally& other) {
+    if (other.elements == 0) return;
+    if (elements == 0 || other.is_worse_than(*this)) {
+      worst_index = other.worst_index;
+      worst = other.worst;
+    }
+    elements += other.elements;
+    exact += other.exact;
+    suspect += other.suspect;
+    wrong += other.wrong;
+    max_error = fmax(max_error, other.max_error);
+  }
+
+  /// Judges the output `y`, which is number `index` in row-major order.
+  void add(const Rule& rule, const Sums& sums, Format format, double y, Index index) {
+    const Finding found = judge(rule, sums, format, y);
+    merge({1, allows_exact_test(rule, sums) ? 1 : 0, found.suspect() ? 1 : 0, found.wrong() ? 1 : 0, found.error(),
+           index, found});
+  }
+
+ private:
+  /// The exact test has no bound to measure by, so there the error itself counts.
+  double distance() const {
+    const bool bounded = worst.outcome != Outcome::exact && worst.outcome != Outcome::inexact && worst.bound > 0;
+    return bounded ? worst.error() / worst.bound : worst.error();
+  }
+
+  bool is_worse_than(const Tally& other) const {
+    if (worst.outcome != other.worst.outcome) return worst.outcome > other.worst.outcome;
+    if (distance() != other.distance()) return distance() > other.distance();
+    return worst_index < other.worst_index;
+  }
+};
+
+}  // namespace sievemm::verifier
