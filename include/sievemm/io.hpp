@@ -1,0 +1,80 @@
+// Files of tensors: .safetensors (packed or plain), .npy, .smtx and .raw. The extension names the format. Every error
+// names the file, and the tensor.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "sievemm/forms.hpp"
+#include "sievemm/matrix.hpp"
+#include "sievemm/tensor.hpp"
+
+namespace sievemm {
+
+using Metadata = std::map<std::string, std::string>;
+
+/// A Matrix, in the form that its file has, if it has two dimensions; otherwise a plain tensor. It keeps the file
+/// mapped, and its elements are aligned to their size.
+using StoredTensor = std::variant<ConstTensor, Matrix>;
+
+DType dtype_of(const StoredTensor& tensor);
+Shape shape_of(const StoredTensor& tensor);
+
+/// An open file. The parts of a packed matrix count as one tensor, and a format without names uses the file's stem.
+class FileReader {
+ public:
+  /// `spec` is "FILE", "FILE:NAME" for one of its tensors, or "FILE.raw:bf16:4096x512".
+  explicit FileReader(const std::string& spec);
+
+  const std::string& path() const;
+  /// In alphabetical order.
+  std::vector<std::string> names() const;
+  /// Throws InputError unless there is exactly one tensor.
+  std::string only_name() const;
+  /// Without the packed format's own entries.
+  const Metadata& metadata() const;
+
+  /// Checks the tensor's checksums, if it has any, and its sizes and offsets.
+  StoredTensor read(const std::string& name) const;
+  /// Also throws InputError unless it has two dimensions.
+  Matrix read_matrix(const std::string& name) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// The one tensor that `spec` names, in its stored form.
+Matrix load_matrix(const std::string& spec);
+/// The one tensor that `spec` names, dense, with any strides.
+ConstTensor load_tensor(const std::string& spec);
+
+/// Collects host tensors, and writes them in commit(). The file appears whole or not at all.
+class FileWriter {
+ public:
+  /// Fails at once if `path` can't be written. Only .safetensors holds metadata, packed matrices or several tensors.
+  explicit FileWriter(const std::string& path, Metadata metadata = {});
+  FileWriter(const FileWriter&) = delete;
+  FileWriter& operator=(const FileWriter&) = delete;
+  ~FileWriter();
+
+  void add(const std::string& name, const ConstTensor& tensor);
+  /// commit() calls `make` and drops its result once written, so that only one such tensor is in memory at a time.
+  void add(const std::string& name, DType dtype, const Shape& shape, std::function<ConstTensor()> make);
+  /// Stores it in its smallest form, which it returns, and makes this a packed file, with a version and checksums.
+  FormKind add_packed(const std::string& name, const Matrix& matrix);
+
+  /// Returns the file's size in bytes. Call it once.
+  std::int64_t commit();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sievemm

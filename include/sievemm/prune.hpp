@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sievemm/matrix.hpp"
+
+namespace sievemm {
+
+/// The weights that compete with each other.
+enum class PruneScope : std::uint8_t { matrix, row };
+
+struct PruneOptions {
+  double sparsity = 0;  ///< from 0 to 1
+  PruneScope per = PruneScope::matrix;
+};
+
+/// floor(sparsity * count), where `sparsity` stands for the fraction that was rounded to it: 0.29 of 100 is 29, and
+/// 1.0 / 3 of 3 is 1.
+std::int64_t pruned_count(double sparsity, std::int64_t count);
+
+/// A dense copy of a host matrix with pruned_count() weights of each scope set to +0. It keeps the largest magnitudes,
+/// NaN before all, and the lower index on a tie. Zeros that are there already count as pruned. The result does not
+/// depend on the number of threads.
+Tensor prune(const Matrix& matrix, const PruneOptions& options);
+
+}  // namespace sievemm

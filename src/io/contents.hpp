@@ -1,0 +1,52 @@
+// What the formats exchange with FileReader and FileWriter. Their errors leave out the file's name, which is added
+// in one place.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/fail.hpp"
+#include "sievemm/io.hpp"
+
+namespace sievemm::io {
+
+inline constexpr std::size_t kMaxRank = 64;  // NumPy's own limit
+
+struct Contents {
+  /// Each function checks its tensor and returns it.
+  std::map<std::string, std::function<StoredTensor()>> tensors;
+  Metadata metadata;
+};
+
+struct Declaration {
+  std::string name;
+  DType dtype = DType::f32;
+  Shape shape;
+};
+
+/// Tensors that are made together, when their turn comes to be written: one, or the parts of a packed matrix.
+struct Pending {
+  std::vector<Declaration> declarations;
+  std::function<std::vector<ConstTensor>()> make;
+};
+
+inline std::int64_t bytes_of(DType dtype, const Shape& shape) { return byte_size(dtype, element_count(shape)); }
+
+/// The bytes of a contiguous tensor.
+inline std::string_view bytes_of(const TensorView& tensor) {
+  return {tensor.as<char>(), static_cast<std::size_t>(bytes_of(tensor.dtype, tensor.shape))};
+}
+
+/// A short, printable piece of a file, to quote in a message.
+inline std::string excerpt(std::string_view text) {
+  constexpr std::size_t kLength = 40;
+  std::string result;
+  for (const char c : text.substr(0, kLength)) result += c >= ' ' && c <= '~' ? c : '?';
+  return text.size() > kLength ? result + "..." : result;
+}
+
+}  // namespace sievemm::io

@@ -1,0 +1,42 @@
+#include "io/foreign.hpp"
+
+namespace sievemm::io {
+namespace {
+
+struct Convention {
+  std::vector<std::string_view> suffixes;  ///< the first two identify it
+  std::string_view refusal;
+};
+
+const std::vector<Convention>& conventions() {
+  static const std::vector<Convention> known = {
+      {{".bitmask", ".compressed", ".shape", ".row_offsets"},
+       "It is in a bitmask format of compressed-tensors, which this version does not read, or is a packed matrix that "
+       "lost its metadata. Decompress it with that package, or pack it again."},
+      {{".columns", ".compressed", ".shape", ".row_offsets"},
+       "It is a packed matrix whose file lost its metadata. Pack it again."},
+      {{"_orig", "_mask"},
+       "It is stored as _orig and _mask tensors, which this version does not join. Call torch.nn.utils.prune.remove "
+       "before saving."},
+  };
+  return known;
+}
+
+}  // namespace
+
+void mark_foreign_weights(Contents& contents) {
+  for (const Convention& convention : conventions()) {
+    std::vector<std::string> stems;
+    for (const auto& [tensor_name, read] : contents.tensors) {
+      if (!tensor_name.ends_with(convention.suffixes[0])) continue;
+      const std::string stem = tensor_name.substr(0, tensor_name.size() - convention.suffixes[0].size());
+      if (contents.tensors.contains(stem + std::string(convention.suffixes[1]))) stems.push_back(stem);
+    }
+    for (const std::string& stem : stems) {
+      for (const std::string_view suffix : convention.suffixes) contents.tensors.erase(stem + std::string(suffix));
+      contents.tensors[stem] = [refusal = convention.refusal]() -> StoredTensor { refuse("{}", refusal); };
+    }
+  }
+}
+
+}  // namespace sievemm::io

@@ -1,0 +1,77 @@
+#include "io/format.hpp"
+
+#include <filesystem>
+#include <optional>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+
+namespace sievemm::io {
+namespace {
+
+std::string extension_of(const std::string& path) {
+  return lower_case(std::filesystem::path(path).extension().native());
+}
+
+std::optional<Format> known_format(const std::string& path) {
+  const std::string extension = extension_of(path);
+  if (extension == ".safetensors") return Format::safetensors;
+  if (extension == ".npy") return Format::npy;
+  if (extension == ".smtx") return Format::smtx;
+  if (extension == ".raw") return Format::raw;
+  return std::nullopt;
+}
+
+std::filesystem::file_status status_of(const std::string& path) {
+  std::error_code unreadable;
+  return std::filesystem::status(path, unreadable);
+}
+
+}  // namespace
+
+Format input_format(const std::string& path) {
+  if (is_directory(status_of(path))) {
+    refuse("It is a folder, and this version reads only files. Name one of the files in it.");
+  }
+  if (const std::optional<Format> format = known_format(path)) return *format;
+  if (status_of(path).type() == std::filesystem::file_type::not_found) {
+    refuse("Cannot open it: No such file or directory. Check the path.");
+  }
+  const std::string extension = extension_of(path);
+  if (extension == ".mtx") {
+    refuse("This version does not read Matrix Market files. Load it with scipy.io.mmread and save it as .npy.");
+  }
+  if (extension == ".pt" || extension == ".pth" || extension == ".bin") {
+    refuse(
+        "sievemm does not read {} files. Load it in Python with torch.load and save it with "
+        "safetensors.torch.save_file. If it is a raw dump, name it FILE.raw:bf16:4096x512.",
+        extension);
+  }
+  if (extension == ".npz") {
+    refuse(
+        "sievemm does not read .npz files. Load it in Python with numpy.load, or SciPy's scipy.sparse.load_npz, "
+        "and save it as .npy.");
+  }
+  refuse("Its extension names no format that sievemm reads. Use .safetensors, .npy, .smtx or .raw.");
+}
+
+Format output_format(const std::string& path) {
+  const std::optional<Format> format = known_format(path);
+  if (!format || format == Format::smtx) {
+    refuse("Its extension names no format that sievemm writes. Use .safetensors, .npy or .raw.");
+  }
+  return *format;
+}
+
+Spec parse_spec(const std::string& text) {
+  if (exists(status_of(text))) return {text, ""};
+  std::optional<Spec> missing;
+  for (std::size_t colon = text.find(':'); colon != std::string::npos; colon = text.find(':', colon + 1)) {
+    Spec spec = {text.substr(0, colon), text.substr(colon + 1)};
+    if (is_regular_file(status_of(spec.path))) return spec;
+    if (!missing && (known_format(spec.path) || exists(status_of(spec.path)))) missing = std::move(spec);
+  }
+  return missing.value_or(Spec{text, ""});
+}
+
+}  // namespace sievemm::io

@@ -1,0 +1,59 @@
+#include "io/output_file.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+#include <random>
+
+#include "core/fail.hpp"
+
+namespace sievemm::io {
+namespace {
+
+std::string hidden_sibling(const std::filesystem::path& path) {
+  std::error_code missing;
+  if (std::filesystem::exists(path, missing) && !std::filesystem::is_regular_file(path, missing)) {
+    refuse("It exists and is not a regular file. Choose another name for the output.");
+  }
+  std::random_device random;
+  return path.parent_path() / fmt::format(".sievemm-{:08x}{:08x}.tmp", random(), random());
+}
+
+[[noreturn]] void fail_to_write() { fail("Cannot write it: {}. No file was changed.", system_reason()); }
+
+}  // namespace
+
+OutputFile::OutputFile(const std::string& path)
+    : path_(path),
+      hidden_path_(hidden_sibling(path)),
+      file_(open(hidden_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (file_.number() >= 0) return;
+  if (errno == ENOSPC || errno == EDQUOT || errno == EIO) fail_to_write();
+  refuse("Cannot create it: {}. Choose a folder that exists and that you may write to.", system_reason());
+}
+
+OutputFile::~OutputFile() {
+  if (!committed_) unlink(hidden_path_.c_str());
+}
+
+void OutputFile::write_at(std::int64_t offset, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(file_.number(), bytes.data(), bytes.size(), offset);
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) fail_to_write();
+    bytes.remove_prefix(written);
+    offset += written;
+    size_ = std::max(size_, offset);
+  }
+}
+
+std::int64_t OutputFile::commit() {
+  // Without the sync, a power cut could leave the new name on a file whose data never reached the disk.
+  if (fdatasync(file_.number()) != 0 || std::rename(hidden_path_.c_str(), path_.c_str()) != 0) fail_to_write();
+  committed_ = true;
+  return size_;
+}
+
+}  // namespace sievemm::io

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "io/descriptor.hpp"
+
+namespace sievemm::io {
+
+/// A file that appears whole or not at all. It is written under a hidden name in the same folder, then renamed.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::string& path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  /// Removes what was not committed.
+  ~OutputFile();
+
+  void write_at(std::int64_t offset, std::string_view bytes);
+  /// Returns the file's size.
+  std::int64_t commit();
+
+ private:
+  std::string path_;
+  std::string hidden_path_;
+  Descriptor file_;
+  std::int64_t size_ = 0;
+  bool committed_ = false;
+};
+
+}  // namespace sievemm::io

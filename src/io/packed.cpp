@@ -1,0 +1,186 @@
+#include "io/packed.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
+
+#include "core/arithmetic.hpp"
+#include "core/checksum.hpp"
+#include "core/numbers.hpp"
+
+namespace sievemm::io {
+namespace {
+
+constexpr int kVersion = 1;
+constexpr std::string_view kOwnKeys = "sievemm.";
+constexpr const char* kVersionKey = "sievemm.format_version";
+constexpr std::string_view kFormKeys = "sievemm.form.";
+constexpr std::string_view kChecksumKeys = "sievemm.checksum.";
+constexpr std::string_view kRemedy = "The file is damaged: copy or pack it again.";
+
+enum Part : std::uint8_t { kShape, kRowOffsets, kPattern, kValues, kParts };
+
+std::array<std::string, kParts> part_names(std::string_view matrix_name, FormKind form) {
+  constexpr std::string_view kWeight = ".weight";
+  if (matrix_name.ends_with(kWeight)) matrix_name.remove_suffix(kWeight.size());
+  const std::string prefix(matrix_name);
+  return {prefix + ".shape", prefix + ".row_offsets", prefix + (form == FormKind::csr ? ".columns" : ".bitmask"),
+          prefix + ".compressed"};
+}
+
+/// The least count from `count` up that fills whole bytes.
+std::int64_t padded_count(DType dtype, std::int64_t count) {
+  return round_up(count, 8 / std::gcd(8, bit_width(dtype)));
+}
+
+/// The type and the shape are part of it, since damage to the header changes a weight as surely as damage to the data.
+std::string checksum_entry(DType dtype, const Shape& shape, std::uint64_t sum) {
+  return fmt::format("{} {} {:016x}", name(dtype), to_string(shape), sum);
+}
+
+struct CheckedTensor {
+  std::string name;
+  ConstTensor tensor;
+  std::string recorded;
+
+  ConstTensor read() const {
+    const std::string_view bytes = bytes_of(tensor);
+    const std::string found = checksum_entry(tensor.dtype, tensor.shape, checksum(bytes.data(), bytes.size()));
+    if (found != recorded) {
+      refuse("The checksum of '{}' is {}, but the file records {}. {}", name, found, excerpt(recorded), kRemedy);
+    }
+    return aligned(tensor);
+  }
+};
+
+ConstTensor without_padding(ConstTensor values, std::int64_t count) {
+  if (values.shape == Shape{padded_count(values.dtype, count)}) values.shape = {count};
+  return values;
+}
+
+std::int64_t count_set_bits(std::string_view bytes) {
+  return std::transform_reduce(bytes.begin(), bytes.end(), std::int64_t{0}, std::plus(),
+                               [](unsigned char byte) { return std::popcount(byte); });
+}
+
+Matrix read_sparse(FormKind form, const std::vector<CheckedTensor>& parts) {
+  const ConstTensor shape = parts[kShape].read();
+  if (shape.dtype != DType::s64 || shape.shape != Shape{2})
+    refuse("'{}' must be two I64. {}", parts[kShape].name, kRemedy);
+  const std::int64_t rows = shape.as<std::int64_t>()[0];
+  const std::int64_t columns = shape.as<std::int64_t>()[1];
+  const ConstTensor row_offsets = parts[kRowOffsets].read();
+  const ConstTensor pattern = parts[kPattern].read();
+  ConstTensor values = parts[kValues].read();
+  if (bit_width(values.dtype) < 8) {
+    values = without_padding(values, form == FormKind::csr ? pattern.size() : count_set_bits(bytes_of(pattern)));
+  }
+  if (form == FormKind::csr) return {rows, columns, CsrForm{row_offsets, pattern, values}};
+  return {rows, columns, BitmaskForm{pattern, row_offsets, values}};
+}
+
+void require_version(Metadata& metadata) {
+  const auto entry = metadata.extract(kVersionKey);
+  const std::optional<std::int64_t> version = entry ? parse_number<std::int64_t>(entry.mapped()) : std::nullopt;
+  if (!version || *version < 1) refuse("Its metadata has no valid {}. {}", kVersionKey, kRemedy);
+  if (*version > kVersion) {
+    refuse("It has format version {}, and this sievemm reads up to version {}. Upgrade sievemm.", *version, kVersion);
+  }
+}
+
+/// Moves the entries that start with `prefix` out of `metadata`, and drops that prefix.
+Metadata take_entries(Metadata& metadata, std::string_view prefix) {
+  Metadata taken;
+  auto entry = metadata.lower_bound(std::string(prefix));
+  for (; entry != metadata.end() && entry->first.starts_with(prefix); entry = metadata.erase(entry)) {
+    taken.emplace(entry->first.substr(prefix.size()), entry->second);
+  }
+  return taken;
+}
+
+FormKind parse_sparse_form(const std::string& matrix_name, std::string_view text) {
+  if (text == name(FormKind::bitmask)) return FormKind::bitmask;
+  if (text == name(FormKind::csr)) return FormKind::csr;
+  refuse("The matrix '{}' has the unknown form '{}'. {}", matrix_name, excerpt(text), kRemedy);
+}
+
+ConstTensor with_padding(const ConstTensor& values) {
+  const std::int64_t count = padded_count(values.dtype, values.size());
+  if (count == values.size()) return values;
+  const Tensor padded = zeros(values.dtype, {count});
+  std::ranges::copy(bytes_of(values), padded.as<char>());
+  return padded;
+}
+
+std::vector<ConstTensor> make_parts(const Matrix& source, FormKind form) {
+  const Matrix matrix = to_form(source, form);
+  const Tensor shape = zeros(DType::s64, {2});
+  std::ranges::copy(Shape{matrix.rows(), matrix.columns()}, shape.as<std::int64_t>());
+  if (const auto* csr = std::get_if<CsrForm>(&matrix.form())) {
+    return {shape, csr->row_offsets, csr->columns, with_padding(csr->values)};
+  }
+  const auto& bitmask = std::get<BitmaskForm>(matrix.form());
+  return {shape, bitmask.row_offsets, bitmask.bitmask, with_padding(bitmask.values)};
+}
+
+}  // namespace
+
+bool is_packed(const Metadata& metadata) {
+  return std::ranges::any_of(metadata, [](const auto& entry) { return entry.first.starts_with(kOwnKeys); });
+}
+
+Contents read_packed(Safetensors file) {
+  require_version(file.metadata);
+  const Metadata forms = take_entries(file.metadata, kFormKeys);
+  Metadata checksums = take_entries(file.metadata, kChecksumKeys);
+  if (const Metadata unknown = take_entries(file.metadata, kOwnKeys); !unknown.empty()) {
+    refuse("Its metadata has the unknown entry '{}{}'. {}", kOwnKeys, excerpt(unknown.begin()->first), kRemedy);
+  }
+  const auto take_tensor = [&](const std::string& tensor_name) {
+    const auto tensor = file.tensors.extract(tensor_name);
+    const auto recorded = checksums.extract(tensor_name);
+    if (!tensor) refuse("The tensor '{}' is missing. {}", tensor_name, kRemedy);
+    if (!recorded) refuse("The tensor '{}' has no checksum. {}", tensor_name, kRemedy);
+    return CheckedTensor{tensor.key(), tensor.mapped(), recorded.mapped()};
+  };
+
+  Contents contents = {.tensors = {}, .metadata = std::move(file.metadata)};
+  for (const auto& [matrix_name, form_name] : forms) {
+    const FormKind form = parse_sparse_form(matrix_name, form_name);
+    std::vector<CheckedTensor> parts;
+    for (const std::string& part : part_names(matrix_name, form)) parts.push_back(take_tensor(part));
+    contents.tensors.emplace(matrix_name, [form, parts] { return read_sparse(form, parts); });
+  }
+  while (!file.tensors.empty()) {
+    const CheckedTensor plain = take_tensor(file.tensors.begin()->first);
+    if (!contents.tensors.emplace(plain.name, [plain] { return plain.read(); }).second) {
+      refuse("'{}' is both a packed matrix and a plain tensor. {}", plain.name, kRemedy);
+    }
+  }
+  if (!checksums.empty()) refuse("The tensor '{}' is missing. {}", checksums.begin()->first, kRemedy);
+  return contents;
+}
+
+Pending pack_matrix(const std::string& matrix_name, const Matrix& matrix, FormKind form, std::int64_t nonzeros) {
+  const auto names = part_names(matrix_name, form);
+  const Declaration pattern =
+      form == FormKind::csr ? Declaration{names[kPattern], DType::u32, {nonzeros}}
+                            : Declaration{names[kPattern], DType::u8, {matrix.rows(), ceil_div(matrix.columns(), 8)}};
+  return {{{names[kShape], DType::s64, {2}},
+           {names[kRowOffsets], DType::s64, {matrix.rows()}},
+           pattern,
+           {names[kValues], matrix.dtype(), {padded_count(matrix.dtype(), nonzeros)}}},
+          [matrix, form] { return make_parts(matrix, form); }};
+}
+
+void record_matrix(Metadata& metadata, const std::string& matrix_name, FormKind form) {
+  metadata[kVersionKey] = std::to_string(kVersion);
+  if (form != FormKind::dense) metadata[std::string(kFormKeys) + matrix_name] = name(form);
+}
+
+void record_checksum(Metadata& metadata, const Declaration& tensor, std::uint64_t sum) {
+  metadata[std::string(kChecksumKeys) + tensor.name] = checksum_entry(tensor.dtype, tensor.shape, sum);
+}
+
+}  // namespace sievemm::io

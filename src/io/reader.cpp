@@ -1,0 +1,139 @@
+#include <filesystem>
+
+#include "core/context.hpp"
+#include "io/foreign.hpp"
+#include "io/format.hpp"
+#include "io/npy.hpp"
+#include "io/packed.hpp"
+#include "io/raw.hpp"
+#include "io/safetensors.hpp"
+#include "io/smtx.hpp"
+#include "sievemm/io.hpp"
+
+namespace sievemm {
+namespace {
+
+io::Contents open_safetensors(const io::MappedFile& mapped) {
+  io::Safetensors file = io::read_safetensors(mapped);
+  io::Contents contents;
+  if (io::is_packed(file.metadata)) {
+    contents = io::read_packed(std::move(file));
+  } else {
+    contents.metadata = std::move(file.metadata);
+    for (const auto& entry : file.tensors) {
+      contents.tensors.emplace(entry.first, [tensor = entry.second] { return io::aligned(tensor); });
+    }
+  }
+  io::mark_foreign_weights(contents);
+  return contents;
+}
+
+io::Contents named_after_file(const std::string& path, const StoredTensor& tensor) {
+  io::Contents contents;
+  contents.tensors.emplace(std::filesystem::path(path).stem(), [tensor] { return tensor; });
+  return contents;
+}
+
+std::string list_names(const io::Contents& contents) {
+  constexpr int kShown = 8;
+  std::string list;
+  int count = 0;
+  for (const auto& [tensor_name, read] : contents.tensors) {
+    if (count++ == kShown) return list + " and more, which `sievemm inspect` lists";
+    list += (count > 1 ? ", " : "") + tensor_name;
+  }
+  return count > 0 ? list : "none";
+}
+
+const std::function<StoredTensor()>& find_tensor(const io::Contents& contents, const std::string& tensor_name) {
+  const auto entry = contents.tensors.find(tensor_name);
+  if (entry == contents.tensors.end()) refuse("It has no tensor '{}'. It has {}.", tensor_name, list_names(contents));
+  return entry->second;
+}
+
+io::Contents open(const io::Spec& spec) {
+  const io::Format format = io::input_format(spec.path);
+  const io::MappedFile file(spec.path);
+  io::Contents contents;
+  switch (format) {
+    case io::Format::raw: return named_after_file(spec.path, io::read_raw(file, spec.selector));
+    case io::Format::npy: contents = named_after_file(spec.path, io::read_npy(file)); break;
+    case io::Format::smtx: contents = named_after_file(spec.path, io::read_smtx(file.bytes())); break;
+    case io::Format::safetensors: contents = open_safetensors(file); break;
+  }
+  if (!spec.selector.empty()) contents.tensors = {{spec.selector, find_tensor(contents, spec.selector)}};
+  return contents;
+}
+
+}  // namespace
+
+DType dtype_of(const StoredTensor& tensor) {
+  const auto* matrix = std::get_if<Matrix>(&tensor);
+  return matrix != nullptr ? matrix->dtype() : std::get<ConstTensor>(tensor).dtype;
+}
+
+Shape shape_of(const StoredTensor& tensor) {
+  const auto* matrix = std::get_if<Matrix>(&tensor);
+  return matrix != nullptr ? Shape{matrix->rows(), matrix->columns()} : std::get<ConstTensor>(tensor).shape;
+}
+
+struct FileReader::State {
+  std::string path;
+  io::Contents contents;
+};
+
+FileReader::FileReader(const std::string& spec) {
+  const io::Spec parsed = io::parse_spec(spec);
+  state_ = std::make_shared<State>(State{parsed.path, about(parsed.path, [&] { return open(parsed); })});
+}
+
+const std::string& FileReader::path() const { return state_->path; }
+
+const Metadata& FileReader::metadata() const { return state_->contents.metadata; }
+
+std::vector<std::string> FileReader::names() const {
+  std::vector<std::string> result;
+  for (const auto& [tensor_name, read] : state_->contents.tensors) result.push_back(tensor_name);
+  return result;
+}
+
+std::string FileReader::only_name() const {
+  const auto& tensors = state_->contents.tensors;
+  if (tensors.empty()) refuse("{}: It holds no tensor.", path());
+  if (tensors.size() > 1) {
+    refuse("{0}: It holds {1} tensors: {2}. Name one, as in {0}:{3}.", path(), tensors.size(),
+           list_names(state_->contents), tensors.begin()->first);
+  }
+  return tensors.begin()->first;
+}
+
+StoredTensor FileReader::read(const std::string& name) const {
+  const auto make = about(path(), [&] { return find_tensor(state_->contents, name); });
+  StoredTensor tensor = about(fmt::format("{}: tensor '{}'", path(), name), make);
+  if (const auto* plain = std::get_if<ConstTensor>(&tensor); plain != nullptr && plain->rank() == 2) {
+    return Matrix(*plain);
+  }
+  return tensor;
+}
+
+Matrix FileReader::read_matrix(const std::string& name) const {
+  const StoredTensor tensor = read(name);
+  if (const auto* matrix = std::get_if<Matrix>(&tensor)) return *matrix;
+  return about(fmt::format("{}: tensor '{}'", path(), name), [&] { return Matrix(std::get<ConstTensor>(tensor)); });
+}
+
+Matrix load_matrix(const std::string& spec) {
+  const FileReader file(spec);
+  return file.read_matrix(file.only_name());
+}
+
+ConstTensor load_tensor(const std::string& spec) {
+  const FileReader file(spec);
+  const StoredTensor tensor = file.read(file.only_name());
+  const auto* matrix = std::get_if<Matrix>(&tensor);
+  if (matrix == nullptr) return std::get<ConstTensor>(tensor);
+  if (const auto* dense = std::get_if<DenseForm>(&matrix->form())) return dense->values;
+  return about(file.path(), [&] { return to_dense(*matrix); });
+}
+
+}  // namespace sievemm

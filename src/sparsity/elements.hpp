@@ -1,0 +1,65 @@
+// Loops over elements, compiled once for each width so that they vectorise.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "core/element.hpp"
+#include "sievemm/tensor.hpp"
+
+namespace sievemm {
+
+/// Less work than this, in elements, is not worth waking threads for.
+inline constexpr std::int64_t kParallelWork = 1 << 16;
+
+template <int kWidth>
+struct Elements {
+  using Word = std::conditional_t<
+      kWidth <= 8, std::uint8_t,
+      std::conditional_t<kWidth == 16, std::uint16_t, std::conditional_t<kWidth == 32, std::uint32_t, std::uint64_t>>>;
+
+  /// Narrower elements share bytes, so only one thread may write an array of them.
+  static constexpr bool kWholeBytes = kWidth >= 8;
+
+  static Word load(const void* array, std::int64_t index) {
+    if constexpr (kWholeBytes) {
+      Word word = 0;
+      std::memcpy(&word, static_cast<const char*>(array) + index * (kWidth / 8), sizeof word);
+      return word;
+    } else {
+      return static_cast<Word>(load_bits(array, kWidth, index));
+    }
+  }
+
+  static void store(void* array, std::int64_t index, Word word) {
+    if constexpr (kWholeBytes) {
+      std::memcpy(static_cast<char*>(array) + index * (kWidth / 8), &word, sizeof word);
+    } else {
+      store_bits(array, kWidth, index, word);
+    }
+  }
+};
+
+/// Calls `work(Elements<bit_width(dtype)>{})`.
+template <class Work>
+auto with_elements(DType dtype, const Work& work) {
+  switch (bit_width(dtype)) {
+    case 4: return work(Elements<4>{});
+    case 6: return work(Elements<6>{});
+    case 8: return work(Elements<8>{});
+    case 16: return work(Elements<16>{});
+    case 32: return work(Elements<32>{});
+    default: return work(Elements<64>{});
+  }
+}
+
+inline bool is_numeric(DType dtype) { return element_format(dtype).encoding != Encoding::opaque; }
+
+/// A host tensor in row-major order without gaps: itself if it is so already, or else a copy.
+inline ConstTensor contiguous(const ConstTensor& tensor) {
+  if (!tensor.device.is_cuda() && tensor.contiguous()) return tensor;
+  return convert(tensor, tensor.dtype);
+}
+
+}  // namespace sievemm
