@@ -11,3 +11,6 @@ find_path(SIEVEMM_CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PA
 if(SIEVEMM_CUDA_INCLUDE_DIR)
   target_include_directories(sievemm_tests SYSTEM PRIVATE ${SIEVEMM_CUDA_INCLUDE_DIR})
 endif()
+
+# Emulated vectors are wider than the registers, and their unrolled kernels take minutes to optimise.
+set_property(SOURCE cpu/emulated.cpp PROPERTY COMPILE_OPTIONS -Wno-psabi -Og)

@@ -28,12 +28,12 @@ struct Avx512 {
   /// Widens first, since expanding 16-bit lanes needs VBMI2, which Skylake and Cascade Lake lack.
   template <class Element>
   SIEVEMM_TARGET static Vector expand(unsigned mask, const Element* values) {
-    return _mm512_maskz_expand_ps(static_cast<__mmask16>(mask), load(values));
+    return _mm512_maskz_expand_ps(static_cast<std::uint16_t>(mask), load(values));
   }
 
  private:
   // The unmasked forms of these intrinsics compile to the same instructions, but g++ 12 warns inside them.
-  static constexpr __mmask16 kAll = 0xffff;
+  static constexpr std::uint16_t kAll = 0xffff;
 
   SIEVEMM_TARGET static Vector load(const F16* from) { return _mm512_maskz_cvtph_ps(kAll, load_256(from)); }
   SIEVEMM_TARGET static Vector load(const BF16* from) {

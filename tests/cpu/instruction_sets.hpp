@@ -1,0 +1,41 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <ostream>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "cpu/micro_kernel.hpp"
+
+namespace sievemm::cpu_backend {
+
+/// The product's own kernel source over SIMDe's intrinsics, which run on any processor.
+MicroKernels emulated_avx2(DType dtype);
+MicroKernels emulated_avx512(DType dtype);
+
+inline void PrintTo(const InstructionSet& isa, std::ostream* out) { *out << isa.name; }
+
+/// Runs a test for every instruction set and type: natively where the processor can, and emulated everywhere.
+class EveryKernel : public ::testing::TestWithParam<std::tuple<InstructionSet, DType>> {
+ public:
+  static auto all() {
+    std::vector<InstructionSet> sets = {{"emulated_avx512", true, emulated_avx512},
+                                        {"emulated_avx2", true, emulated_avx2}};
+    for (const InstructionSet& isa : {avx512(), avx2(), portable()}) {
+      if (isa.available) sets.push_back(isa);
+    }
+    return ::testing::Combine(::testing::ValuesIn(sets), ::testing::Values(DType::f16, DType::bf16, DType::f32));
+  }
+
+  static std::string label(const ::testing::TestParamInfo<ParamType>& info) {
+    return std::string(std::get<0>(info.param).name) + "_" + std::string(name(std::get<1>(info.param)));
+  }
+
+ protected:
+  static DType dtype() { return std::get<1>(GetParam()); }
+  static MicroKernels kernels() { return std::get<0>(GetParam()).kernels(dtype()); }
+};
+
+}  // namespace sievemm::cpu_backend
