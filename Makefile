@@ -1,0 +1,56 @@
+# Each target first installs what it needs and this machine lacks: see scripts/setup.
+#
+#   make            the library, and the command at build/bin/sievemm
+#   make demo       prunes, packs, multiplies, verifies and times a layer
+#   make test       the tests; those for a GPU are skipped without one
+#   make test-all   the slow tests too
+#   make lint       checks format and style; `make format` fixes the format
+#   make install    into PREFIX
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+# $(call configure,NEEDS,FLAGS)
+configure = scripts/setup $(1) && scripts/configure $(BUILD) $(2) $(CMAKE_FLAGS)
+compile = cmake --build $(BUILD) --parallel $(JOBS)
+# The tests run side by side, so idle threads must not spin.
+run_ctest = OMP_WAIT_POLICY=passive ctest --test-dir $(BUILD) --parallel $(JOBS) --progress --output-on-failure --no-tests=error
+run_pytest = SIEVEMM=$(abspath $(BUILD))/bin/sievemm .venv/bin/pytest -q -rs tests
+
+.PHONY: all demo test test-all test-programs lint format install clean
+.NOTPARALLEL:
+
+all:
+	@$(call configure,build)
+	$(compile)
+
+demo: all
+	@scripts/demo $(BUILD)/bin/sievemm
+
+test-programs:
+	@$(call configure,build test,-DSIEVEMM_BUILD_TESTS=ON)
+	$(compile)
+
+test: test-programs
+	$(run_ctest) --exclude-regex '(^|/)Slow'
+	$(run_pytest)
+
+test-all: test-programs
+	$(run_ctest)
+	$(run_pytest)
+
+lint:
+	@$(call configure,build test lint,-DSIEVEMM_BUILD_TESTS=ON)
+	scripts/lint check $(BUILD) $(JOBS)
+
+format:
+	@scripts/setup lint
+	scripts/lint format
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean:
+	rm -rf $(BUILD)

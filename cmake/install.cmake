@@ -1,0 +1,10 @@
+# The headers, the library, and the package that find_package(sievemm) reads.
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sievemm)
+install(DIRECTORY include/sievemm TYPE INCLUDE)
+install(TARGETS sievemm EXPORT sievemm-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT sievemm-targets NAMESPACE sievemm:: DESTINATION ${package_folder})
+write_basic_package_version_file(sievemm-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/sievemm-config.cmake ${PROJECT_BINARY_DIR}/sievemm-config-version.cmake
+        DESTINATION ${package_folder})
