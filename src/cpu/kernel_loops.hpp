@@ -34,7 +34,7 @@ class PackedColumns {
  public:
   explicit PackedColumns(PanelCursor start) : mask_(start.masks), values_(static_cast<const Element*>(start.values)) {}
 
-  SIEVEMM_TARGET typename Isa::Vector next(int part) {
+  SIEVEMM_TARGET typename Isa::Vector next(std::ptrdiff_t part) {
     const unsigned mask = lane_mask(part);
     const auto weights = Isa::expand(mask, values_);
     values_ += Isa::count(mask);
@@ -70,6 +70,30 @@ class PackedColumns {
   const Element* values_;
 };
 
+/// Also leaves each vector in a dense panel.
+template <class Isa, class Element>
+class ExpandedColumns {
+ public:
+  ExpandedColumns(PanelCursor start, float* dense) : packed_(start), dense_(dense) {}
+
+  SIEVEMM_TARGET typename Isa::Vector next(std::ptrdiff_t part) {
+    const auto weights = packed_.next(part);
+    Isa::store(dense_ + part * Isa::kLanes, weights);
+    return weights;
+  }
+
+  void finish_column() {
+    packed_.finish_column();
+    dense_ += kPanelRows;
+  }
+
+  PanelCursor cursor() const { return packed_.cursor(); }
+
+ private:
+  PackedColumns<Isa, Element> packed_;
+  float* dense_;
+};
+
 template <class Isa>
 class DenseColumns {
  public:
@@ -91,42 +115,51 @@ class DenseColumns {
   std::uintptr_t upcoming_;
 };
 
-/// Every inner loop is unrolled, so that the sums stay in registers.
-template <class Isa, int Tokens, class Columns>
-SIEVEMM_TARGET void accumulate(Columns w, std::int64_t columns, const float* x, float* sums) {
-  constexpr int kParts = kPanelRows / Isa::kLanes;
-  constexpr int kSums = Tokens * kParts;
-  typename Isa::Vector held[kSums];  // NOLINT(*-avoid-c-arrays): a template argument loses a vector's attributes
-#pragma GCC unroll 32
-  for (std::ptrdiff_t i = 0; i < kSums; ++i) held[i] = Isa::load(sums + i * Isa::kLanes);
+// NOLINTBEGIN(*-avoid-c-arrays): a vector type loses its attributes as a template argument
 
-  for (const float* end = x + columns * Tokens; x != end; x += Tokens) {
-    // The longer side of the tile goes outside, which leaves the fewest operands in registers at a time.
-    if constexpr (Tokens < kParts) {
+/// The longer side of the tile is the outer loop, which leaves the fewest operands in registers at a time.
+template <class Isa, int Tokens, class Columns>
+[[gnu::always_inline]] SIEVEMM_TARGET inline void add_column(Columns& w, const float* x, typename Isa::Vector* sums) {
+  constexpr int kParts = kPanelRows / Isa::kLanes;
+  if constexpr (Tokens < kParts) {
+    typename Isa::Vector inputs[Tokens];
 #pragma GCC unroll 8
-      for (int part = 0; part < kParts; ++part) {
-        const auto weights = w.next(part);
+    for (int token = 0; token < Tokens; ++token) inputs[token] = Isa::broadcast(x[token]);
 #pragma GCC unroll 8
-        for (int token = 0; token < Tokens; ++token) {
-          auto& sum = held[token * kParts + part];
-          sum = Isa::multiply_add(weights, Isa::broadcast(x[token]), sum);
-        }
-      }
-    } else {
-      typename Isa::Vector weights[kParts];  // NOLINT(*-avoid-c-arrays)
+    for (int part = 0; part < kParts; ++part) {
+      const auto weights = w.next(part);
 #pragma GCC unroll 8
-      for (int part = 0; part < kParts; ++part) weights[part] = w.next(part);
-#pragma GCC unroll 32
-      for (int i = 0; i < kSums; ++i) {
-        held[i] = Isa::multiply_add(weights[i % kParts], Isa::broadcast(x[i / kParts]), held[i]);
+      for (int token = 0; token < Tokens; ++token) {
+        sums[token * kParts + part] = Isa::multiply_add(weights, inputs[token], sums[token * kParts + part]);
       }
     }
-    w.finish_column();
-  }
-
+  } else {
+    typename Isa::Vector weights[kParts];
+#pragma GCC unroll 8
+    for (int part = 0; part < kParts; ++part) weights[part] = w.next(part);
 #pragma GCC unroll 32
-  for (std::ptrdiff_t i = 0; i < kSums; ++i) Isa::store(sums + i * Isa::kLanes, held[i]);
+    for (int i = 0; i < Tokens * kParts; ++i) {
+      sums[i] = Isa::multiply_add(weights[i % kParts], Isa::broadcast(x[i / kParts]), sums[i]);
+    }
+  }
+  w.finish_column();
 }
+
+/// Returns `w` as the columns leave it. Every inner loop is unrolled, so that the sums stay in registers.
+template <class Isa, int Tokens, class Columns>
+[[gnu::always_inline]] SIEVEMM_TARGET inline Columns accumulate(Columns w, std::int64_t columns, const float* x,
+                                                                float* sums) {
+  constexpr int kVectors = Tokens * kPanelRows / Isa::kLanes;
+  typename Isa::Vector held[kVectors];
+#pragma GCC unroll 32
+  for (std::ptrdiff_t i = 0; i < kVectors; ++i) held[i] = Isa::load(sums + i * Isa::kLanes);
+  for (const float* end = x + columns * Tokens; x != end; x += Tokens) add_column<Isa, Tokens>(w, x, held);
+#pragma GCC unroll 32
+  for (std::ptrdiff_t i = 0; i < kVectors; ++i) Isa::store(sums + i * Isa::kLanes, held[i]);
+  return w;
+}
+
+// NOLINTEND(*-avoid-c-arrays)
 
 template <class Isa, class Element, int Tokens>
 SIEVEMM_TARGET void stream_kernel(PanelCursor w, std::int64_t columns, const float* x, float* sums) {
@@ -139,15 +172,13 @@ SIEVEMM_TARGET void dense_kernel(const float* w, std::int64_t columns, const flo
   accumulate<Isa, Tokens>(DenseColumns<Isa>(w, upcoming), columns, x, sums);
 }
 
-template <class Isa, class Element>
-SIEVEMM_TARGET PanelCursor expand_kernel(PanelCursor start, std::int64_t columns, float* dense) {
-  PackedColumns<Isa, Element> w(start);
-  for (std::int64_t column = 0; column < columns; ++column) {
-#pragma GCC unroll 8
-    for (int part = 0; part < kPanelRows / Isa::kLanes; ++part, dense += Isa::kLanes) Isa::store(dense, w.next(part));
-    w.finish_column();
-  }
-  return w.cursor();
+template <class Isa, class Element, int Tokens>
+SIEVEMM_TARGET PanelCursor expand_kernel(PanelCursor w, std::int64_t columns, const float* x, float* sums,
+                                         float* dense) {
+  // Callers take a short run of columns from each of several panels, a pattern that hardware prefetchers miss.
+  const auto following = std::bit_cast<std::uintptr_t>(w.masks + columns);
+  for (std::size_t byte = 0; byte < columns * sizeof(ColumnMask); byte += kCacheLine) prefetch(following + byte);
+  return accumulate<Isa, Tokens>(ExpandedColumns<Isa, Element>(w, dense), columns, x, sums).cursor();
 }
 
 template <class Isa, class Element, int... Index>
@@ -155,8 +186,8 @@ MicroKernels instantiate(std::integer_sequence<int, Index...> /*tokens - 1*/) {
   return {.tile_tokens = Isa::kTileTokens,
           .fused = Isa::kFused,
           .stream = {stream_kernel<Isa, Element, Index + 1>...},
-          .dense = {dense_kernel<Isa, Index + 1>...},
-          .expand = expand_kernel<Isa, Element>};
+          .expand = {expand_kernel<Isa, Element, Index + 1>...},
+          .dense = {dense_kernel<Isa, Index + 1>...}};
 }
 
 template <class Isa>

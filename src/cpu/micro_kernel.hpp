@@ -35,8 +35,8 @@ struct PanelCursor {
 
 /// Multiplies by packed columns, which expand in registers.
 using StreamKernel = void (*)(PanelCursor w, std::int64_t columns, const float* x, float* sums);
-/// Writes packed columns as a dense panel, and returns the place after them.
-using ExpandKernel = PanelCursor (*)(PanelCursor w, std::int64_t columns, float* dense);
+/// Does the same, and also writes the columns as a dense panel for other tiles. Returns the place after them.
+using ExpandKernel = PanelCursor (*)(PanelCursor w, std::int64_t columns, const float* x, float* sums, float* dense);
 /// Multiplies by a dense panel. Meanwhile it may prefetch a cache line a column from `upcoming`, which can be any
 /// address.
 using DenseKernel = void (*)(const float* w, std::int64_t columns, const float* x, float* sums, const void* upcoming);
@@ -46,8 +46,8 @@ struct MicroKernels {
   int tile_tokens = 0;  ///< the most tokens whose sums fit the registers
   bool fused = false;
   std::array<StreamKernel, kMostTileTokens> stream = {};  ///< by tokens - 1
+  std::array<ExpandKernel, kMostTileTokens> expand = {};  ///< by tokens - 1
   std::array<DenseKernel, kMostTileTokens> dense = {};    ///< by tokens - 1
-  ExpandKernel expand = nullptr;
 };
 
 struct InstructionSet {

@@ -105,8 +105,7 @@ class Pass {
     for (std::int64_t first = 0; first < w_.columns; first += kSlabColumns) {
       const Range slab = columns_.piece(first, kSlabColumns);
       for (std::int64_t i = 0; i < panels.size(); ++i) {
-        cursors[i] = kernels_.expand(cursors[i], slab.size(), dense);
-        multiply_slab(dense, slab, tokens, sums + i * panel_sums, cursors[(i + 1) % panels.size()].values);
+        multiply_slab(cursors[i], slab, tokens, dense, sums + i * panel_sums, cursors[(i + 1) % panels.size()]);
       }
     }
     for (std::int64_t i = 0; i < panels.size(); ++i) {
@@ -114,11 +113,15 @@ class Pass {
     }
   }
 
-  void multiply_slab(const float* dense, Range slab, Range tokens, float* sums, const void* upcoming) const {
-    for (std::int64_t first = tokens.first; first < tokens.end; first += kernels_.tile_tokens) {
-      const Range tile = tokens.piece(first, kernels_.tile_tokens);
-      kernels_.dense[tile.size() - 1](dense, slab.size(), tile_of_x(slab, tile), sums, upcoming);
+  /// The first tile expands the panel and moves `w` on; the others meanwhile fetch the values of `upcoming`.
+  void multiply_slab(PanelCursor& w, Range slab, Range tokens, float* dense, float* sums,
+                     const PanelCursor& upcoming) const {
+    Range tile = tokens.piece(tokens.first, kernels_.tile_tokens);
+    w = kernels_.expand[tile.size() - 1](w, slab.size(), tile_of_x(slab, tile), sums, dense);
+    while (tile.end < tokens.end) {
       sums += tile.size() * kPanelRows;
+      tile = tokens.piece(tile.end, kernels_.tile_tokens);
+      kernels_.dense[tile.size() - 1](dense, slab.size(), tile_of_x(slab, tile), sums, upcoming.values);
     }
   }
 

@@ -1,4 +1,10 @@
 // Vector operations for any processor, in the compiler's own 128-bit vectors: NEON on Arm, SSE2 on x86.
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
+#include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -8,6 +14,25 @@
 
 namespace sievemm::cpu_backend {
 namespace {
+
+/// What a mask of 4 lanes means. Not every processor has instructions that work it out.
+struct alignas(32) Expansion {
+  std::array<std::uint32_t, 4> keep;   ///< all ones in a set lane
+  std::array<std::uint8_t, 4> source;  ///< the number of the value that a lane takes
+  std::uint8_t count;
+};
+
+constexpr auto kExpansions = [] {
+  std::array<Expansion, 16> table = {};
+  for (unsigned mask = 0; mask < table.size(); ++mask) {
+    for (unsigned lane = 0; lane < 4; ++lane) {
+      if ((mask >> lane & 1) == 0) continue;
+      table[mask].keep[lane] = ~0U;
+      table[mask].source[lane] = table[mask].count++;
+    }
+  }
+  return table;
+}();
 
 struct Portable {
   using Vector [[gnu::vector_size(16)]] = float;
@@ -41,14 +66,34 @@ struct Portable {
     }
   }
 
-  /// From a table of 16 nibbles, as not every processor has an instruction for it.
-  static constexpr std::int64_t count(unsigned mask) { return 0x4332'3221'3221'2110 >> (4 * mask) & 0xf; }
+  static std::int64_t count(unsigned mask) { return kExpansions[mask].count; }
 
   template <class Element>
   static Vector expand(unsigned mask, const Element* values) {
-    const Vector spread = {widen(values[0]), widen(values[mask & 1]), widen(values[count(mask & 3)]),
-                           widen(values[count(mask & 7)])};
-    return (mask & Bits{1, 2, 4, 8}) != 0 ? spread : Vector{};
+    const Expansion& expansion = kExpansions[mask];
+    const auto lane = [&](int index) { return bits_of(values[expansion.source[index]]); };
+    return widen_lanes(Bits{lane(0), lane(1), lane(2), lane(3)} & std::bit_cast<Bits>(expansion.keep), Element{});
+  }
+
+ private:
+  static std::uint32_t bits_of(float value) { return std::bit_cast<std::uint32_t>(value); }
+  static std::uint32_t bits_of(auto value) { return static_cast<std::uint32_t>(value); }
+
+  static Vector widen_lanes(Bits bits, float) { return std::bit_cast<Vector>(bits); }
+  static Vector widen_lanes(Bits bits, BF16) { return std::bit_cast<Vector>(bits << f32_bits::kFractionOverBF16); }
+
+  static Vector widen_lanes(Bits bits, F16) {
+#ifdef __aarch64__
+    return vcvt_f32_f16(vreinterpret_f16_u16(vmovn_u32(bits)));
+#else
+    using namespace f32_bits;
+    using Integers [[gnu::vector_size(16)]] = std::int32_t;
+    const auto magnitude = std::bit_cast<Integers>(bits & 0x7fff);
+    const Bits rebiased = ((bits & 0x7fff) << kFractionOverF16) + kBiasOverF16;
+    const Bits normal = magnitude >= 0x7c00 ? rebiased + kBiasOverF16 : rebiased;
+    const auto subnormal = std::bit_cast<Bits>(__builtin_convertvector(magnitude, Vector) * 0x1p-24F);
+    return std::bit_cast<Vector>((bits << 16 & kSign) | (magnitude < 0x400 ? subnormal : normal));
+#endif
   }
 };
 

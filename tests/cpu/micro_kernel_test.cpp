@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -69,34 +70,59 @@ std::vector<float> chained_sums(const TestPanel& w, const float* x, int tokens, 
 
 using MicroKernel = EveryKernel;
 
-TEST_P(MicroKernel, ExpandsEveryMask) {
+/// Checks the sums that `kernel(panel, tokens - 1, x, sums)` leaves, for each pattern and token count.
+template <class Kernel>
+void expect_chained_sums(DType dtype, const MicroKernels& kernels, const Kernel& kernel) {
   for (const auto& pattern : patterns()) {
-    const TestPanel w(dtype(), pattern);
-    const std::int64_t count = w.columns * kPanelRows;
-    const FencedArray dense(DType::f32, count);
-    const PanelCursor end = kernels().expand(w.begin(), w.columns, dense.data<float>());
-    EXPECT_EQ(contents(dense, count), contents(w.dense, count));
-    EXPECT_EQ(end.masks, w.begin().masks + w.columns);
-    EXPECT_EQ(end.values, static_cast<const void*>(w.values.data<char>() + byte_size(dtype(), w.nonzeros)));
+    const TestPanel w(dtype, pattern);
+    for (int tokens = 1; tokens <= kernels.tile_tokens; ++tokens) {
+      const int count = tokens * kPanelRows;
+      const FencedArray x = random_array(DType::f32, w.columns * tokens);
+      const FencedArray sums = random_array(DType::f32, count);
+      const auto expected = chained_sums(w, x.data<float>(), tokens, contents(sums, count), kernels.fused);
+      kernel(w, tokens - 1, x.data<float>(), sums.data<float>());
+      EXPECT_EQ(contents(sums, count), expected) << tokens << " tokens, " << w.columns << " columns";
+    }
   }
 }
 
-TEST_P(MicroKernel, AddsToEachSumInColumnOrder) {
-  for (const auto& pattern : patterns()) {
-    const TestPanel w(dtype(), pattern);
-    for (int tokens = 1; tokens <= kernels().tile_tokens; ++tokens) {
-      const int count = tokens * kPanelRows;
-      const FencedArray x = random_array(DType::f32, w.columns * tokens);
-      const FencedArray streamed = random_array(DType::f32, count);
-      const FencedArray from_dense = random_array(DType::f32, count);
-      const auto expected = chained_sums(w, x.data<float>(), tokens, contents(streamed, count), kernels().fused);
+TEST_P(MicroKernel, StreamAddsInColumnOrder) {
+  expect_chained_sums(dtype(), kernels(), [](const TestPanel& w, int index, const float* x, float* sums) {
+    kernels().stream[index](w.begin(), w.columns, x, sums);
+  });
+}
 
-      kernels().stream[tokens - 1](w.begin(), w.columns, x.data<float>(), streamed.data<float>());
-      kernels().dense[tokens - 1](w.dense.data<float>(), w.columns, x.data<float>(), from_dense.data<float>(), nullptr);
-      EXPECT_EQ(contents(streamed, count), expected) << tokens << " tokens, " << w.columns << " columns";
-      EXPECT_EQ(contents(from_dense, count), expected) << tokens << " tokens, " << w.columns << " columns";
-    }
+TEST_P(MicroKernel, DenseAddsInColumnOrder) {
+  expect_chained_sums(dtype(), kernels(), [](const TestPanel& w, int index, const float* x, float* sums) {
+    kernels().dense[index](w.dense.data<float>(), w.columns, x, sums, nullptr);
+  });
+}
+
+TEST_P(MicroKernel, ExpandAddsInColumnOrderAndLeavesTheDensePanel) {
+  expect_chained_sums(dtype(), kernels(), [](const TestPanel& w, int index, const float* x, float* sums) {
+    const std::int64_t count = w.columns * kPanelRows;
+    const FencedArray dense(DType::f32, count);
+    const PanelCursor end = kernels().expand[index](w.begin(), w.columns, x, sums, dense.data<float>());
+    EXPECT_EQ(contents(dense, count), contents(w.dense, count));
+    EXPECT_EQ(end.masks, w.begin().masks + w.columns);
+    EXPECT_EQ(end.values, static_cast<const void*>(w.values.data<char>() + byte_size(dtype(), w.nonzeros)));
+  });
+}
+
+TEST_P(MicroKernel, WidensSubnormalsAndInfinities) {
+  const int width = bit_width(dtype());
+  const std::uint64_t infinity = encode(dtype(), std::numeric_limits<double>::infinity()).value();
+  const std::uint64_t smallest_normal = std::uint64_t{1} << element_format(dtype()).fraction_bits;
+  const std::vector<std::uint64_t> magnitudes = {1, smallest_normal - 1, smallest_normal, infinity - 1, infinity};
+  const TestPanel w(dtype(), {~0U});
+  for (int row = 0; row < kPanelRows; ++row) {
+    const std::uint64_t sign = row % 2 * element_format(dtype()).sign_bit();
+    store_bits(w.values.data(), width, row, sign | magnitudes[row % magnitudes.size()]);
   }
+  const float one = 1;
+  std::vector<float> sums(kPanelRows);
+  kernels().stream[0](w.begin(), 1, &one, sums.data());
+  for (int row = 0; row < kPanelRows; ++row) EXPECT_EQ(sums[row], w.values.get(row)) << row;
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, MicroKernel, EveryKernel::all(), EveryKernel::label);
