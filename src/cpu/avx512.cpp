@@ -7,7 +7,9 @@ namespace sievemm::cpu_backend {
 
 InstructionSet avx512() {
 #ifdef __x86_64__
-  return {.name = "avx512", .available = __builtin_cpu_supports("avx512f") != 0, .kernels = micro_kernels<Avx512>};
+  return {.name = "avx512",
+          .available = available,
+          .kernels = micro_kernels<Avx512>};
 #else
   return {.name = "avx512"};
 #endif

@@ -4,6 +4,7 @@
 
 #include "cpu/instruction_sets.hpp"
 
+#define SIMDE_NO_NATIVE
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx2.h>
 #include <simde/x86/avx512/cast.h>

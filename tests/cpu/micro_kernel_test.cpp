@@ -50,9 +50,9 @@ struct TestPanel {
 
 /// No column, an empty one, a full one, and every byte in every place of a mask.
 std::vector<std::vector<ColumnMask>> patterns() {
-  std::vector<ColumnMask> every_byte;
+  std::vector<ColumnMask> every_byte(256);
   for (ColumnMask byte = 0; byte < 256; ++byte) {
-    every_byte.push_back(byte | (byte * 3 & 0xff) << 8 | (byte * 37 & 0xff) << 16 | ~byte << 24);
+    every_byte[byte] = byte | (byte * 3 & 0xff) << 8 | (byte * 37 & 0xff) << 16 | ~byte << 24;
   }
   return {{}, {0}, {~0U}, {1U << 31, 0, 1}, every_byte};
 }

@@ -1,0 +1,19 @@
+// What NVRTC declares by itself, so that clang-tidy can read the kernels without a CUDA toolkit.
+#pragma once
+#pragma clang system_header
+
+#define __CUDACC_RTC__ 1
+#define __host__ __attribute__((host))
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __grid_constant__ __attribute__((grid_constant))
+#define __forceinline__ __inline__ __attribute__((always_inline))
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+
+#include <__clang_cuda_builtin_vars.h>
+
+// The kernels are compiled with --device-as-default-execution-space.
+#pragma clang force_cuda_host_device begin
