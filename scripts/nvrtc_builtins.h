@@ -17,3 +17,12 @@
 
 // The kernels are compiled with --device-as-default-execution-space.
 #pragma clang force_cuda_host_device begin
+
+extern "C" {
+void* memcpy(void*, const void*, decltype(sizeof 0));
+double fabs(double);
+double fmax(double, double);
+double fmin(double, double);
+double rint(double);
+double sqrt(double);
+}

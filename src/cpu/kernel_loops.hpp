@@ -1,7 +1,8 @@
 // The micro-kernels, written once over an instruction set's vector operations. An `Isa` has:
 //
 //     Vector, kLanes, kTileTokens, kFused
-//     load(floats), store(floats, vector), broadcast(float), multiply_add(a, b, sum), count(mask)
+//     load(floats), store(floats, vector), broadcast(float), multiply_add(a, b, sum)
+//     count(mask)            its set bits
 //     expand(mask, values)   the mask's kLanes bits say which lanes take the next values; the rest are 0
 //
 // The including file defines SIEVEMM_TARGET, the attribute that lets a function use those instructions. A compiler
