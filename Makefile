@@ -17,7 +17,7 @@ configure = scripts/setup $(1) && scripts/configure $(BUILD) $(2) $(CMAKE_FLAGS)
 compile = cmake --build $(BUILD) --parallel $(JOBS)
 # The tests run side by side, so idle threads must not spin.
 run_ctest = OMP_WAIT_POLICY=passive ctest --test-dir $(BUILD) --parallel $(JOBS) --progress --output-on-failure --no-tests=error
-run_pytest = SIEVEMM=$(abspath $(BUILD))/bin/sievemm .venv/bin/pytest -q -rs tests
+run_pytest = SIEVEMM_BIN=$(abspath $(BUILD))/bin/sievemm .venv/bin/pytest -q -rs tests
 
 .PHONY: all demo test test-all test-programs lint format install clean
 .NOTPARALLEL:

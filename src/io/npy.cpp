@@ -134,8 +134,8 @@ class HeaderParser {
 };
 
 std::string_view header_text(std::string_view bytes) {
-  if (!bytes.starts_with(kMagic)) refuse("It does not start as a .npy file does. Write it with numpy.save.");
   if (bytes.size() < kLengthAt + 4) refuse("It ends inside its header. It was cut short.");
+  if (!bytes.starts_with(kMagic)) refuse("It does not start as a .npy file does. Write it with numpy.save.");
   const int version = static_cast<unsigned char>(bytes[kMagic.size()]);
   if (version < 1 || version > 3) refuse("It has .npy version {}, and sievemm reads 1 to 3.", version);
   const int length_bytes = version == 1 ? 2 : 4;

@@ -19,7 +19,12 @@ constexpr std::string_view kFormKeys = "sievemm.form.";
 constexpr std::string_view kChecksumKeys = "sievemm.checksum.";
 constexpr std::string_view kRemedy = "The file is damaged: copy or pack it again.";
 
-enum Part : std::uint8_t { kShape, kRowOffsets, kPattern, kValues, kParts };
+// The tensors of a sparse matrix, in the order of every list of them here.
+constexpr std::size_t kShape = 0;
+constexpr std::size_t kRowOffsets = 1;
+constexpr std::size_t kPattern = 2;  // the bitmask, or the columns
+constexpr std::size_t kValues = 3;
+constexpr std::size_t kParts = 4;
 
 std::array<std::string, kParts> part_names(std::string_view matrix_name, FormKind form) {
   constexpr std::string_view kWeight = ".weight";

@@ -1,0 +1,79 @@
+#include <nlohmann/json.hpp>
+
+#include "command.hpp"
+#include "core/fail.hpp"
+#include "sievemm/cpu.hpp"
+#include "sievemm/device.hpp"
+#include "table.hpp"
+
+namespace sievemm::cli {
+namespace {
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json to_json(const CpuInfo& processor, const CudaInfo& toolkit) {
+  Json devices = Json::array();
+  devices.push_back({{"device", name(cpu())},
+                     {"name", processor.name},
+                     {"usable", true},
+                     {"threads", processor.threads},
+                     {"instruction_set", processor.instruction_set}});
+  for (const GpuInfo& gpu : toolkit.gpus) {
+    devices.push_back({{"device", name(gpu.device)},
+                       {"name", gpu.name},
+                       {"usable", gpu.why_unusable.empty()},
+                       {"why_unusable", or_null(gpu.why_unusable)},
+                       {"compute_capability", gpu.compute_capability},
+                       {"multiprocessors", gpu.multiprocessors},
+                       {"memory_bytes", gpu.memory_bytes},
+                       {"peak_bytes_per_second", gpu.peak_bytes_per_second}});
+  }
+  return {{"version", SIEVEMM_VERSION},
+          {"devices", devices},
+          {"driver", {{"version", or_null(toolkit.driver_version)}, {"why_missing", or_null(toolkit.why_no_driver)}}},
+          {"compiler",
+           {{"version", or_null(toolkit.compiler_version)},
+            {"path", or_null(toolkit.compiler_path)},
+            {"why_missing", or_null(toolkit.why_no_compiler)}}},
+          {"cache", or_null(toolkit.cache_folder)}};
+}
+
+std::string describe(const GpuInfo& gpu) {
+  const std::string text =
+      fmt::format("{}, sm_{}, {} multiprocessors, {}, {} GB/s", gpu.name, gpu.compute_capability, gpu.multiprocessors,
+                  format_bytes(gpu.memory_bytes), gpu.peak_bytes_per_second / 1'000'000'000);
+  return gpu.why_unusable.empty() ? text : fmt::format("{}. Not usable: {}", text, gpu.why_unusable);
+}
+
+std::string to_text(const CpuInfo& processor, const CudaInfo& toolkit) {
+  Table table({{"sievemm"}, {SIEVEMM_VERSION}});
+  table.add_row(
+      {name(cpu()), fmt::format("{}, {} threads, {}", processor.name, processor.threads, processor.instruction_set)});
+  for (const GpuInfo& gpu : toolkit.gpus) table.add_row({name(gpu.device), describe(gpu)});
+  if (toolkit.gpus.empty()) table.add_row({"cuda", "no GPU"});
+  table.add_row({"driver", toolkit.why_no_driver.empty() ? "CUDA " + toolkit.driver_version : toolkit.why_no_driver});
+  table.add_row({"compiler", toolkit.why_no_compiler.empty()
+                                 ? fmt::format("NVRTC {}, {}", toolkit.compiler_version, toolkit.compiler_path)
+                                 : toolkit.why_no_compiler});
+  table.add_row({"cache", toolkit.cache_folder.empty() ? "none" : toolkit.cache_folder});
+  return table.text();
+}
+
+class Info final : public Command {
+ public:
+  std::vector<Option> options() override { return {}; }
+
+  Status run(Report& report) override {
+    const CpuInfo processor = cpu_info();
+    const CudaInfo toolkit = cuda_info();
+    report.print(to_text(processor, toolkit));
+    report.set_json(to_json(processor, toolkit));
+    return Status::success;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> info_command() { return std::make_unique<Info>(); }
+
+}  // namespace sievemm::cli

@@ -1,0 +1,39 @@
+"""Files that other people wrote, against the answers in the index beside them."""
+
+import numpy as np
+import pytest
+from support import DATA, normal
+
+
+def read_smtx(path):
+    sizes, offsets, columns = path.read_text().split("\n")[:3]
+    rows, width, _ = map(int, sizes.split(","))
+    mask = np.zeros((rows, width))
+    mask[np.repeat(np.arange(rows), np.diff(np.array(offsets.split(), int))), np.array(columns.split(), int)] = 1
+    return mask
+
+
+@pytest.mark.public("dlmc", "npy", "safetensors")
+def test_each_file_reads_to_its_answers(sievemm, entry):
+    for name, answers in entry.get("tensors", {"": entry}).items():
+        spec = f"'{DATA / entry['file']}{name and ':'}{name}'"
+        assert sievemm.json(f"inspect {spec}")["tensors"][0]["nonzeros"] == answers["nonzeros"]
+        sievemm(f"unpack {spec} -o dense.npy")
+        values = np.load("dense.npy").astype(np.float64)
+        assert values.sum() == pytest.approx(answers["sum"], rel=1e-12)
+        if "rows" in answers:
+            rows, columns = np.indices((answers["rows"], answers["cols"])) + 1
+            assert (values * (rows + 2 * columns)).sum() == pytest.approx(answers["weighted_sum"], rel=1e-12)
+
+
+@pytest.mark.public("dlmc")
+def test_each_pruned_layer_packs_multiplies_and_verifies(sievemm, entry, device):
+    x = normal((16, entry["cols"]))
+    np.save("x.npy", x)
+    sievemm(f"pack '{DATA / entry['file']}' -o w.safetensors")
+    report = sievemm.json(f"matmul w.safetensors x.npy -o y.npy --dtype f16 --device {device}")
+    assert report["device"].startswith(device)
+    assert (report["layout"], report["nonzeros"]) == ("bitmap", entry["nonzeros"])
+    expected = x.astype(np.float64) @ read_smtx(DATA / entry["file"]).T
+    np.testing.assert_allclose(np.load("y.npy"), expected, rtol=1e-3, atol=1e-3)
+    assert sievemm.json(f"verify w.safetensors x.npy y.npy --dtype f16 --device {device} --strict")["verdict"] == "ok"
