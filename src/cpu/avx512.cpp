@@ -7,9 +7,8 @@ namespace sievemm::cpu_backend {
 
 InstructionSet avx512() {
 #ifdef __x86_64__
-  return {.name = "avx512",
-          .available = available,
-          .kernels = micro_kernels<Avx512>};
+  const bool available = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("popcnt");
+  return {.name = "avx512", .available = available, .kernels = micro_kernels<Avx512>};
 #else
   return {.name = "avx512"};
 #endif
