@@ -64,5 +64,6 @@ std::unique_ptr<Command> pack_command();
 std::unique_ptr<Command> unpack_command();
 std::unique_ptr<Command> matmul_command();
 std::unique_ptr<Command> verify_command();
+std::unique_ptr<Command> bench_command();
 
 }  // namespace sievemm::cli

@@ -25,6 +25,7 @@ constexpr std::array kCommands = {
     Entry{"unpack", "Store matrices dense", unpack_command},
     Entry{"matmul", "Compute Y[n,m] = X[n,k] * W[m,k]^T + bias", matmul_command},
     Entry{"verify", "Judge whether Y is that product, up to rounding", verify_command},
+    Entry{"bench", "Verify and time sievemm beside a dense library", bench_command},
 };
 
 using Arguments = std::span<char*>;

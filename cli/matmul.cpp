@@ -37,7 +37,7 @@ class Matmul final : public Command {
     }
     FileWriter output(output_);
     const Operands operands = files_.load(report);
-    const DType y_dtype = output_type(operands.dtype());
+    const DType y_dtype = output_type(operands.dtype(), files_.out_dtype);
     const Shape stored_shape = oriented(ConstTensor({nullptr, y_dtype, operands.y_shape()}), files_.transpose_y).shape;
     // Announced before the work, so that a format that can't hold it is refused at once.
     ConstTensor y;
@@ -68,17 +68,6 @@ class Matmul final : public Command {
   }
 
  private:
-  DType output_type(DType operands) const {
-    const DType wanted = files_.out_dtype.value_or(operands);
-    if (wanted != operands && wanted != DType::f32) {
-      refuse(
-          "--out-dtype: Y has the operands' type, here {}, or f32, so it cannot be {}. Pass --dtype {} to round the "
-          "operands too.",
-          name(operands), name(wanted), name(wanted));
-    }
-    return wanted;
-  }
-
   OperandFiles files_;
   Placement placement_;
   std::string output_;

@@ -29,6 +29,17 @@ DeviceChoice choose_device(std::optional<Device> wanted, DType dtype) {
   return choice;
 }
 
+DType output_type(DType operands, std::optional<DType> out_dtype) {
+  const DType wanted = out_dtype.value_or(operands);
+  if (wanted != operands && wanted != DType::f32) {
+    refuse(
+        "--out-dtype: Y has the operands' type, here {}, or f32, so it cannot be {}. Pass --dtype {} to round the "
+        "operands too.",
+        name(operands), name(wanted), name(wanted));
+  }
+  return wanted;
+}
+
 void Placement::add_options(std::vector<Option>& options) {
   options.insert(options.end(),
                  {

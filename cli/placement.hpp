@@ -22,6 +22,9 @@ DeviceChoice choose_device(std::optional<Device> wanted, DType dtype);
 /// Throws SystemError if it can't be used.
 void require_usable(Device device);
 
+/// The type of Y for --out-dtype. Throws InputError for one that a product of `operands` can't write.
+DType output_type(DType operands, std::optional<DType> out_dtype);
+
 struct Placement {
   std::optional<Device> device;
   Layout layout = Layout::automatic;

@@ -16,13 +16,7 @@ using Program = struct OpaqueProgram*;
 
 std::vector<std::string> nvrtc_candidates() {
   if (std::string chosen = environment("SIEVEMM_NVRTC"); !chosen.empty()) return {chosen};
-  std::vector<std::string> folders{""};  // the loader's own path
-  if (const std::string home = environment("CUDA_HOME"); !home.empty()) folders.push_back(home + "/lib64/");
-  folders.emplace_back("/usr/local/cuda/lib64/");
-  std::vector<std::string> candidates;
-  for (const std::string& folder : folders) {
-    for (const char* file : {"libnvrtc.so.13", "libnvrtc.so.12"}) candidates.push_back(folder + file);
-  }
+  std::vector<std::string> candidates = toolkit_candidates("libnvrtc");
   if (std::string hint = SIEVEMM_NVRTC_HINT; !hint.empty()) candidates.push_back(std::move(hint));
   return candidates;
 }

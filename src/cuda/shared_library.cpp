@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include "core/fail.hpp"
+#include "core/text.hpp"
 
 namespace sievemm {
 
@@ -27,6 +28,17 @@ void* SharedLibrary::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
   if (address == nullptr) fail("{} is too old: it lacks {}", path(), symbol);
   return address;
+}
+
+std::vector<std::string> toolkit_candidates(const std::string& stem) {
+  std::vector<std::string> folders{""};  // the loader's own path
+  if (const std::string home = environment("CUDA_HOME"); !home.empty()) folders.push_back(home + "/lib64/");
+  folders.emplace_back("/usr/local/cuda/lib64/");
+  std::vector<std::string> candidates;
+  for (const std::string& folder : folders) {
+    for (const int major : {13, 12}) candidates.push_back(fmt::format("{}{}.so.{}", folder, stem, major));
+  }
+  return candidates;
 }
 
 }  // namespace sievemm

@@ -27,4 +27,8 @@ class SharedLibrary {
   void* handle_ = nullptr;
 };
 
+/// Where a library of the CUDA toolkit, such as "libnvrtc", may be: on the loader's path, in $CUDA_HOME or in
+/// /usr/local/cuda.
+std::vector<std::string> toolkit_candidates(const std::string& stem);
+
 }  // namespace sievemm

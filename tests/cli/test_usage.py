@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import ROOT, normal, save
 
-COMMANDS = ["info", "inspect", "prune", "pack", "unpack", "matmul", "verify"]
+COMMANDS = ["info", "inspect", "prune", "pack", "unpack", "matmul", "verify", "bench"]
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -23,7 +23,7 @@ def test_version(sievemm):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_and_manual_name_every_option(sievemm, command):
     assert command in sievemm("--help").stdout
-    manual = (ROOT / "docs/command-line.md").read_text()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("command-line.md", "benchmark.md"))
     options = re.findall(r"--[a-z-]+", sievemm(f"{command} --help").stdout)
     assert "--json" in options
     assert [option for option in options if option not in manual] == []

@@ -1,0 +1,92 @@
+#include <chrono>
+#include <cstring>
+#include <ctime>
+#include <thread>
+
+#include "bench/timer.hpp"
+
+namespace sievemm::bench {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using Microseconds = std::chrono::duration<double, std::micro>;
+
+// A large product takes seconds on a CPU, and needs fewer samples than a small one.
+constexpr auto kLongestTurn = 30ms;
+constexpr auto kLongestCase = 3s;
+constexpr int kLeastRounds = 3;
+
+/// Thread pools spin for a while after their work, on the cores that the next contender needs.
+void wait_until_idle() {
+  constexpr auto kSlice = 5ms;
+  constexpr std::clock_t kIdleTicks = CLOCKS_PER_SEC / 1000;
+  for (const auto limit = Clock::now() + 300ms; Clock::now() < limit;) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(kSlice);
+    if (std::clock() - before < kIdleTicks) return;
+  }
+}
+
+class CpuTimer final : public Timer {
+ public:
+  explicit CpuTimer(int threads) : threads_(threads), filler_(kColdBytes, 1) {
+    for (int pass = 0; pass < 5; ++pass) {
+      const auto start = Clock::now();
+      read_filler();
+      bytes_per_second_ = std::max(bytes_per_second_, 1e6 * kColdBytes / Microseconds(Clock::now() - start).count());
+    }
+  }
+
+  std::vector<double> take_turns(const std::vector<Contender>& contenders, int rounds) override {
+    for (const Contender& contender : contenders) {
+      contender.launch(0, nullptr);
+      std::memset(contender.y.data, kPoison, byte_size(contender.y.dtype, contender.y.size()));
+    }
+    std::vector<std::vector<double>> samples(contenders.size());
+    std::vector<std::int64_t> launched(contenders.size(), 1);
+    const auto limit = Clock::now() + kLongestCase;
+    for (int round = 0; round < rounds && (round < kLeastRounds || Clock::now() < limit); ++round) {
+      for (std::size_t i = 0; i < contenders.size(); ++i) samples[i].push_back(turn(contenders[i], launched[i]));
+    }
+    return medians(std::move(samples));
+  }
+
+  MemoryFloor memory_floor() const override { return {0, bytes_per_second_}; }
+
+ private:
+  /// A turn may end early, so the next goes on from the copy that it reached.
+  double turn(const Contender& contender, std::int64_t& launched) const {
+    if (contender.rotation.evicts) read_filler();
+    wait_until_idle();
+    const auto start = Clock::now();
+    std::int64_t count = 0;
+    do {
+      contender.launch(launched++ % contender.rotation.copies, nullptr);
+    } while (++count < contender.rotation.launches && Clock::now() - start < kLongestTurn);
+    return Microseconds(Clock::now() - start).count() / static_cast<double>(count);
+  }
+
+  /// Reads a byte of each cache line, along several streams at once, which keeps more lines in flight than one does.
+  void read_filler() const {
+    constexpr std::int64_t kLine = 64;
+    constexpr std::int64_t kStreams = 4;
+    const volatile char* bytes = filler_.data();
+#pragma omp parallel for num_threads(threads_)
+    for (std::int64_t place = 0; place < kColdBytes / kStreams; place += kLine) {
+      for (std::int64_t stream = 0; stream < kStreams; ++stream) {
+        [[maybe_unused]] const char byte = bytes[stream * (kColdBytes / kStreams) + place];
+      }
+    }
+  }
+
+  int threads_;
+  std::vector<char> filler_;
+  double bytes_per_second_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Timer> cpu_timer(int threads) { return std::make_unique<CpuTimer>(threads); }
+
+}  // namespace sievemm::bench

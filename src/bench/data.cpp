@@ -1,0 +1,70 @@
+#include "bench/data.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "bench/draw.hpp"
+#include "core/arithmetic.hpp"
+#include "cuda/kernel.hpp"
+#include "sievemm/memory.hpp"
+#include "verify/operand.hpp"
+
+namespace sievemm::bench {
+namespace {
+
+/// The source in its stored form, with values of `dtype`.
+Matrix with_values(const Matrix& source, DType dtype, bool only_mask) {
+  return std::visit(
+      [&]<class Form>(Form form) {
+        form.values =
+            only_mask ? random_tensor(dtype, form.values.shape, cpu(), Seed::weights) : convert(form.values, dtype);
+        if constexpr (std::is_same_v<Form, DenseForm>) {
+          return Matrix(form.values);
+        } else {
+          return Matrix(source.rows(), source.columns(), std::move(form));
+        }
+      },
+      source.form());
+}
+
+Tensor repeated(const Matrix& source, std::int64_t m, std::int64_t k) {
+  Tensor result = zeros(source.dtype(), {m, k});
+#pragma omp parallel for
+  for (std::int64_t row = 0; row < m; ++row) {
+    for (std::int64_t column = 0; column < k; column += source.columns()) {
+      source.read_row(row % source.rows(), 0, std::min(source.columns(), k - column),
+                      result.as<char>() + byte_size(result.dtype, row * k + column));
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+gpu::KernelSource draw_kernel() { return {"bench/draw.cuh", "sievemm::bench::draw_elements"}; }
+
+Tensor random_tensor(DType dtype, const Shape& shape, Device device, Seed seed, double sparsity) {
+  Tensor result = empty(dtype, shape, device);
+  const Draw draw{result.data, result.size(), verifier::format_of(dtype, "The benchmark's data"),
+                  static_cast<unsigned>(seed), static_cast<unsigned long long>(std::ldexp(sparsity, 32))};
+  if (device.is_cuda()) {
+    constexpr int kThreads = 256;
+    const std::int64_t blocks = std::clamp<std::int64_t>(ceil_div(draw.count, kThreads), 1, 4096);
+    gpu::Kernel(device, draw_kernel()).launch({.grid = {blocks, 1, 1}, .threads = kThreads}, nullptr, draw);
+    synchronize(device);
+  } else {
+#pragma omp parallel for
+    for (std::int64_t index = 0; index < draw.count; ++index) draw_element(draw, index);
+  }
+  return result;
+}
+
+Matrix make_weights(const Layer& layer, DType dtype, Device device) {
+  if (!layer.source) return random_tensor(dtype, {layer.m, layer.k}, device, Seed::weights, layer.sparsity);
+  Matrix weights = with_values(*layer.source, dtype, layer.only_mask);
+  if (weights.rows() != layer.m || weights.columns() != layer.k) weights = repeated(weights, layer.m, layer.k);
+  const auto* dense = std::get_if<DenseForm>(&weights.form());
+  return dense != nullptr && device.is_cuda() ? Matrix(copy_to(dense->values, device)) : weights;
+}
+
+}  // namespace sievemm::bench

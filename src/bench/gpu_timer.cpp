@@ -1,0 +1,122 @@
+#include <type_traits>
+
+#include "bench/timer.hpp"
+#include "cuda/driver.hpp"
+#include "sievemm/memory.hpp"
+
+namespace sievemm::bench {
+namespace {
+
+using gpu::check;
+using gpu::driver;
+namespace cu = gpu::cu;
+
+// What a kernel that only reads achieves on an H100.
+constexpr double kLaunchMicroseconds = 1.4;
+constexpr double kShareOfPeakBandwidth = 0.94;
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cu::Result (*)(Handle)>;
+
+Owned<Stream> make_stream() {
+  Stream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, cu::kStreamNonBlocking), "create a stream");
+  return {stream, driver().cuStreamDestroy};
+}
+
+Owned<cu::Event> make_event() {
+  cu::Event event = nullptr;
+  check(driver().cuEventCreate(&event, 0), "create an event");
+  return {event, driver().cuEventDestroy};
+}
+
+/// One turn of a contender, as a graph.
+Owned<cu::GraphExec> capture(const Contender& contender, Stream stream) {
+  cu::Graph graph = nullptr;
+  check(driver().cuStreamBeginCapture(stream, cu::kCaptureRelaxed), "begin a capture");
+  try {
+    for (std::int64_t i = 0; i < contender.rotation.launches; ++i) {
+      contender.launch(i % contender.rotation.copies, stream);
+    }
+  } catch (...) {
+    if (driver().cuStreamEndCapture(stream, &graph) == cu::kSuccess) driver().cuGraphDestroy(graph);
+    throw;
+  }
+  check(driver().cuStreamEndCapture(stream, &graph), "capture the launches");
+  const Owned<cu::Graph> owner(graph, driver().cuGraphDestroy);
+  cu::GraphExec executable = nullptr;
+  check(driver().cuGraphInstantiateWithFlags(&executable, graph, 0), "instantiate a graph");
+  return {executable, driver().cuGraphExecDestroy};
+}
+
+struct Turn {
+  Owned<cu::Event> start = make_event();
+  Owned<cu::Event> end = make_event();
+};
+
+class GpuTimer final : public Timer {
+ public:
+  explicit GpuTimer(Device device) : device_(device), scope_(device), stream_(make_stream()) {}
+
+  std::vector<double> take_turns(const std::vector<Contender>& contenders, int rounds) override {
+    synchronize(device_);  // the operands were made on the default stream
+    const std::size_t count = contenders.size();
+    std::vector<Owned<cu::GraphExec>> graphs;
+    for (const Contender& contender : contenders) {
+      contender.launch(0, stream_.get());  // a library may load its kernel on the first call
+      graphs.push_back(capture(contender, stream_.get()));
+      if (contender.rotation.evicts && filler_.data == nullptr) filler_ = empty(DType::u8, {kColdBytes}, device_);
+    }
+    // All turns are queued at once, behind the warm-up, so that none includes a wait for the host.
+    const std::vector<Turn> turns(count * rounds);
+    for (std::size_t i = 0; i < count; ++i) {
+      replay(graphs[i]);
+      poison(contenders[i].y);
+    }
+    for (std::size_t i = 0; i < turns.size(); ++i) {
+      if (contenders[i % count].rotation.evicts) poison(filler_);
+      record(turns[i].start);
+      replay(graphs[i % count]);
+      record(turns[i].end);
+    }
+    synchronize(device_, stream_.get());
+
+    std::vector<std::vector<double>> samples(count);
+    for (std::size_t i = 0; i < turns.size(); ++i) {
+      float milliseconds = 0;
+      check(driver().cuEventElapsedTime(&milliseconds, turns[i].start.get(), turns[i].end.get()), "read a time");
+      samples[i % count].push_back(1e3 * milliseconds / static_cast<double>(contenders[i % count].rotation.launches));
+    }
+    return medians(std::move(samples));
+  }
+
+  MemoryFloor memory_floor() const override {
+    const auto peak = static_cast<double>(gpu::properties(device_).peak_bytes_per_second);
+    return {kLaunchMicroseconds, kShareOfPeakBandwidth * peak};
+  }
+
+ private:
+  void replay(const Owned<cu::GraphExec>& graph) {
+    check(driver().cuGraphLaunch(graph.get(), stream_.get()), "replay a graph");
+  }
+
+  void record(const Owned<cu::Event>& event) {
+    check(driver().cuEventRecord(event.get(), stream_.get()), "record an event");
+  }
+
+  void poison(const Tensor& tensor) {
+    check(driver().cuMemsetD8Async(tensor.data, kPoison, byte_size(tensor.dtype, tensor.size()), stream_.get()),
+          "fill memory");
+  }
+
+  Device device_;
+  gpu::DeviceScope scope_;
+  Owned<Stream> stream_;
+  Tensor filler_;
+};
+
+}  // namespace
+
+std::unique_ptr<Timer> gpu_timer(Device device) { return std::make_unique<GpuTimer>(device); }
+
+}  // namespace sievemm::bench

@@ -1,0 +1,45 @@
+// The benchmark's results as a table, as JSON and as CSV.
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/bench.hpp"
+
+namespace sievemm::bench {
+
+struct Report {
+  Device device;
+  std::string device_name;
+  MemoryFloor floor;
+  std::vector<Row> rows = {};
+  std::vector<std::string> notes = {};  ///< such as why a peer is absent
+};
+
+/// The geometric mean of sievemm's speed-ups at one sparsity.
+struct Mean {
+  double sparsity = 0;
+  std::optional<std::int64_t> tokens;  ///< empty for all of them together
+  double speedup = 0;
+  int cases = 0;
+};
+
+/// In rising order. Masks that round to the same whole percentage count as one sparsity, and controls don't count.
+std::vector<Mean> summarize(const std::vector<Row>& rows);
+
+/// The report's own notes, and those that its rows call for.
+std::vector<std::string> all_notes(const Report& report);
+
+// The table has fixed columns, so that each row can be printed when it is known.
+std::string table_head(const Report& report);
+std::string table_row(const Report& report, const Row& row);
+std::string table_foot(const Report& report);
+
+nlohmann::ordered_json to_json(const Report& report);
+/// The JSON's `results`, with a column for each key.
+std::string to_csv(const Report& report);
+
+}  // namespace sievemm::bench

@@ -1,0 +1,144 @@
+#include "bench/suites.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "core/text.hpp"
+#include "io/format.hpp"
+#include "sievemm/io.hpp"
+#include "sievemm/prune.hpp"
+#include "sievemm/statistics.hpp"
+
+namespace sievemm::bench {
+namespace {
+
+namespace fs = std::filesystem;
+using Size = std::pair<std::int64_t, std::int64_t>;  // m, k
+
+constexpr Size kDefaultSize{4096, 4096};
+
+template <class T>
+std::vector<T> given_or(const std::vector<T>& given, const std::vector<T>& otherwise) {
+  return given.empty() ? otherwise : given;
+}
+
+/// Every --m with every --k.
+std::vector<Size> chosen_sizes(const Selection& selection, Size otherwise) {
+  std::vector<Size> sizes;
+  for (const std::int64_t m : given_or(selection.m, {otherwise.first})) {
+    for (const std::int64_t k : given_or(selection.k, {otherwise.second})) {
+      element_count({m, k});  // refuses a size past the limit
+      sizes.emplace_back(m, k);
+    }
+  }
+  return sizes;
+}
+
+std::vector<Layer> uniform_layers(const std::vector<Size>& sizes, const Selection& selection) {
+  if (selection.with_uniform)
+    refuse("--with-uniform compares the mask of --weights with a uniform one. Give --weights.");
+  std::vector<Layer> layers;
+  for (const auto& [m, k] : sizes) {
+    for (const double sparsity : given_or(selection.sparsity, {0.5, 0.7})) layers.push_back({m, k, sparsity});
+  }
+  return layers;
+}
+
+void add_source(const Matrix& source, const std::string& name, bool only_mask, const Selection& selection,
+                std::vector<Layer>& layers) {
+  if (source.rows() == 0 || source.columns() == 0) {
+    refuse("{} is {}x{}, so there is nothing to time. Give a matrix with elements.", name, source.rows(),
+           source.columns());
+  }
+  for (const auto& [m, k] : chosen_sizes(selection, {source.rows(), source.columns()})) {
+    layers.push_back({.m = m,
+                      .k = k,
+                      .source = source,
+                      .only_mask = only_mask,
+                      .name = name,
+                      .with_uniform = selection.with_uniform});
+  }
+}
+
+std::vector<Layer> file_layers(const Selection& selection) {
+  if (std::error_code ignored; fs::is_directory(selection.weights, ignored)) {
+    refuse("--weights {} is a folder. Name a file, or add --suite dlmc for its .smtx files.", selection.weights);
+  }
+  const Matrix source = load_matrix(selection.weights);
+  const bool only_mask = io::input_format(io::parse_spec(selection.weights).path) == io::Format::smtx;
+  if (only_mask && !selection.sparsity.empty()) {
+    refuse("{} is a mask, with no values to prune by. Leave out --sparsity.", selection.weights);
+  }
+  const std::string name = fs::path(selection.weights).filename();
+  std::vector<Layer> layers;
+  if (selection.sparsity.empty()) add_source(source, name, only_mask, selection, layers);
+  for (const double sparsity : selection.sparsity) {
+    add_source(prune(source, {.sparsity = sparsity}), name, false, selection, layers);
+  }
+  return layers;
+}
+
+std::vector<fs::path> mask_files(const std::string& folder) {
+  if (folder.empty()) refuse("--suite dlmc needs its masks. Name a folder of .smtx files with --weights.");
+  std::vector<fs::path> files;
+  try {
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+      const bool hidden = entry.path().filename().string().starts_with('.');
+      if (!hidden && lower_case(entry.path().extension().string()) == ".smtx") files.push_back(entry.path());
+    }
+  } catch (const fs::filesystem_error& error) {
+    refuse("Cannot list {}: {}. --suite dlmc needs a folder of .smtx files.", folder, error.code().message());
+  }
+  if (files.empty()) refuse("{} holds no .smtx file. Name a folder of DLMC masks.", folder);
+  std::ranges::sort(files);
+  return files;
+}
+
+std::vector<Layer> dlmc_layers(const Selection& selection) {
+  constexpr double kSameSparsity = 0.005;
+  std::vector<Layer> layers;
+  for (const fs::path& file : mask_files(selection.weights)) {
+    const Matrix mask = load_matrix(file);
+    const double own = statistics(mask).sparsity();
+    const auto matches = [own](double wanted) { return std::abs(own - wanted) <= kSameSparsity; };
+    if (selection.sparsity.empty() || std::ranges::any_of(selection.sparsity, matches)) {
+      add_source(mask, file.lexically_relative(selection.weights), true, selection, layers);
+    }
+  }
+  if (layers.empty()) {
+    refuse("No mask in {} is within {} of a --sparsity given. Leave it out to time them all.", selection.weights,
+           kSameSparsity);
+  }
+  return layers;
+}
+
+std::vector<Layer> llm_layers(const Selection& selection) {
+  if (!selection.m.empty() || !selection.k.empty() || !selection.weights.empty()) {
+    refuse("--suite llm has its own shapes and weights. Leave out --m, --k and --weights, or leave out --suite.");
+  }
+  // The attention and feed-forward layers of Llama 3 8B, and the widest of 70B.
+  return uniform_layers({{4096, 4096}, {14336, 4096}, {4096, 14336}, {28672, 8192}}, selection);
+}
+
+}  // namespace
+
+std::vector<Layer> select_layers(const Selection& selection) {
+  const std::string suite = lower_case(selection.suite);
+  if (suite == "llm") return llm_layers(selection);
+  if (!suite.empty() && suite != "dlmc") refuse("'{}' is not a suite. Choose llm or dlmc.", selection.suite);
+  if (suite.empty() && selection.weights.empty())
+    return uniform_layers(chosen_sizes(selection, kDefaultSize), selection);
+  std::vector<Layer> layers = suite.empty() ? file_layers(selection) : dlmc_layers(selection);
+  std::ranges::stable_sort(layers, {}, [](const Layer& layer) { return Size{layer.m, layer.k}; });
+  return layers;
+}
+
+std::vector<std::int64_t> select_tokens(const Selection& selection) {
+  if (selection.suite.empty()) return given_or(selection.n, {16});
+  return given_or(selection.n, {1, 8, 16, 32, 64, 128, 256, 2048});
+}
+
+}  // namespace sievemm::bench

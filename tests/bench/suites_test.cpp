@@ -1,0 +1,33 @@
+#include "bench/suites.hpp"
+
+#include "support/expect.hpp"
+
+namespace sievemm::bench {
+namespace {
+
+using ::testing::ElementsAre;
+using testing::is_refused_with;
+
+auto is_layer(std::int64_t m, std::int64_t k, const std::string& name) {
+  using ::testing::Field;
+  return ::testing::AllOf(Field(&Layer::m, m), Field(&Layer::k, k), Field(&Layer::name, name));
+}
+
+TEST(BenchSuites, FlagsNarrowASuite) {
+  EXPECT_EQ(select_layers({.suite = "llm"}).size(), 8);
+  EXPECT_EQ(select_tokens({.suite = "llm"}).size(), 8);
+  EXPECT_THAT(select_layers({.suite = "LLM", .sparsity = {0.6}}),
+              ElementsAre(is_layer(4096, 4096, ""), is_layer(14336, 4096, ""), is_layer(4096, 14336, ""),
+                          is_layer(28672, 8192, "")));
+  EXPECT_THAT(select_tokens({.suite = "llm", .n = {16}}), ElementsAre(16));
+}
+
+TEST(BenchSuites, RefusesFlagsThatItWouldIgnore) {
+  EXPECT_THAT([] { select_layers({.suite = "llm", .m = {8}}); }, is_refused_with("--m"));
+  EXPECT_THAT([] { select_layers({.suite = "dlmc"}); }, is_refused_with("--weights"));
+  EXPECT_THAT([] { select_layers({.suite = "gpt"}); }, is_refused_with("'gpt'", "llm"));
+  EXPECT_THAT([] { select_layers({.with_uniform = true}); }, is_refused_with("--weights"));
+}
+
+}  // namespace
+}  // namespace sievemm::bench

@@ -1,0 +1,92 @@
+import csv
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import normal, save
+
+SMALL = "bench --m 96 --k 200 --threads 1"
+ALONE = "bench --n 2 --threads 1 --peers none"
+MASK = "2, 4, 3\n0 1 3\n2 0 3\n"  # 62.5% zeros
+
+
+def test_every_case_is_verified_and_timed_beside_its_peer(sievemm, device):
+    report = sievemm.json(f"{SMALL} --n 1,5 --sparsity 0.5,70% --dtype bf16 --out-dtype f32 --device {device}")
+    rows = {(row["provider"], row["n"], row["sparsity"]): row for row in report["results"]}
+    assert all(row["verified"] and row["us"] > 0 for row in rows.values())
+    peer = "openblas" if device == "cpu" else "cublaslt"
+    if not any(key[0] == peer for key in rows):
+        pytest.skip(report["notes"][0])
+    for n in (1, 5):
+        for sparsity in (0.5, 0.7):
+            own, other = rows["sievemm", n, sparsity], rows[peer, n, sparsity]
+            assert (own["m"], own["k"], own["dtype"], own["layout"]) == (96, 200, "bf16", "bitmap")
+            assert own["bytes"] == own["weight_bytes"] + n * (2 * 200 + 4 * 96)
+            assert own["speedup"] == pytest.approx(other["us"] / own["us"])
+            assert (own["us_serial"] is None) == (device == "cpu")
+    assert len(report["summary"]) == 6
+
+
+def test_the_table_and_the_csv_show_the_same_row(sievemm):
+    table = sievemm(f"{SMALL} --sparsity 0.6 --device cpu --peers none --csv rows.csv").stdout
+    (row,) = csv.DictReader(Path("rows.csv").read_text().splitlines())
+    (line,) = (line for line in table.splitlines() if "96x200" in line)
+    assert line.split()[:6] == ["96x200", "16", "60%", "sievemm", "f16", f"{float(row['us']):.2f}"]
+    assert line.endswith(row["kernel"])
+
+
+def test_a_missing_peer_is_a_note_unless_it_was_named(sievemm):
+    without = {**os.environ, "SIEVEMM_OPENBLAS": "./absent.so"}
+    table = sievemm(f"{SMALL} --sparsity 0.5 --device cpu", env=without).stdout
+    assert " ok " in table
+    assert "absent.so" in table
+    sievemm.refuses(f"{SMALL} --device cpu --peers openblas", "SIEVEMM_OPENBLAS", status=3, env=without)
+
+
+def test_weights_keep_their_zeros_or_are_pruned(sievemm):
+    weights = normal((40, 64), np.float32)
+    weights[:10] = 0
+    save("model.safetensors", {"a": weights, "b": weights[:1]})
+    (row,) = sievemm.json(f"{ALONE} --weights model.safetensors:a")["results"]
+    assert (row["m"], row["k"], row["sparsity"], row["weights"]) == (40, 64, 0.25, "model.safetensors:a")
+    (row,) = sievemm.json(f"{ALONE} --weights model.safetensors:a --sparsity 75%")["results"]
+    assert row["sparsity"] == 0.75
+
+
+def test_a_mask_is_repeated_and_compared_with_a_uniform_one(sievemm):
+    Path("mask.smtx").write_text(MASK)
+    rows = sievemm.json(f"{ALONE} --weights mask.smtx --m 64 --k 256 --with-uniform")["results"]
+    assert [(row["m"], row["k"], row["sparsity"], row["weights"], row["verified"]) for row in rows] == [
+        (64, 256, 0.625, "mask.smtx", True),
+        (64, 256, 0.625, None, True),
+    ]
+
+
+def test_dlmc_takes_the_masks_in_and_below_a_folder(sievemm):
+    Path("masks/deep").mkdir(parents=True)
+    Path("masks/deep/a.SMTX").write_text(MASK)
+    Path("masks/empty.smtx").write_text("2, 8, 0\n0 0 0\n\n")
+    Path("masks/README").write_text("not a mask")
+    rows = sievemm.json(f"{ALONE} --suite dlmc --weights masks")["results"]
+    assert [(row["weights"], row["verified"]) for row in rows] == [("deep/a.SMTX", True), ("empty.smtx", True)]
+    rows = sievemm.json(f"{ALONE} --suite dlmc --weights masks --sparsity 1")["results"]
+    assert [row["weights"] for row in rows] == ["empty.smtx"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "parts"),
+    [
+        ("--n 1,0", ["--n", "0"]),
+        ("--sparsity 70", ["--sparsity", "70"]),
+        ("--dtype s8", ["s8"]),
+        ("--out-dtype bf16", ["--out-dtype", "bf16"]),
+        ("--peers mkl", ["mkl", "openblas"]),
+        ("--peers cublaslt", ["cublaslt", "GPU"]),
+        ("--weights absent.npy", ["absent.npy"]),
+        ("--suite dlmc --weights .", ["no .smtx"]),
+        ("--m 2000000000 --k 2000000000", ["limit"]),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(sievemm, flags, parts):
+    sievemm.refuses(f"bench --device cpu --csv rows.csv {flags}", *parts)
