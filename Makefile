@@ -27,7 +27,8 @@ all:
 	$(compile)
 
 demo: all
-	@scripts/demo $(BUILD)/bin/sievemm
+	@scripts/setup demo
+	@python3 scripts/demo.py $(BUILD)/bin/sievemm
 
 test-programs:
 	@$(call configure,build test,-DSIEVEMM_BUILD_TESTS=ON)

@@ -1,4 +1,4 @@
-# The headers, the library, and the package that find_package(sievemm) reads.
+# The headers, the library, the package that find_package(sievemm) reads, and the command.
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sievemm)
@@ -8,3 +8,11 @@ install(EXPORT sievemm-targets NAMESPACE sievemm:: DESTINATION ${package_folder}
 write_basic_package_version_file(sievemm-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/sievemm-config.cmake ${PROJECT_BINARY_DIR}/sievemm-config-version.cmake
         DESTINATION ${package_folder})
+
+if(SIEVEMM_BUILD_CLI)
+  if(BUILD_SHARED_LIBS)
+    file(RELATIVE_PATH library_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+    set_target_properties(sievemm_cli PROPERTIES INSTALL_RPATH $ORIGIN/${library_folder})
+  endif()
+  install(TARGETS sievemm_cli)
+endif()

@@ -14,3 +14,8 @@ endif()
 
 # Emulated vectors are wider than the registers, and their unrolled kernels take minutes to optimise.
 set_property(SOURCE cpu/emulated.cpp PROPERTY COMPILE_OPTIONS -Wno-psabi -Og)
+
+add_test(NAME Package.InstallsAndServesAConsumer
+         COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DEXAMPLE=${PROJECT_SOURCE_DIR}/examples
+                 -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
+                 -DHAS_CLI=${SIEVEMM_BUILD_CLI} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/install_test.cmake)

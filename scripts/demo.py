@@ -1,0 +1,75 @@
+"""Prunes, packs, multiplies, verifies and times a layer of Llama 3 8B's size with the sievemm command."""
+
+import json
+import random
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+M, K, TOKENS = 14336, 4096, 16
+SPARSITY = "70%"
+
+
+def write_random_f16(path: Path, rows: int, columns: int, deviation: float) -> None:
+    """A .npy file of nearly normal values, made without NumPy: each high byte is that of a random quantile."""
+    normal = statistics.NormalDist(sigma=deviation)
+    high_bytes = bytes(struct.pack("<e", normal.inv_cdf((i + 0.5) / 256))[1] for i in range(256))
+    values = bytearray(random.Random(rows).randbytes(2 * rows * columns))
+    values[1::2] = values[1::2].translate(high_bytes)
+    header = repr({"descr": "<f2", "fortran_order": False, "shape": (rows, columns)}).ljust(117).encode() + b"\n"
+    path.write_bytes(b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header + values)
+
+
+class Demo:
+    def __init__(self, binary: Path, folder: Path) -> None:
+        self.binary = binary
+        self.folder = folder
+
+    def run(self, command: str) -> str:
+        done = subprocess.run([self.binary, *command.split()], cwd=self.folder, capture_output=True, text=True)
+        if done.returncode != 0:
+            sys.exit(f"\n`sievemm {command}` ended with status {done.returncode}.\n{done.stdout}{done.stderr}")
+        return done.stdout
+
+    def step(self, command: str) -> Any:  # noqa: ANN401 (JSON)
+        """Starts a row of the table, which the caller finishes from the command's report."""
+        print(f"sievemm {command:<48}", end="", flush=True)
+        start = time.monotonic()
+        report = json.loads(self.run(f"{command} --json"))
+        print(f"{time.monotonic() - start:5.1f} s   ", end="")
+        return report
+
+    def megabytes(self, name: str) -> float:
+        return (self.folder / name).stat().st_size / 1e6
+
+    def show(self) -> None:
+        print(f"\nA random {M}x{K} f16 layer, pruned to {SPARSITY}, and {TOKENS} tokens.\n")
+        write_random_f16(self.folder / "w.npy", M, K, deviation=0.02)
+        write_random_f16(self.folder / "x.npy", TOKENS, K, deviation=1)
+
+        pruned = self.step(f"prune w.npy --sparsity {SPARSITY} -o pruned.npy")["tensors"][0]
+        print(f"{pruned['nonzeros']:,} of {M * K:,} weights kept")
+
+        self.step("pack pruned.npy -o packed.safetensors")
+        dense, packed = self.megabytes("pruned.npy"), self.megabytes("packed.safetensors")
+        print(f"{dense:.0f} MB to {packed:.0f} MB, {packed / dense:.2f} of the size")
+
+        product = self.step("matmul packed.safetensors x.npy -o y.npy")
+        print(f"on {product['device']}: {product['kernel']}")
+
+        verdict = self.step("verify pruned.npy x.npy y.npy --strict")
+        print(f"{verdict['verdict']}: the largest error against f64 is {verdict['max_error']:.2g}")
+
+        bench = f"bench --weights packed.safetensors --n 1,{TOKENS}"
+        print(f"\nsievemm {bench}\n", flush=True)
+        print(self.run(bench), end="")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(prefix="sievemm-demo-") as scratch:
+        Demo(Path(sys.argv[1]).resolve(), Path(scratch)).show()
