@@ -86,14 +86,16 @@ void require_shallow(std::string_view text) {
 Json parse_header(std::string_view text) {
   require_shallow(text);
   Json header = Json::parse(text, nullptr, false);
-  if (!header.is_object()) refuse("Its header is not valid JSON. The file is damaged.");
+  // The parser takes a NUL for the end of the text.
+  if (!header.is_object() || text.find('\0') != std::string_view::npos)
+    refuse("Its header is not valid JSON. The file is damaged.");
   return header;
 }
 
 Shape read_sizes(const Json& entry, const char* key) {
   const auto is_size = [](const Json& size) { return size.is_number_unsigned() && size.get<std::int64_t>() >= 0; };
   const auto list = entry.find(key);
-  if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_size)) {
+  if (list == entry.end() || !list->is_array() || !std::ranges::all_of(*list, is_size)) {
     refuse("Its \"{}\" must be a list of whole numbers from 0 up.", key);
   }
   if (list->size() > kMaxRank) refuse("Its \"{}\" is past the limit of {} numbers.", key, kMaxRank);
@@ -121,7 +123,7 @@ Entry read_entry(const std::string& tensor_name, const Json& entry) {
 
 Metadata read_metadata(const Json& object) {
   if (object.is_null()) return {};
-  if (!object.is_object() || !std::all_of(object.begin(), object.end(), [](const Json& v) { return v.is_string(); })) {
+  if (!object.is_object() || !std::ranges::all_of(object, [](const Json& v) { return v.is_string(); })) {
     refuse("Its {} must map names to strings.", kMetadataKey);
   }
   return object.get<Metadata>();

@@ -90,6 +90,7 @@ bool looks_cut(std::string_view text, const std::vector<std::uint64_t>& offsets,
 Matrix read_smtx(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  if (trim(text).empty()) refuse("It is empty. An .smtx file starts with the line `rows, columns, nonzeros`.");
   Lines lines(text);
   const auto sizes = lines.read<std::uint32_t>("sizes (rows, columns, nonzeros)", 3);
   auto offsets = lines.read<std::uint64_t>("row offsets", std::uint64_t{sizes[0]} + 1);

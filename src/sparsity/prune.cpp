@@ -42,7 +42,8 @@ class Magnitude {
   Word nan_key_ = std::numeric_limits<Word>::max();
 };
 
-/// Prunes ranges of elements, each cut into `parts` for as many threads.
+/// Prunes ranges of elements, each cut into `parts` for as many threads. Loops that store work on local copies of the
+/// members: the compiler can't rule out that a store changes a member, and would not vectorise.
 template <class E>
 class Pruner {
  public:
@@ -68,7 +69,7 @@ class Pruner {
       keep -= ties;
     }
     for_each_part(start, [&](int part, std::int64_t first, std::int64_t last) {
-      const std::int64_t cut = after_ties(first, threshold, ties_[part]);
+      const std::int64_t cut = after_ties(first, last, threshold, ties_[part]);
       copy_if(first, cut, [threshold](Word key) { return key >= threshold; });
       copy_if(cut, last, [threshold](Word key) { return key > threshold; });
     });
@@ -76,6 +77,7 @@ class Pruner {
 
  private:
   static constexpr int kKeyBits = std::numeric_limits<Word>::digits;
+  static constexpr std::int64_t kBatch = 256;  // keys that are made together, in a loop that vectorises
 
   template <class Work>
   void for_each_part(std::int64_t start, const Work& work) const {
@@ -114,15 +116,16 @@ class Pruner {
     return static_cast<Word>(prefix);
   }
 
-  /// Counts the digit at `shift` of the keys that start with `prefix`. Keys are made in batches, which vectorises.
+  /// Counts the digit at `shift` of the keys that start with `prefix`.
   void count_digits(std::int64_t first, std::int64_t last, int shift, std::uint64_t prefix, std::uint64_t buckets,
                     std::int64_t* counts) const {
-    constexpr std::int64_t kBatch = 256;
-    std::array<Word, kBatch> keys;  // NOLINT(*-member-init): filling it would cost more than a short row does
+    std::array<Word, kBatch> keys;  // not zeroed, which would cost more than a short row does
+    const void* source = source_;
+    const Magnitude<Word> magnitude = magnitude_;
     std::fill_n(counts, buckets, 0);
     for (; first < last; first += kBatch) {
       const std::int64_t count = std::min(kBatch, last - first);
-      for (std::int64_t i = 0; i < count; ++i) keys[i] = magnitude_(E::load(source_, first + i));
+      for (std::int64_t i = 0; i < count; ++i) keys[i] = magnitude(E::load(source, first + i));
       for (std::int64_t i = 0; i < count; ++i) {
         const std::uint64_t digit = (std::uint64_t{keys[i]} >> shift) ^ prefix;
         if (digit < buckets) ++counts[digit];
@@ -130,14 +133,21 @@ class Pruner {
     }
   }
 
-  std::int64_t after_ties(std::int64_t index, Word threshold, std::int64_t ties) const {
-    while (ties > 0) ties -= magnitude_(E::load(source_, index++)) == threshold ? 1 : 0;
+  /// The index just after `ties` keys that equal the threshold. There are that many before `last`.
+  std::int64_t after_ties(std::int64_t index, std::int64_t last, Word threshold, std::int64_t ties) const {
+    const auto is_tie = [&](std::int64_t at) { return magnitude_(E::load(source_, at)) == threshold ? 1 : 0; };
+    for (; ties > 0 && index + kBatch <= last; index += kBatch) {
+      int in_batch = 0;
+      for (std::int64_t i = 0; i < kBatch; ++i) in_batch += is_tie(index + i);
+      if (in_batch >= ties) break;
+      ties -= in_batch;
+    }
+    while (ties > 0) ties -= is_tie(index++);
     return index;
   }
 
   template <class Survives>
   void copy_if(std::int64_t first, std::int64_t last, Survives survives) const {
-    // In locals, since a store through `result` could otherwise change them.
     const void* source = source_;
     void* result = result_;
     const Magnitude<Word> magnitude = magnitude_;

@@ -105,7 +105,7 @@ def test_smtx(sievemm, text):
 @pytest.mark.parametrize(
     ("text", "part"),
     [
-        ("", "holds 0 numbers"),
+        ("", "empty"),
         (SMTX[:-5], "cut short"),
         ("1, 50, 2\n0 2\n30 4", "cut short"),
         ("4000000000, 5, 4000000000\n0 1\n0\n", "holds 2 numbers"),
