@@ -74,16 +74,24 @@ void run_shape(std::span<const Layer> layers, const Sweep& sweep, Timer& timer,
   }
 }
 
-}  // namespace
-
-void run(const Sweep& sweep, Timer& timer, const std::function<void(const Row&)>& report) {
-  for (std::span<const Layer> rest = sweep.layers; !rest.empty();) {
+std::vector<std::span<const Layer>> by_shape(std::span<const Layer> rest) {
+  std::vector<std::span<const Layer>> groups;
+  while (!rest.empty()) {
     const std::size_t most = std::min(rest.size(), kMostLayersAtOnce);
     std::size_t count = 1;
     while (count < most && rest[count].m == rest[0].m && rest[count].k == rest[0].k) ++count;
-    run_shape(rest.first(count), sweep, timer, report);
+    groups.push_back(rest.first(count));
     rest = rest.subspan(count);
   }
+  return groups;
+}
+
+}  // namespace
+
+void run(const Sweep& sweep, Timer& timer, const std::function<void(const Row&)>& report) {
+  const std::vector<std::span<const Layer>> groups = by_shape(sweep.layers);
+  for (const std::span<const Layer> layers : groups) require_room(layers, sweep);
+  for (const std::span<const Layer> layers : groups) run_shape(layers, sweep, timer, report);
 }
 
 }  // namespace sievemm::bench

@@ -1,15 +1,30 @@
 #include "bench/entrants.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <numeric>
 
+#include "core/fail.hpp"
 #include "core/log.hpp"
-#include "sievemm/error.hpp"
+#include "cuda/driver.hpp"
 
 namespace sievemm::bench {
 namespace {
 
 constexpr int kTrialRounds = 3;
+
+constexpr double kGibibyte = 1 << 30;
+
+double memory_bytes(Device device) {
+  return static_cast<double>(device.is_cuda() ? gpu::properties(device).memory_bytes
+                                              : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+}
+
+/// About what an entrant holds: its weights, X, a few Ys and a reference.
+double needed_bytes(const DenseProblem& problem, double weight_bytes) {
+  return weight_bytes + static_cast<double>(problem.n) * (8.0 * problem.k + 32.0 * problem.m);
+}
 
 Reference reference_of(const Matrix& w, const Tensor& x, const Sweep& sweep) {
   return {w, x, {.device = sweep.device, .threads = sweep.plan.threads}};
@@ -30,6 +45,24 @@ std::size_t best_of(const std::vector<Contender>& contenders, const Reference& r
 }
 
 }  // namespace
+
+void require_room(std::span<const Layer> layers, const Sweep& sweep) {
+  const DenseProblem problem{layers[0].m, layers[0].k, std::ranges::max(sweep.tokens), sweep.types};
+  double weight_bytes = 0;
+  for (const Layer& layer : layers) {
+    const bool stays_as_stored = layer.source && layer.source->rows() == layer.m && layer.source->columns() == layer.k;
+    const int made_dense = (stays_as_stored ? 0 : 1) + (layer.with_uniform ? 1 : 0);
+    // Each is kept for the reference, beside two packed copies.
+    weight_bytes += made_dense * (1 + 2 * (1 - layer.sparsity)) * byte_size(sweep.types.operands, layer.m * layer.k);
+  }
+  if (const double needed = needed_bytes(problem, weight_bytes); needed > memory_bytes(sweep.device) / 2) {
+    refuse(
+        "Timing {}x{} with {} tokens takes about {:.0f} GiB, and the limit is half of the {:.0f} GiB of {}. Choose "
+        "smaller sizes, or fewer sparsities.",
+        problem.m, problem.k, problem.n, needed / kGibibyte, memory_bytes(sweep.device) / kGibibyte,
+        name(sweep.device));
+  }
+}
 
 OwnEntrant::OwnEntrant(const Layer& layer, const Sweep& sweep, bool control)
     : sweep_(&sweep), matrix_(make_weights(layer, sweep.types.operands, sweep.device)) {
@@ -85,6 +118,9 @@ PeerEntrant::PeerEntrant(const Peer& peer, const Layer& layer, const Sweep& swee
 
 void PeerEntrant::make_copies() {
   const DenseProblem& problem = row_.problem;
+  if (const double needed = needed_bytes(problem, 2.0 * row_.weight_bytes); needed > memory_bytes(sweep_->device) / 2) {
+    fail("Its dense weights would take {:.0f} GiB, over half of the memory.", needed / kGibibyte);
+  }
   if (copies_.empty()) {
     copies_.push_back(random_tensor(problem.types.operands, {problem.m, problem.k}, sweep_->device, Seed::weights));
   }

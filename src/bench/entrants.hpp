@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "bench/bench.hpp"
@@ -17,6 +18,9 @@ struct Entry {
   /// Made only when it is needed, as it is several times the size of Y.
   std::function<Reference()> reference = {};
 };
+
+/// Refuses layers of one shape that need over half of the device's memory. The other half is the peer's.
+void require_room(std::span<const Layer> layers, const Sweep& sweep);
 
 /// sievemm on one layer.
 class OwnEntrant {

@@ -85,6 +85,7 @@ def test_dlmc_takes_the_masks_in_and_below_a_folder(sievemm):
         ("--peers cublaslt", ["cublaslt", "GPU"]),
         ("--weights absent.npy", ["absent.npy"]),
         ("--suite dlmc --weights .", ["no .smtx"]),
+        ("--m 64,10000000 --k 1000000", ["10000000x1000000", "GiB"]),
         ("--m 2000000000 --k 2000000000", ["limit"]),
     ],
 )

@@ -37,6 +37,13 @@ TEST(OpenBlas, MultipliesOneTokenAndSeveral) {
   expect_right_products(*open_openblas(1), cpu(), {DType::f32, DType::f32});
 }
 
+TEST(CublasLtLibrary, HasEveryFunction) {
+  const std::string why = why_missing(lt::library);
+  if (why.find("cannot open") != std::string::npos) GTEST_SKIP() << why;
+  ASSERT_EQ(why, "");
+  EXPECT_GE(lt::library().cublasLtGetVersion(), 120000);
+}
+
 using CublasLt = testing::GpuTest;
 
 TEST_F(CublasLt, MultipliesEachPairOfTypes) {
