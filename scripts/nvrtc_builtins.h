@@ -23,6 +23,9 @@ void* memcpy(void*, const void*, decltype(sizeof 0));
 double fabs(double);
 double fmax(double, double);
 double fmin(double, double);
+int ilogb(double);
+double ldexp(double, int);
+float fmaxf(float, float);
 double rint(double);
 double sqrt(double);
 }

@@ -55,7 +55,8 @@ struct Rows {
 /// The distance between the format's numbers around a finite value.
 inline double spacing(Format format, double value) {
   const double smallest_normal = format == Format::f16 ? 0x1p-14 : 0x1p-126;
-  const int fraction_bits = format == Format::f16 ? 10 : (format == Format::bf16 ? 7 : 23);
+  int fraction_bits = 23;
+  if (format != Format::f32) fraction_bits = format == Format::f16 ? 10 : 7;
   return ldexp(1.0, ilogb(fmax(fabs(value), smallest_normal)) - fraction_bits);
 }
 

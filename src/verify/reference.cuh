@@ -60,13 +60,13 @@ __global__ void __launch_bounds__(kThreads) sum_products(const SumArguments job)
 
 #pragma unroll
   for (int r = 0; r < kEach; ++r) {
-    const Index row = first_row + own_row + r * kLanes;
+    const Index row = first_row + (own_row + r * kLanes);
     if (row >= job.rows) continue;
     const double bias = job.bias.data != nullptr ? job.bias.at(0, job.first_output + row) : 0.0;
     fraction |= has_fraction(bias);
 #pragma unroll
     for (int t = 0; t < kEach; ++t) {
-      const Index token = first_token + own_token + t * kLanes;
+      const Index token = first_token + (own_token + t * kLanes);
       sums[r][t].add(bias, 1);
       if (token < job.tokens) job.sums[token * job.m + job.first_output + row] = sums[r][t];
     }

@@ -76,7 +76,8 @@ inline Finding judge_exactly(const Sums& sums, Format format, double y) {
 inline bool sum_can_overflow(const Sums& sums, double slack, double y) {
   const bool upward = sums.positive() + slack >= overflow_threshold(Format::f32);
   const bool downward = sums.negative() + slack >= overflow_threshold(Format::f32);
-  return is_nan(y) ? upward && downward : (y > 0 ? upward : downward);
+  if (is_nan(y)) return upward && downward;
+  return y > 0 ? upward : downward;
 }
 
 /// An error of the f32 sum, and on top of it the rounding to Y's type.

@@ -49,7 +49,7 @@ inline double sum_in_f32(const std::vector<double>& products) {
 
 /// Y for contiguous host operands, where `sum` adds up each output's exact products.
 template <class Sum = decltype(&sum_in_f32)>
-Tensor product(const TensorView& w, const TensorView& x, DType dtype, Sum sum = sum_in_f32) {
+Tensor product(const TensorView& w, const TensorView& x, DType dtype, const Sum& sum = sum_in_f32) {
   const std::int64_t m = w.shape[0];
   const std::int64_t k = w.shape[1];
   Shape shape = x.shape;
@@ -83,9 +83,11 @@ class OnEachDevice : public ::testing::TestWithParam<std::string> {
   }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define SIEVEMM_ON_EACH_DEVICE(suite)                                \
   using suite = verify_testing::OnEachDevice;                        \
   INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Values("cpu", "gpu"), \
                            [](const auto& instance) { return instance.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace sievemm::verify_testing
