@@ -2,3 +2,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(sievemm_peers STATIC ${sources})
 target_include_directories(sievemm_peers PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sievemm_peers PUBLIC sievemm_bench)
+
+set(SIEVEMM_CUBLASLT_HINT "" CACHE FILEPATH "A libcublasLt.so to try at run time when no other is found")
+set_property(SOURCE cublaslt.cpp PROPERTY COMPILE_DEFINITIONS SIEVEMM_CUBLASLT_HINT="${SIEVEMM_CUBLASLT_HINT}")

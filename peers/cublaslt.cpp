@@ -18,10 +18,16 @@ constexpr std::uint64_t kWorkspaceBytes = 64 << 20;
 using lt::library;
 using Owned = std::shared_ptr<void>;
 
+std::vector<std::string> candidates() {
+  if (std::string chosen = environment("SIEVEMM_CUBLASLT"); !chosen.empty()) return {chosen};
+  std::vector<std::string> paths = toolkit_candidates("libcublasLt");
+  if (std::string hint = SIEVEMM_CUBLASLT_HINT; !hint.empty()) paths.push_back(std::move(hint));
+  return paths;
+}
+
 lt::Functions load() {
   try {
-    const std::string chosen = environment("SIEVEMM_CUBLASLT");
-    const SharedLibrary file(chosen.empty() ? toolkit_candidates("libcublasLt") : std::vector{chosen});
+    const SharedLibrary file(candidates());
     lt::Functions functions;
 #define SIEVEMM_BIND(result, function, ...) file.bind(functions.function, #function);
     SIEVEMM_CUBLASLT_FUNCTIONS(SIEVEMM_BIND)
