@@ -21,7 +21,7 @@ std::string body_of(const std::string& key, const Cubin& cubin) {
 }  // namespace
 
 std::filesystem::path CubinCache::default_folder() {
-  if (const std::string chosen = environment("SIEVEMM_CACHE_DIR"); !chosen.empty()) return chosen;
+  if (std::string chosen = environment("SIEVEMM_CACHE_DIR"); !chosen.empty()) return chosen;
   if (const std::string caches = environment("XDG_CACHE_HOME"); !caches.empty()) return caches + "/sievemm";
   if (const std::string home = environment("HOME"); !home.empty()) return home + "/.cache/sievemm";
   return {};
