@@ -15,6 +15,10 @@ std::vector<std::string> options_for(const std::string& arch) {
   return {"--std=c++20", "--gpu-architecture=" + arch, "--device-as-default-execution-space", "--ptxas-options=-v"};
 }
 
+std::string text_of(const KernelSource& source) {
+  return fmt::format("#include \"{}\"\n{}", source.header, source.generated);
+}
+
 std::uint64_t headers_checksum() {
   static const std::uint64_t sum = [] {
     std::string all;
@@ -32,7 +36,7 @@ std::string architecture(int compute_capability) {
 
 Compilation compile(const KernelSource& source, const std::string& arch) {
   const auto start = std::chrono::steady_clock::now();
-  Compilation result = nvrtc_compile(fmt::format("#include \"{}\"\n", source.header), source.kernel, options_for(arch));
+  Compilation result = nvrtc_compile(text_of(source), source.kernel, options_for(arch));
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
   log_info("compiled {} for {} in {:.2f} s", source.kernel, arch, seconds.count());
   log_debug("{}", result.log);
@@ -40,8 +44,10 @@ Compilation compile(const KernelSource& source, const std::string& arch) {
 }
 
 Cubin cached_cubin(const KernelSource& source, const std::string& arch, const CubinCache& cache) {
-  const std::string key = fmt::format("{} {} {} headers={:016x} nvrtc={}", source.header, source.kernel,
-                                      fmt::join(options_for(arch), " "), headers_checksum(), nvrtc_version());
+  const std::string text = text_of(source);
+  const std::string key =
+      fmt::format("{} {} source={:016x} headers={:016x} nvrtc={}", source.kernel, fmt::join(options_for(arch), " "),
+                  checksum(text.data(), text.size()), headers_checksum(), nvrtc_version());
   if (std::optional<Cubin> found = cache.find(key)) return std::move(*found);
   Cubin cubin = compile(source, arch).cubin;
   cache.store(key, cubin);

@@ -18,6 +18,7 @@ cu::Function load(Device device, const KernelSource& source, int shared_bytes) {
   check(driver().cuModuleGetFunction(&function, module, cubin.entry.c_str()), "find a kernel in its module");
   if (shared_bytes > 0) {
     check(driver().cuFuncSetAttribute(function, cu::kMaxDynamicSharedBytes, shared_bytes), "reserve shared memory");
+    check(driver().cuFuncSetAttribute(function, cu::kSharedMemoryCarveout, 100), "reserve shared memory");
   }
   return function;
 }

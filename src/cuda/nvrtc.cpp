@@ -108,7 +108,7 @@ Compilation nvrtc_compile(const std::string& source, const std::string& kernel,
   for (const std::string& option : options) arguments.push_back(option.c_str());
   const int result = api.compile(program, static_cast<int>(arguments.size()), arguments.data());
   std::string log = read_output(program, api.log_size, api.log);
-  log.pop_back();  // its terminator
+  log.resize(log.find('\0'));
   if (result != 0) fail("NVRTC {} could not compile {}: {}.\n{}", api.version, kernel, api.describe(result), log);
 
   const char* entry = nullptr;

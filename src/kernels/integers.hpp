@@ -11,4 +11,13 @@ using i64 = long;
 
 static_assert(sizeof(i64) == 8 && sizeof(u64) == 8);
 
+constexpr int kWarpThreads = 32;
+constexpr int kWarpgroupThreads = 128;
+constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpThreads;
+
+// One wgmma multiplies a fragment of W of this size. X comes in slabs, whose rows are one swizzle of 128 bytes wide.
+constexpr int kWarpgroupRows = 64;
+constexpr int kFragmentColumns = 16;
+constexpr int kSlabColumns = 64;
+
 }  // namespace sievemm::kernels

@@ -1,0 +1,25 @@
+#include "cuda/batons.hpp"
+
+#include <map>
+#include <mutex>
+
+#include "cuda/driver.hpp"
+#include "sievemm/memory.hpp"
+
+namespace sievemm::gpu {
+
+kernels::BatonWord* batons(Device device) {
+  constexpr std::int64_t kBytes = kernels::BatonWord::kCount * sizeof(kernels::BatonWord);
+  static std::mutex mutex;
+  static std::map<int, void*> made;
+  const std::scoped_lock lock(mutex);
+  void*& words = made[device.index];
+  if (words == nullptr) {
+    const DeviceScope scope(device);
+    check(driver().cuMemAlloc(&words, kBytes), "allocate memory");
+    copy(zeros(DType::u8, {kBytes}), {words, DType::u8, {kBytes}, device});
+  }
+  return static_cast<kernels::BatonWord*>(words);
+}
+
+}  // namespace sievemm::gpu

@@ -1,0 +1,120 @@
+#include "cuda/bitmap_packer.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/arithmetic.hpp"
+#include "cuda/allocation.hpp"
+#include "cuda/kernel.hpp"
+#include "kernels/dense_tile.hpp"
+
+namespace sievemm::gpu {
+namespace {
+
+namespace bitmap = kernels::bitmap;
+using kernels::u16;
+using kernels::u32;
+
+u32 row_tiles(std::int64_t rows) { return static_cast<u32>(ceil_div(rows, bitmap::kTileRows)); }
+u32 column_tiles(std::int64_t columns) { return static_cast<u32>(ceil_div(columns, bitmap::kTileColumns)); }
+
+/// Calls visit(tile, its number) from several threads. Each expands only the band of 64 rows that it is at.
+template <class Visit>
+void for_each_tile(const Matrix& matrix, Visit visit) {
+  const std::int64_t columns = matrix.columns();
+  const u32 bands = row_tiles(matrix.rows());
+  const int threads = static_cast<int>(std::clamp<std::int64_t>(bands, 1, omp_get_max_threads()));
+  const std::int64_t band_rows = std::min<std::int64_t>(bitmap::kTileRows, matrix.rows());
+  const Tensor scratch = zeros(matrix.dtype(), {threads, band_rows, columns});
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+  for (u32 band = 0; band < bands; ++band) {
+    u16* elements = scratch.as<u16>() + omp_get_thread_num() * band_rows * columns;
+    const std::int64_t top = std::int64_t{band} * bitmap::kTileRows;
+    const std::int64_t rows = std::min(band_rows, matrix.rows() - top);
+    for (std::int64_t row = 0; row < rows; ++row) matrix.read_row(top + row, 0, columns, elements + row * columns);
+    const kernels::DenseMatrix dense{elements, columns, 1, static_cast<u32>(rows), static_cast<u32>(columns)};
+    for (u32 column = 0; column < column_tiles(columns); ++column) {
+      visit(kernels::DenseTile(dense, 0, column), std::int64_t{band} * column_tiles(columns) + column);
+    }
+  }
+}
+
+}  // namespace
+
+BitmapIndex::BitmapIndex(std::int64_t matrix_rows, std::int64_t matrix_columns,
+                         std::span<const std::uint32_t> tile_nonzeros)
+    : rows(matrix_rows), columns(matrix_columns), offsets{0} {
+  for (const std::uint32_t count : tile_nonzeros) {
+    nonzeros += count;
+    offsets.push_back(offsets.back() + bitmap::tile_bytes(count));
+  }
+  offsets.push_back(offsets.back() + bitmap::kEmptyTileBytes);
+}
+
+kernels::BitmapMatrix BitmapIndex::matrix_at(const void* memory) const {
+  const auto* tiles = static_cast<const kernels::u8*>(memory);
+  return {tiles, reinterpret_cast<const kernels::u64*>(tiles + tiles_bytes()), row_tiles(rows), column_tiles(columns)};
+}
+
+std::int64_t tile_count(std::int64_t rows, std::int64_t columns) {
+  return std::int64_t{row_tiles(rows)} * column_tiles(columns);
+}
+
+PackedBitmap pack_on_host(const Matrix& matrix) {
+  std::vector<std::uint32_t> nonzeros(tile_count(matrix.rows(), matrix.columns()));
+  for_each_tile(matrix, [&](const kernels::DenseTile& tile, std::int64_t number) {
+    u32 count = 0;
+    for (int thread = 0; thread < kernels::kWarpgroupThreads; ++thread) count += bitmap::count_run(tile, thread);
+    nonzeros[number] = count;
+  });
+  const auto index = std::make_shared<const BitmapIndex>(matrix.rows(), matrix.columns(), nonzeros);
+  const std::span offsets(index->offsets);
+
+  const Tensor memory = zeros(DType::u8, {index->bytes()});
+  const auto write = [&](const kernels::DenseTile& tile, std::int64_t number) {
+    const auto bytes = static_cast<u32>(offsets[number + 1] - offsets[number]);
+    for (u32 run = 0, before = 0; run < kernels::kWarpgroupThreads; ++run) {
+      before = bitmap::write_run(tile, bitmap::thread_of_run(static_cast<int>(run)), before,
+                                 memory.as<u16>() + offsets[number] / 2, bytes);
+    }
+  };
+  for_each_tile(matrix, write);
+  write(kernels::DenseTile({}, 0, 0), std::ssize(nonzeros));
+  std::memcpy(memory.as<char>() + index->tiles_bytes(), offsets.data(), offsets.size_bytes());
+  return {index, {memory.owner, memory.data}};
+}
+
+KernelSource tile_counter_source() { return {"kernels/bitmap_pack.cuh", "sievemm::kernels::count_bitmap_tiles"}; }
+KernelSource tile_writer_source() { return {"kernels/bitmap_pack.cuh", "sievemm::kernels::write_bitmap_tiles"}; }
+
+PackedBitmap pack_on_gpu(const TensorView& dense, const Allocator& allocator, Stream stream) {
+  const Device device = dense.device;
+  const kernels::DenseMatrix matrix{dense.as<u16>(), dense.strides[0], dense.strides[1],
+                                    static_cast<u32>(dense.shape[0]), static_cast<u32>(dense.shape[1])};
+  const std::int64_t tiles = tile_count(matrix.rows, matrix.columns);
+  const u32 across = std::max<u32>(column_tiles(matrix.columns), 1);
+  const auto blocks = [](std::int64_t count) {
+    return LaunchShape{.grid = {count, 1, 1}, .threads = kernels::kWarpgroupThreads};
+  };
+
+  std::vector<std::uint32_t> nonzeros(tiles);
+  if (tiles > 0) {
+    const Kernel count(device, tile_counter_source());
+    const StreamMemory counts(tiles * sizeof(u32), device, stream);
+    count.launch(blocks(tiles), stream, matrix, across, counts.data());
+    copy({counts.data(), DType::u32, {tiles}, device}, {nonzeros.data(), DType::u32, {tiles}}, stream);
+  }
+  const auto index = std::make_shared<const BitmapIndex>(matrix.rows, matrix.columns, nonzeros);
+
+  const std::shared_ptr<void> memory = allocator(index->bytes(), device);
+  void* offsets = static_cast<char*>(memory.get()) + index->tiles_bytes();
+  const Shape offsets_shape{std::ssize(index->offsets)};
+  copy({index->offsets.data(), DType::u64, offsets_shape}, {offsets, DType::u64, offsets_shape, device}, stream);
+  Kernel(device, tile_writer_source()).launch(blocks(tiles + 1), stream, matrix, across, offsets, memory.get());
+  synchronize(device, stream);
+  return {index, memory};
+}
+
+}  // namespace sievemm::gpu

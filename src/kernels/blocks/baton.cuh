@@ -1,0 +1,54 @@
+#pragma once
+
+#include "kernels/arguments.hpp"
+#include "kernels/blocks/warp.cuh"
+#include "kernels/ptx/barrier.cuh"
+#include "kernels/ptx/memory.cuh"
+
+namespace sievemm::kernels {
+
+/// Times the early loads of an overlapped launch. Memory idles while one launch multiplies its last tiles and stores,
+/// and while the next waits for it and loads X. The next launch's first weights fill that gap only if they are
+/// requested just then, but its blocks start long before. So each SM has a word that is set while a block there
+/// streams. It is only a hint: a block waits for it no longer than it must wait for the launch ahead anyway.
+class Baton {
+ public:
+  static constexpr int kControlBytes = 2 * ptx::kBarrierBytes;
+
+  __device__ Baton(BatonWord* words, u32 control)
+      : words_(words), launch_ahead_ended_(control), passed_(control + ptx::kBarrierBytes) {}
+
+  /// Called by one whole warp.
+  __device__ void initialise() const {
+    if (lane_index() < 2) ptx::init_barrier(lane_index() == 0 ? launch_ahead_ended_ : passed_, 1);
+  }
+
+  /// For the warp that loads weights: before its first request, and after its last.
+  __device__ void wait_for_turn() const {
+    while (ptx::load_relaxed(word()) != 0 && !ptx::is_over(launch_ahead_ended_, 0)) {
+    }
+    __syncwarp();
+  }
+
+  __device__ void pass() const {
+    if (lane_index() == 0) ptx::arrive(passed_);
+  }
+
+  /// For a thread that has nothing else to do.
+  __device__ void hold() const {
+    ptx::wait_for_previous_launch();
+    ptx::arrive(launch_ahead_ended_);
+    ptx::store_relaxed(word(), 1);
+    ptx::wait(passed_, 0);
+    ptx::store_relaxed(word(), 0);
+  }
+
+ private:
+  __device__ u32* word() const { return &words_[ptx::sm_index() % BatonWord::kCount].streaming; }
+
+  BatonWord* words_;
+  u32 launch_ahead_ended_;
+  u32 passed_;
+};
+
+}  // namespace sievemm::kernels

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "kernels/integers.hpp"
+
+namespace sievemm::kernels {
+
+constexpr u32 kAllLanes = 0xffffffff;
+
+inline __device__ u32 lane_index() { return threadIdx.x % kWarpThreads; }
+
+template <class Value>
+__device__ Value from_lane(u32 lane, Value value) {
+  return __shfl_sync(kAllLanes, value, static_cast<int>(lane));
+}
+
+/// For a value that all lanes share. Once ptxas knows that, it keeps the value in a uniform register, where adding it
+/// to an address is free.
+inline __device__ u32 uniform(u32 value) { return from_lane(0, value); }
+
+}  // namespace sievemm::kernels

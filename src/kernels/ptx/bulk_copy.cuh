@@ -1,0 +1,49 @@
+// The copy engine: from global to shared memory, reporting the bytes to a barrier.
+#pragma once
+
+#include "kernels/arguments.hpp"
+
+namespace sievemm::kernels::ptx {
+
+/// True in one lane of a whole warp. Unlike a test of the lane's index, it tells ptxas that only one issues a copy.
+inline __device__ bool elect() {
+  u32 elected = 0;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected != 0;
+}
+
+/// L2 policies for bulk_copy().
+inline __device__ u64 evict_first() {
+  u64 policy = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+inline __device__ u64 evict_normally() {
+  u64 policy = 0;
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+/// Both addresses and the size are multiples of 16.
+inline __device__ void bulk_copy(u32 destination, const void* source, u32 bytes, u32 barrier, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;"
+      :
+      : "r"(destination), "l"(source), "r"(bytes), "r"(barrier), "l"(policy)
+      : "memory");
+}
+
+inline __device__ void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+/// What lies outside the tensor arrives as zeros, and counts as bytes delivered.
+inline __device__ void copy_box(u32 destination, const TensorMap& map, u32 column, u32 row, u32 barrier) {
+  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
+               :
+               : "r"(destination), "l"(&map), "r"(column), "r"(row), "r"(barrier)
+               : "memory");
+}
+
+}  // namespace sievemm::kernels::ptx

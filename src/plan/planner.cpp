@@ -1,0 +1,62 @@
+#include "plan/planner.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/fail.hpp"
+#include "core/log.hpp"
+#include "plan/candidates.hpp"
+#include "plan/estimate.hpp"
+
+namespace sievemm::plan {
+namespace {
+
+constexpr std::int64_t kMostBlocks = std::numeric_limits<std::int32_t>::max();
+
+/// Keeps the blocks that are about as wide as the tokens: the narrowest that holds them all, and past 32 tokens also
+/// those that need a few blocks for them.
+void drop_unfitting_widths(std::vector<kernels::BitmapConfig>& configs, std::int64_t tokens) {
+  int fitting = std::ranges::max(configs, {}, &kernels::BitmapConfig::tokens).tokens;
+  for (const kernels::BitmapConfig& config : configs) {
+    if (config.tokens >= tokens) fitting = std::min(fitting, config.tokens);
+  }
+  std::erase_if(configs,
+                [&](const auto& config) { return config.tokens > fitting || config.tokens < std::min(fitting, 64); });
+}
+
+}  // namespace
+
+Choice choose(const Problem& problem, const PlanOptions& options) {
+  std::vector<kernels::BitmapConfig> configs = configs_for(options);
+  drop_unfitting_widths(configs, problem.tokens);
+  std::optional<Choice> best;
+  double best_us = std::numeric_limits<double>::infinity();
+  for (const kernels::BitmapConfig& config : configs) {
+    const Work work(problem, config);
+    for (Choice choice : choices_for(config, options.split_k)) {
+      if (work.tiles() * choice.parts > kMostBlocks) continue;
+      choice.parts = static_cast<int>(std::min<std::int64_t>(choice.parts, work.steps()));
+      const double us = work.tiles() > 0 ? estimate_us(problem, work, choice) : 0;
+      log_debug("{}: about {:.1f} us", describe(choice), us);
+      if (us < best_us) {
+        best = choice;
+        best_us = us;
+      }
+    }
+  }
+  if (!best) {
+    refuse("{} rows by {} tokens need more than the {} blocks of one launch. Multiply in batches.", problem.rows,
+           problem.tokens, kMostBlocks);
+  }
+  return *best;
+}
+
+std::string describe(const Choice& choice) {
+  const kernels::BitmapConfig& config = choice.config;
+  std::string sharing = choice.sharing == Sharing::stream_k ? "stream-K" : "whole tiles";
+  if (choice.parts > 1) sharing = fmt::format("split-K {}{}", choice.parts, config.cluster_sums ? " in a cluster" : "");
+  return fmt::format("bitmap {}x{}x{}, {} stages, {}", config.rows, config.tokens, config.columns, config.stages,
+                     sharing);
+}
+
+}  // namespace sievemm::plan

@@ -1,0 +1,59 @@
+#include "plan/work.hpp"
+
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+#include "plan/h100_model.hpp"
+
+namespace sievemm::plan {
+
+namespace {
+
+using kernels::bitmap::kTileColumns;
+using kernels::bitmap::kTileRows;
+
+/// The time that an average step's X and W take from L2.
+double cache_us(const Problem& problem, const kernels::BitmapConfig& config) {
+  const double tile_bytes =
+      static_cast<double>(problem.tile_offsets.back()) / static_cast<double>(problem.tile_offsets.size() - 1);
+  const double x_bytes =
+      2.0 * config.columns * static_cast<double>(std::min<std::int64_t>(config.tokens, problem.tokens));
+  return (config.warpgroups() * tile_bytes + x_bytes) / model::kCacheBytesPerUs;
+}
+
+}  // namespace
+
+Work::Work(const Problem& problem, const kernels::BitmapConfig& config)
+    : row_blocks_(ceil_div(problem.rows, config.rows)),
+      token_blocks_(ceil_div(problem.tokens, config.tokens)),
+      // With k = 0 there is still a step, of empty tiles, so that the bias is stored.
+      steps_(std::max<std::int64_t>(1, ceil_div(problem.columns, config.columns))),
+      workers_(std::min<std::int64_t>(problem.multiprocessors, kernels::Schedule::kMostCutWorkers)),
+      step_us_(std::max(model::step_us(config), cache_us(problem, config))) {
+  if (token_blocks_ != 1) return;  // the tensor cores set the pace, whatever a tile holds
+
+  std::vector<std::uint64_t> bytes(row_blocks_ * steps_);
+  const std::int64_t column_tiles = ceil_div(problem.columns, kTileColumns);
+  for (std::int64_t row = 0, tile = 0; row < ceil_div(problem.rows, kTileRows); ++row) {
+    std::uint64_t* steps = &bytes[row * kTileRows / config.rows * steps_];
+    for (std::int64_t column = 0; column < column_tiles; ++column, ++tile) {
+      steps[column / config.column_groups()] += problem.tile_offsets[tile + 1] - problem.tile_offsets[tile];
+    }
+  }
+  const double bytes_per_us = model::block_bytes_per_us(problem);
+  time_before_.assign(1, 0);
+  for (const std::uint64_t step_bytes : bytes) {
+    time_before_.push_back(time_before_.back() + std::max(step_us_, static_cast<double>(step_bytes) / bytes_per_us));
+  }
+}
+
+double Work::time_before(std::int64_t unit) const {
+  return time_before_.empty() ? static_cast<double>(unit) * step_us_ : time_before_[unit];
+}
+
+double Work::time_of(kernels::Segment segment) const {
+  const std::int64_t first = segment.tile * steps_;
+  return time_before(first + segment.end_step) - time_before(first + segment.first_step);
+}
+
+}  // namespace sievemm::plan

@@ -1,0 +1,184 @@
+// What a Weight and a Plan promise about streams, threads, graphs and memory on a GPU.
+#include <array>
+#include <thread>
+
+#include "cuda/allocation.hpp"
+#include "cuda/driver.hpp"
+#include "support/exact.hpp"
+#include "support/expect.hpp"
+#include "support/gpu.hpp"
+
+namespace sievemm::testing {
+namespace {
+
+using gpu::check;
+using gpu::driver;
+
+std::shared_ptr<void> new_stream() {
+  const gpu::DeviceScope scope(cuda());
+  Stream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, gpu::cu::kStreamNonBlocking), "create a stream");
+  return {stream, driver().cuStreamDestroy};
+}
+
+std::vector<std::uint16_t> bits_of(const Tensor& tensor, Stream stream = nullptr) {
+  const Tensor host = copy_to(tensor, cpu(), stream);
+  return {host.as<std::uint16_t>(), host.as<std::uint16_t>() + host.size()};
+}
+
+Tensor on_gpu(std::int64_t rows, std::int64_t columns, const Fill& fill) {
+  return copy_to(tensor_of(DType::f16, rows, columns, fill), cuda());
+}
+
+/// Values from 1/32 to 1 of either sign, whose sums round.
+Tensor fractions(std::int64_t rows, std::int64_t columns) {
+  const Tensor host = zeros(DType::f16, {rows, columns});
+  for (std::int64_t i = 0; i < host.size(); ++i) {
+    host.as<std::uint16_t>()[i] = (scramble(i) & 0x8000) | (0x2800 + scramble(~i) % 0x1400);
+  }
+  return copy_to(host, cuda());
+}
+
+/// Sums that cross blocks through scratch memory, which a cluster of at most 8 can't take.
+constexpr PlanOptions kThroughMemory{.tokens = 16, .split_k = 9};
+
+using GpuStreams = GpuTest;
+
+TEST_F(GpuStreams, AGraphCapturesTheFirstRunAndReplaysOnNewInputs) {
+  constexpr int kColumns = 4092;  // not a multiple of 8, so X is copied too
+  const Weight weight(on_gpu(256, kColumns, [](auto, auto column) { return column % 4 >= 2 ? 1 : 0; }));
+  const gpu::DeviceScope scope(cuda());
+  for (const bool own_workspace : {false, true}) {
+    const Plan plan(weight, kThroughMemory);
+    const Tensor x = empty(DType::f16, {16, kColumns}, cuda());
+    const Tensor y = empty(DType::f16, {16, 256}, cuda());
+    const Tensor scratch = poisoned_bytes(plan.workspace_bytes(), cuda());
+    const auto stream = new_stream();
+    gpu::cu::Graph graph = nullptr;
+    gpu::cu::GraphExec replay = nullptr;
+    check(driver().cuStreamBeginCapture(stream.get(), gpu::cu::kCaptureGlobal), "begin a capture");
+    plan.run(x, y, {.workspace = {own_workspace ? scratch.data : nullptr, plan.workspace_bytes()}}, stream.get());
+    check(driver().cuStreamEndCapture(stream.get(), &graph), "end a capture");
+    check(driver().cuGraphInstantiateWithFlags(&replay, graph, 0), "build a graph");
+    for (const int value : {1, 2, 0}) {
+      copy(tensor_of(DType::f16, 16, kColumns, [=](auto, auto) { return value; }), x);
+      check(driver().cuGraphLaunch(replay, stream.get()), "replay a graph");
+      EXPECT_THAT(bits_of(y, stream.get()), ::testing::Each(encode(DType::f16, value * kColumns / 2.0).value()));
+    }
+    driver().cuGraphExecDestroy(replay);
+    driver().cuGraphDestroy(graph);
+  }
+}
+
+TEST_F(GpuStreams, ThreadsMakeTheirFirstCallsAtOnce) {
+  const ExactTest exact({.m = 500, .k = 3000, .n = 24}, cuda());
+  const Weight weight(exact.w(), {.device = cuda()});
+  std::array<std::jthread, 4> threads;
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      const auto stream = new_stream();
+      EXPECT_TRUE(exact.is_passed_by([&](auto x, auto y, auto options) {
+        matmul(weight, x, y, options, stream.get());
+        synchronize(cuda(), stream.get());
+      }));
+    });
+  }
+}
+
+TEST_F(GpuStreams, StreamsThatShareAPlanGetTheSameBitsEveryRun) {
+  const Plan plan(Weight(fractions(1024, 8192)), kThroughMemory);
+  const Tensor x = fractions(16, 8192);
+  const Tensor first = empty(DType::f16, {16, 1024}, cuda());
+  plan.run(x, first);
+  const std::vector<std::uint16_t> expected = bits_of(first);
+  std::array<std::jthread, 4> threads;
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      const auto stream = new_stream();
+      const Tensor y = empty(DType::f16, {16, 1024}, cuda());
+      for (int run = 0; run < 20; ++run) {
+        plan.run(x, y, {}, stream.get());
+        ASSERT_EQ(bits_of(y, stream.get()), expected);
+      }
+    });
+  }
+}
+
+TEST_F(GpuStreams, OverlappedLayersWaitForTheirInputs) {
+  // Each layer moves every feature one place on, and writes where the layer before it read.
+  constexpr int kFeatures = 2048;
+  constexpr int kLayers = 64;
+  const Weight rotate(
+      on_gpu(kFeatures, kFeatures, [](auto row, auto column) { return column == (row + 1) % kFeatures ? 1 : 0; }));
+  const Fill input = random_integers(1, 1);
+  for (const PlanOptions& options : {PlanOptions{.tokens = 16}, PlanOptions{.tokens = 128}, kThroughMemory}) {
+    const Plan plan(rotate, options);
+    const Tensor scratch = poisoned_bytes(plan.workspace_bytes(), cuda());
+    const std::array states{on_gpu(options.tokens, kFeatures, input),
+                            empty(DType::f16, {options.tokens, kFeatures}, cuda())};
+    for (int layer = 0; layer < kLayers; ++layer) {
+      plan.run(states[layer % 2], states[1 - layer % 2], {.workspace = {scratch.data, plan.workspace_bytes()}});
+    }
+    const Fill moved = [&](auto token, auto feature) { return input(token, (feature + kLayers) % kFeatures); };
+    EXPECT_EQ(bits_of(states[0]), bits_of(on_gpu(options.tokens, kFeatures, moved))) << plan.kernel();
+  }
+}
+
+TEST_F(GpuStreams, AWeightHoldsOnlyItsPackedBytesFromTheCallersAllocator) {
+  std::int64_t held = 0;
+  const Allocator counting = [&](std::size_t bytes, Device device) {
+    held += static_cast<std::int64_t>(bytes);
+    const std::shared_ptr<void> memory = gpu::allocate(bytes, device);
+    return std::shared_ptr<void>(memory.get(),
+                                 [&held, memory, bytes](void*) { held -= static_cast<std::int64_t>(bytes); });
+  };
+  {
+    const Weight weight(on_gpu(1024, 1024, random_integers(0.3, 1)), {.allocator = counting});
+    EXPECT_EQ(held, weight.bytes());
+    EXPECT_LT(held, 0.38 * 1024 * 1024 * 2);
+  }
+  EXPECT_EQ(held, 0);
+}
+
+TEST_F(GpuStreams, AWorkspaceThatIsTooSmallIsRefused) {
+  const Plan plan(Weight(fractions(64, 4096)), kThroughMemory);
+  const Tensor scratch = poisoned_bytes(plan.workspace_bytes(), cuda());
+  EXPECT_THAT(
+      [&] {
+        plan.run(fractions(1, 4096), fractions(1, 64), {.workspace = {scratch.data, plan.workspace_bytes() - 1}});
+      },
+      is_refused_with("workspace", std::to_string(plan.workspace_bytes())));
+}
+
+TEST_F(GpuStreams, NamedBlocksAreExact) {
+  for (const TileShape block : {TileShape{64, 24, 256}, {192, 40, 256}, {64, 8, 1024}, {128, 72, 512}}) {
+    const ExactTest exact({.m = 333, .k = 2500, .n = 77, .w = random_integers(0.95, 1)}, cuda());
+    const Plan plan(Weight(exact.w(), {.device = cuda()}), {.tokens = 77, .block = block});
+    EXPECT_TRUE(exact.is_passed_by([&](auto x, auto y, auto options) { plan.run(x, y, options); })) << plan.kernel();
+  }
+}
+
+using SlowGpuSizes = GpuTest;
+
+TEST_F(SlowGpuSizes, WeightsAndOutputsPassTwoToThe31Elements) {
+  // Row r of W is a window of one long vector, so the source is small and the packed matrix, of over 4 GB, is not.
+  constexpr std::int64_t kRows = 66'000;
+  constexpr std::int64_t kColumns = 33'000;
+  const Fill line = random_integers(1, 1);
+  const Tensor source = on_gpu(1, kRows + kColumns, line);
+  const Weight weight(TensorView(source.data, DType::f16, {kRows, kColumns}, {1, 1}, cuda()));
+  EXPECT_EQ(weight.nonzeros(), kRows * kColumns);
+
+  // X is the identity, so Y is W transposed.
+  const Tensor spike = on_gpu(1, 2 * kColumns, [](auto, auto place) { return place == kColumns ? 1 : 0; });
+  const TensorView x(spike.as<std::uint16_t>() + kColumns, DType::f16, {kColumns, kColumns}, {-1, 1}, cuda());
+  const Tensor y = empty(DType::f16, {kColumns, kRows}, cuda());
+  matmul(weight, x, y);
+  for (const std::int64_t token : {std::int64_t{0}, kColumns / 2, kColumns - 1}) {
+    const Tensor row = copy_to({y.as<std::uint16_t>() + token * kRows, DType::f16, {kRows}, cuda()}, cpu());
+    EXPECT_EQ(bits_of(row), bits_of(on_gpu(1, kRows, [&](auto, auto place) { return line(0, token + place); })));
+  }
+}
+
+}  // namespace
+}  // namespace sievemm::testing

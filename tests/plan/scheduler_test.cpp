@@ -1,0 +1,99 @@
+#include "plan/scheduler.hpp"
+
+#include <gmock/gmock.h>
+
+#include <random>
+#include <set>
+
+#include "plan/candidates.hpp"
+#include "plan/problems.hpp"
+
+namespace sievemm::plan {
+namespace {
+
+using kernels::Schedule;
+using kernels::Segment;
+using kernels::u32;
+
+std::vector<Segment> segments_of(const Schedule& schedule, u32 worker) {
+  std::vector<Segment> segments;
+  kernels::SegmentWalk walk(schedule, worker);
+  for (Segment segment{}; walk.next(segment);) segments.push_back(segment);
+  return segments;
+}
+
+/// All that the kernels rely on.
+void expect_sound(const Schedule& schedule) {
+  std::vector<int> visits(std::size_t{schedule.tiles()} * schedule.steps);
+  std::set<std::pair<u32, bool>> slots;
+  for (u32 worker = 0; worker < schedule.workers; ++worker) {
+    const std::vector<Segment> segments = segments_of(schedule, worker);
+    ASSERT_FALSE(segments.empty());
+    for (const Segment& segment : segments) {
+      for (u32 step = segment.first_step; step < segment.end_step; ++step)
+        ++visits.at(segment.tile * schedule.steps + step);
+      if (segment.steps() == schedule.steps) continue;
+      ASSERT_TRUE(slots.emplace(worker, segment.first_step == 0).second) << "two parts in one slot";
+      u32 next_step = 0;
+      for (u32 sharer = schedule.first_sharer(segment.tile, worker); sharer < schedule.end_sharer(segment.tile, worker);
+           ++sharer) {
+        ASSERT_EQ(schedule.segment_of(sharer, segment.tile).first_step, next_step);
+        next_step = schedule.segment_of(sharer, segment.tile).end_step;
+      }
+      ASSERT_EQ(next_step, schedule.steps);
+    }
+  }
+  EXPECT_THAT(visits, ::testing::Each(1));
+}
+
+TEST(Scheduler, EveryStepIsTakenOnceAndScratchMemoryIsEnough) {
+  std::mt19937 random(1);
+  const auto up_to = [&](int most) { return static_cast<int>(random() % most) + 1; };
+  for (int trial = 0; trial < 300; ++trial) {
+    const kernels::BitmapConfig config = default_configs()[random() % default_configs().size()];
+    const int m = up_to(1 << up_to(15));
+    const int k = up_to(1 << up_to(14)) - 1;
+    const int n = up_to(config.tokens * up_to(12));
+    const auto density = [](std::int64_t row) { return static_cast<double>(row * 7 % 11) / 10; };
+    const Work planned(TestProblem(m, k, n, density), config);
+    const Work fewer(TestProblem(m, k, up_to(n), density), config);
+    std::vector<Choice> choices = choices_for(config);
+    choices.push_back(choices_for(config, up_to(8)).at(0));
+    for (const Choice& choice : choices) {
+      SCOPED_TRACE(::testing::Message() << m << "x" << k << "x" << n << " in trial " << trial);
+      for (const Work* work : {&planned, &fewer}) {
+        const Schedule schedule = make_schedule(*work, choice.sharing, choice.parts);
+        expect_sound(schedule);
+        EXPECT_LE(partial_sum_bytes(schedule, config).total(), most_partial_sum_bytes(planned, choice));
+      }
+    }
+  }
+}
+
+TEST(Scheduler, TilesCoverTheOutputInBands) {
+  const Schedule schedule =
+      make_schedule(Work(TestProblem(640, 256, 88), default_configs().front()), Sharing::whole_tiles, 1);
+  std::set<std::pair<u32, u32>> places;
+  for (u32 tile = 0; tile < schedule.tiles(); ++tile) {
+    const kernels::TilePlace place = schedule.place(tile);
+    EXPECT_LT(place.row_block, 5U);
+    EXPECT_LT(place.token_block, tile < 5 * Schedule::kBand ? Schedule::kBand : 11U);
+    places.emplace(place.row_block, place.token_block);
+  }
+  EXPECT_EQ(places.size(), 5U * 11);
+}
+
+TEST(Scheduler, StreamKGivesFewerStepsToWorkersWithDenserTiles) {
+  const TestProblem problem(16384, 8192, 8, [](std::int64_t row) { return row < 64 ? 1.0 : 0.1; });
+  const Schedule schedule = make_schedule(Work(problem, default_configs().front()), Sharing::stream_k, 1);
+  const auto steps_of = [&](u32 worker) {
+    u32 steps = 0;
+    for (const Segment& segment : segments_of(schedule, worker)) steps += segment.steps();
+    return steps;
+  };
+  EXPECT_GE(schedule.workers, 128U);
+  EXPECT_LT(2 * steps_of(0), steps_of(schedule.workers - 2));
+}
+
+}  // namespace
+}  // namespace sievemm::plan
