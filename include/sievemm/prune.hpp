@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "sievemm/matrix.hpp"
+#include "sievemm/pattern.hpp"
 
 namespace sievemm {
 
@@ -22,5 +23,18 @@ std::int64_t pruned_count(double sparsity, std::int64_t count);
 /// NaN before all, and the lower index on a tie. Zeros that are there already count as pruned. The result does not
 /// depend on the number of threads.
 Tensor prune(const Matrix& matrix, const PruneOptions& options);
+
+enum class PruneMethod : std::uint8_t {
+  /// Keeps the larger half of each group: NaN before all, and the lower index on a tie.
+  strip,
+  /// Keeps half of each row and each column of a 4x4 tile (2x2 for 1:2), so that the transpose has the pattern too.
+  /// It takes the most NaNs, then the most Infs, then the largest exact sum of magnitudes. Of two equal choices, it
+  /// takes the one that has the first element, in row order, at which they differ.
+  tile,
+};
+
+/// A dense copy of a host matrix that has the pattern. The weights that are kept keep their bits, and the others are
+/// +0. Groups and tiles that cross an edge count as padded with zeros.
+Tensor prune(const Matrix& matrix, Pattern pattern, PruneMethod method = PruneMethod::strip);
 
 }  // namespace sievemm

@@ -10,6 +10,7 @@
 #include "sievemm/matmul.hpp"
 #include "sievemm/matrix.hpp"
 #include "sievemm/memory.hpp"
+#include "sievemm/pattern.hpp"
 #include "sievemm/prune.hpp"
 #include "sievemm/statistics.hpp"
 #include "sievemm/tensor.hpp"

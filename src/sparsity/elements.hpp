@@ -39,6 +39,14 @@ struct Elements {
       store_bits(array, kWidth, index, word);
     }
   }
+
+  static void load_many(const void* array, std::int64_t first, std::int64_t count, Word* words) {
+    for (std::int64_t i = 0; i < count; ++i) words[i] = load(array, first + i);
+  }
+
+  static void store_many(void* array, std::int64_t first, std::int64_t count, const Word* words) {
+    for (std::int64_t i = 0; i < count; ++i) store(array, first + i, words[i]);
+  }
 };
 
 /// Calls `work(Elements<bit_width(dtype)>{})`.

@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <utility>
 #include <variant>
 
 #include "core/fail.hpp"
@@ -39,6 +40,26 @@ class Nonzeros {
     } else {
       walk(std::get<CsrForm>(form_), row, visit);
     }
+  }
+
+  /// Calls `visit(first, mask)` from left to right, with a bit for each nonzero among the 64 columns from `first`, a
+  /// multiple of 64. It may skip those that have none.
+  template <class Visit>
+  void masks_in_row(std::int64_t row, const Visit& visit) const {
+    if (const auto* dense = std::get_if<DenseForm>(&form_)) {
+      for (std::int64_t first = 0; first < columns_; first += kSpan) {
+        const std::int64_t count = std::min<std::int64_t>(kSpan, columns_ - first);
+        visit(first, nonzero_mask(dense->values.data, row * columns_ + first, count));
+      }
+      return;
+    }
+    std::int64_t first = 0;
+    std::uint64_t mask = 0;
+    in_row(row, [&](std::int64_t column, Word) {
+      if (column - first >= kSpan) visit(std::exchange(first, column / kSpan * kSpan), std::exchange(mask, 0));
+      mask |= std::uint64_t{1} << (column - first);
+    });
+    visit(first, mask);
   }
 
  private:

@@ -12,35 +12,11 @@
 #include <vector>
 
 #include "sievemm/forms.hpp"
+#include "sparsity/magnitude.hpp"
 #include "sparsity/nonzeros.hpp"
 
 namespace sievemm {
 namespace {
-
-/// Maps an element's bits to an unsigned key in the order of magnitudes, with every NaN equal and on top.
-template <class Word>
-class Magnitude {
- public:
-  explicit Magnitude(const ElementFormat& format)
-      : sign_(format.encoding == Encoding::unsigned_integer ? 0 : static_cast<Word>(format.sign_bit())),
-        lone_sign_key_(static_cast<Word>(sign_ & format.nonzero_bits())),
-        negated_(format.encoding == Encoding::signed_integer ? sign_ : 0) {
-    if (format.encoding == Encoding::ieee) {
-      nan_key_ = static_cast<Word>(sign_ - (std::uint64_t{1} << format.fraction_bits) + 1);
-    }
-  }
-
-  Word operator()(Word bits) const {
-    const auto absolute = static_cast<Word>((bits & negated_) != 0 ? -bits : bits & ~sign_);
-    return bits == sign_ ? lone_sign_key_ : std::min(absolute, nan_key_);
-  }
-
- private:
-  Word sign_;
-  Word lone_sign_key_;  // the sign bit alone is -0, or else NaN or the lowest integer, which outrank all
-  Word negated_;
-  Word nan_key_ = std::numeric_limits<Word>::max();
-};
 
 /// Prunes ranges of elements, each cut into `parts` for as many threads. Loops that store work on local copies of the
 /// members: the compiler can't rule out that a store changes a member, and would not vectorise.
@@ -52,7 +28,7 @@ class Pruner {
   Pruner(const TensorView& source, const MutableTensorView& result, std::int64_t length, int parts)
       : source_(source.data),
         result_(result.data),
-        magnitude_(element_format(source.dtype)),
+        magnitude_(magnitude_of<Word>(source.dtype)),
         length_(length),
         parts_(parts),
         // No more buckets than elements, so that short rows take linear time too.
@@ -121,11 +97,11 @@ class Pruner {
                     std::int64_t* counts) const {
     std::array<Word, kBatch> keys;  // not zeroed, which would cost more than a short row does
     const void* source = source_;
-    const Magnitude<Word> magnitude = magnitude_;
+    const pruning::Magnitude<Word> magnitude = magnitude_;
     std::fill_n(counts, buckets, 0);
     for (; first < last; first += kBatch) {
       const std::int64_t count = std::min(kBatch, last - first);
-      for (std::int64_t i = 0; i < count; ++i) keys[i] = magnitude(E::load(source, first + i));
+      for (std::int64_t i = 0; i < count; ++i) keys[i] = magnitude.key(E::load(source, first + i));
       for (std::int64_t i = 0; i < count; ++i) {
         const std::uint64_t digit = (std::uint64_t{keys[i]} >> shift) ^ prefix;
         if (digit < buckets) ++counts[digit];
@@ -135,7 +111,7 @@ class Pruner {
 
   /// The index just after `ties` keys that equal the threshold. There are that many before `last`.
   std::int64_t after_ties(std::int64_t index, std::int64_t last, Word threshold, std::int64_t ties) const {
-    const auto is_tie = [&](std::int64_t at) { return magnitude_(E::load(source_, at)) == threshold ? 1 : 0; };
+    const auto is_tie = [&](std::int64_t at) { return magnitude_.key(E::load(source_, at)) == threshold ? 1 : 0; };
     for (; ties > 0 && index + kBatch <= last; index += kBatch) {
       int in_batch = 0;
       for (std::int64_t i = 0; i < kBatch; ++i) in_batch += is_tie(index + i);
@@ -150,16 +126,16 @@ class Pruner {
   void copy_if(std::int64_t first, std::int64_t last, Survives survives) const {
     const void* source = source_;
     void* result = result_;
-    const Magnitude<Word> magnitude = magnitude_;
+    const pruning::Magnitude<Word> magnitude = magnitude_;
     for (std::int64_t index = first; index < last; ++index) {
       const Word bits = E::load(source, index);
-      E::store(result, index, survives(magnitude(bits)) ? bits : 0);
+      E::store(result, index, survives(magnitude.key(bits)) ? bits : 0);
     }
   }
 
   const void* source_;
   void* result_;
-  Magnitude<Word> magnitude_;
+  pruning::Magnitude<Word> magnitude_;
   std::int64_t length_;
   int parts_;
   int digit_bits_;

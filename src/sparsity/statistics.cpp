@@ -1,6 +1,7 @@
 #include "sievemm/statistics.hpp"
 
 #include "sparsity/nonzeros.hpp"
+#include "sparsity/rule.hpp"
 
 namespace sievemm {
 
@@ -11,13 +12,9 @@ Statistics statistics(const Matrix& matrix) {
     bool crowded = false;
 #pragma omp parallel for schedule(static, 16) reduction(+ : count) reduction(| : crowded) if (nonzeros.is_large())
     for (std::int64_t row = 0; row < rows; ++row) {
-      // Columns rise, so a group holds three nonzeros just if one shares it with the last but one.
-      std::int64_t last_group = -1;
-      std::int64_t group_before = -1;
-      nonzeros.in_row(row, [&](std::int64_t column, auto) {
-        ++count;
-        crowded |= column >> 2 == group_before;
-        group_before = std::exchange(last_group, column >> 2);
+      nonzeros.masks_in_row(row, [&](std::int64_t, std::uint64_t mask) {
+        count += std::popcount(mask);
+        crowded |= pruning::crowded_groups<4>(mask) != 0;
       });
     }
     return Statistics{.elements = rows * matrix.columns(), .nonzeros = count, .is_2_4 = !crowded};
