@@ -25,7 +25,8 @@ using StoredTensor = std::variant<ConstTensor, Matrix>;
 DType dtype_of(const StoredTensor& tensor);
 Shape shape_of(const StoredTensor& tensor);
 
-/// An open file. The parts of a packed matrix count as one tensor, and a format without names uses the file's stem.
+/// An open file. The parts of a packed matrix count as one tensor T, and so do T_orig and T_mask, whose product it is.
+/// A format without names uses the file's stem.
 class FileReader {
  public:
   /// `spec` is "FILE", "FILE:NAME" for one of its tensors, or "FILE.raw:bf16:4096x512".

@@ -22,6 +22,17 @@ struct Contents {
   Metadata metadata;
 };
 
+/// Each S for which the tensors S + `first` and S + `second` both exist.
+inline std::vector<std::string> stems_with(const Contents& contents, std::string_view first, std::string_view second) {
+  std::vector<std::string> stems;
+  for (const auto& [tensor_name, read] : contents.tensors) {
+    if (!tensor_name.ends_with(first)) continue;
+    const std::string stem = tensor_name.substr(0, tensor_name.size() - first.size());
+    if (contents.tensors.contains(stem + std::string(second))) stems.push_back(stem);
+  }
+  return stems;
+}
+
 struct Declaration {
   std::string name;
   DType dtype = DType::f32;

@@ -15,9 +15,6 @@ const std::vector<Convention>& conventions() {
        "lost its metadata. Decompress it with that package, or pack it again."},
       {{".columns", ".compressed", ".shape", ".row_offsets"},
        "It is a packed matrix whose file lost its metadata. Pack it again."},
-      {{"_orig", "_mask"},
-       "It is stored as _orig and _mask tensors, which this version does not join. Call torch.nn.utils.prune.remove "
-       "before saving."},
   };
   return known;
 }
@@ -26,13 +23,7 @@ const std::vector<Convention>& conventions() {
 
 void mark_foreign_weights(Contents& contents) {
   for (const Convention& convention : conventions()) {
-    std::vector<std::string> stems;
-    for (const auto& [tensor_name, read] : contents.tensors) {
-      if (!tensor_name.ends_with(convention.suffixes[0])) continue;
-      const std::string stem = tensor_name.substr(0, tensor_name.size() - convention.suffixes[0].size());
-      if (contents.tensors.contains(stem + std::string(convention.suffixes[1]))) stems.push_back(stem);
-    }
-    for (const std::string& stem : stems) {
+    for (const std::string& stem : stems_with(contents, convention.suffixes[0], convention.suffixes[1])) {
       for (const std::string_view suffix : convention.suffixes) contents.tensors.erase(stem + std::string(suffix));
       contents.tensors[stem] = [refusal = convention.refusal]() -> StoredTensor { refuse("{}", refusal); };
     }

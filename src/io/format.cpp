@@ -58,7 +58,7 @@ Format input_format(const std::string& path) {
 Format output_format(const std::string& path) {
   const std::optional<Format> format = known_format(path);
   if (!format || format == Format::smtx) {
-    refuse("Its extension names no format that sievemm writes. Use .safetensors, .npy or .raw.");
+    refuse("Its extension names no format that sievemm writes. End the name with .safetensors, .npy or .raw.");
   }
   return *format;
 }

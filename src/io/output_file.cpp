@@ -1,6 +1,7 @@
 #include "io/output_file.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -21,6 +22,12 @@ std::string hidden_sibling(const std::filesystem::path& path) {
   return path.parent_path() / fmt::format(".sievemm-{:08x}{:08x}.tmp", random(), random());
 }
 
+/// A private file stays private when it is replaced. The umask applies too.
+mode_t permissions_for(const std::string& path) {
+  struct stat earlier = {};
+  return stat(path.c_str(), &earlier) == 0 ? earlier.st_mode & 0666 : 0666;
+}
+
 [[noreturn]] void fail_to_write() { fail("Cannot write it: {}. No file was changed.", system_reason()); }
 
 }  // namespace
@@ -28,7 +35,7 @@ std::string hidden_sibling(const std::filesystem::path& path) {
 OutputFile::OutputFile(const std::string& path)
     : path_(path),
       hidden_path_(hidden_sibling(path)),
-      file_(open(hidden_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+      file_(open(hidden_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions_for(path))) {
   if (file_.number() >= 0) return;
   if (errno == ENOSPC || errno == EDQUOT || errno == EIO) fail_to_write();
   refuse("Cannot create it: {}. Choose a folder that exists and that you may write to.", system_reason());

@@ -3,6 +3,7 @@
 #include "core/context.hpp"
 #include "io/foreign.hpp"
 #include "io/format.hpp"
+#include "io/masked.hpp"
 #include "io/npy.hpp"
 #include "io/packed.hpp"
 #include "io/raw.hpp"
@@ -24,6 +25,7 @@ io::Contents open_safetensors(const io::MappedFile& mapped) {
       contents.tensors.emplace(entry.first, [tensor = entry.second] { return io::aligned(tensor); });
     }
   }
+  io::join_masked_weights(contents);
   io::mark_foreign_weights(contents);
   return contents;
 }

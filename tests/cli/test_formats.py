@@ -194,9 +194,34 @@ def test_npy_without_plain_numbers(sievemm, array, part):
     ("names", "part"),
     [
         (["fc.bitmask", "fc.compressed", "fc.shape"], "compressed-tensors"),
-        (["fc.weight_orig", "fc.weight_mask"], "prune.remove"),
+        (["fc.weight_orig", "fc.weight_mask", "fc.weight"], "both whole and as _orig"),
     ],
 )
 def test_another_tools_parts_are_not_taken_for_weights(sievemm, names, part):
     save("a.safetensors", dict.fromkeys(names, normal((4, 4))))
     sievemm.refuses("prune a.safetensors -o b.safetensors --sparsity 0.5", "'fc", part)
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64", "e4m3", "e5m2", "e4m3fnuz", "s8"])
+@pytest.mark.parametrize("mask_type", [None, np.bool_])
+def test_a_weight_with_its_mask_is_their_product(sievemm, name, mask_type):
+    weights = sparse_integers((300, 250), 0.9, TYPES[name][1])
+    mask = (normal(weights.shape, seed=1) > 0).astype(mask_type or weights.dtype)
+    save("a.safetensors", {"fc.weight_orig": weights, "fc.weight_mask": mask})
+    assert [tensor["name"] for tensor in sievemm.json("inspect a.safetensors")["tensors"]] == ["fc.weight"]
+    sievemm("unpack a.safetensors -o b.safetensors")
+    expected = (weights.astype(np.float64) * mask.astype(np.float64)).astype(weights.dtype)
+    assert_same_bits(load("b.safetensors")["fc.weight"], expected)
+
+
+def test_a_mask_is_a_factor_at_any_rank(sievemm):
+    weights, mask = np.float16([[np.nan, np.inf, np.inf, 3, 3], [0, 0, 1, 0.5, -0.0]])
+    save("a.safetensors", {"bias_orig": weights, "bias_mask": mask})
+    sievemm("unpack a.safetensors:bias -o b.npy")
+    np.testing.assert_array_equal(np.load("b.npy"), [np.nan, np.nan, np.inf, 1.5, 0])
+
+
+@pytest.mark.parametrize(("mask", "part"), [(np.ones((4, 2)), "4x2"), (np.full((2, 4), 100), "does not fit f16")])
+def test_a_mask_that_does_not_suit_its_weight_is_refused(sievemm, mask, part):
+    save("a.safetensors", {"w_orig": np.full((2, 4), 1000, np.float16), "w_mask": mask})
+    sievemm.refuses("unpack a.safetensors -o b.npy", "a.safetensors", "'w'", part)
