@@ -5,7 +5,7 @@
 
 #include "bench/report.hpp"
 #include "bench/suites.hpp"
-#include "core/fail.hpp"
+#include "core/context.hpp"
 #include "core/text.hpp"
 #include "io/format.hpp"
 #include "io/output_file.hpp"
@@ -58,7 +58,7 @@ class Bench final : public Command {
     std::optional<io::OutputFile> csv;
     if (csv_) {
       if (!selection_.weights.empty()) require_distinct(*csv_, io::parse_spec(selection_.weights).path);
-      csv.emplace(*csv_);
+      about(*csv_, [&] { csv.emplace(*csv_); });
     }
     bench::Sweep sweep = make_sweep(output);
     const Device device = sweep.device;
@@ -75,8 +75,10 @@ class Bench final : public Command {
     output.print(bench::table_foot(report));
     output.set_json(bench::to_json(report));
     if (csv) {
-      csv->write_at(0, bench::to_csv(report));
-      csv->commit();
+      about(*csv_, [&] {
+        csv->write_at(0, bench::to_csv(report));
+        csv->commit();
+      });
     }
     return status_of(report.rows, output);
   }

@@ -60,6 +60,7 @@ class Command {
 std::unique_ptr<Command> info_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> prune_command();
+std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> pack_command();
 std::unique_ptr<Command> unpack_command();
 std::unique_ptr<Command> matmul_command();

@@ -21,6 +21,7 @@ constexpr std::array kCommands = {
     Entry{"info", "Show the devices, the driver and the compiler, and why a GPU is not usable", info_command},
     Entry{"inspect", "List the tensors of a file, with their sparsity", inspect_command},
     Entry{"prune", "Set the smallest weights to zero", prune_command},
+    Entry{"check", "Find the groups that break the 2:4 or 1:2 pattern", check_command},
     Entry{"pack", "Store matrices without their zeros", pack_command},
     Entry{"unpack", "Store matrices dense", unpack_command},
     Entry{"matmul", "Compute Y[n,m] = X[n,k] * W[m,k]^T + bias", matmul_command},
@@ -89,7 +90,13 @@ Status run(const Entry& entry, Arguments arguments, Report& report) {
   declare(app, {"--json", "", "Print one JSON object on standard output", [](const std::string&) {}});
   std::vector<std::string> words(arguments.begin(), arguments.end());
   words.erase(std::ranges::find(words, entry.name));
+  app.allow_extras();  // CLI11's own message lists them backwards
   if (!parse(app, words)) return Status::success;
+  if (app.remaining_size() > 0) {
+    std::vector<std::string> extras = app.remaining();
+    std::erase(extras, "--");
+    refuse("'{}' is not an argument that it takes. See `{} --help`.", extras.at(0), app.get_name());
+  }
   return command->run(report);
 }
 

@@ -1,6 +1,5 @@
 #include "sievemm/prune.hpp"
 
-#include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/text.hpp"
 #include "parse.hpp"
@@ -10,39 +9,57 @@ namespace sievemm::cli {
 namespace {
 
 PruneScope parse_scope(std::string_view text) {
-  const std::string word = lower_case(text);
+  const std::string word = lower_case(trim(text));
   if (word == "row") return PruneScope::row;
   if (word == "matrix") return PruneScope::matrix;
   refuse("'{}' is not a scope. Choose matrix or row.", text);
+}
+
+PruneMethod parse_method(std::string_view text) {
+  const std::string word = lower_case(trim(text));
+  if (word == "strip") return PruneMethod::strip;
+  if (word == "tile") return PruneMethod::tile;
+  refuse("'{}' is not a method. Choose strip or tile.", text);
 }
 
 class Prune final : public Rewrite {
  public:
   std::vector<Option> options() override {
     std::vector<Option> all = Rewrite::options();
-    all.push_back(required({"--sparsity", "S", "The share of weights to set to zero: 0.7 or 70%",
-                            into(options_.sparsity, parse_sparsity)}));
+    all.push_back(
+        {"--sparsity", "S", "The share of weights to set to zero: 0.7 or 70%", into(sparsity_, parse_sparsity)});
     all.push_back({"--per", "matrix|row", "Prune that share of the matrix (the default), or of each row",
-                   into(options_.per, parse_scope)});
+                   into(per_, parse_scope)});
+    all.push_back({"--pattern", "2:4|1:2", "Instead of --sparsity: keep half of each group along a row",
+                   into(pattern_, parse_pattern)});
+    all.push_back({"--method", "strip|tile", "Make the pattern along the rows (the default), or along the columns too",
+                   into(method_, parse_method)});
     return all;
   }
 
  private:
-  /// A model's indices, masks and scales have two dimensions too, and pruning would ruin them.
-  bool chosen_by_default(const Matrix& matrix) const override {
-    const bool weight_type = element_format(matrix.dtype()).is_float() || matrix.dtype() == DType::s8;
-    return weight_type && matrix.rows() != 1 && matrix.columns() != 1;
+  void check_options() const override {
+    if (!sparsity_ && !pattern_) refuse("--sparsity or --pattern is required, as in --sparsity 70% or --pattern 2:4.");
+    if (sparsity_ && pattern_) refuse("--pattern {} sets the sparsity to 50%. Drop it or --sparsity.", name(*pattern_));
+    if (per_ && pattern_) refuse("--per goes with --sparsity, and not with --pattern. Drop it.");
+    if (method_ && sparsity_) refuse("--method goes with --pattern, and not with --sparsity. Drop it.");
   }
+
+  Taken taken() const override { return Taken::weights; }
 
   void rewrite(const Matrix& matrix, FileWriter& output, Listed& row) const override {
     output.add(row.name, matrix.dtype(), {matrix.rows(), matrix.columns()}, [this, matrix, &row] {
-      ConstTensor pruned = prune(matrix, options_);
+      ConstTensor pruned = pattern_ ? prune(matrix, *pattern_, method_.value_or(PruneMethod::strip))
+                                    : prune(matrix, {*sparsity_, per_.value_or(PruneScope::matrix)});
       row = describe(row.name, Matrix(pruned));
       return pruned;
     });
   }
 
-  PruneOptions options_;
+  std::optional<double> sparsity_;
+  std::optional<PruneScope> per_;
+  std::optional<Pattern> pattern_;
+  std::optional<PruneMethod> method_;
 };
 
 }  // namespace

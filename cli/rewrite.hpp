@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "chooser.hpp"
 #include "command.hpp"
 #include "listing.hpp"
 
@@ -15,20 +16,18 @@ class Rewrite : public Command {
   Status run(Report& report) final;
 
  private:
-  /// Whether it is chosen from among several tensors when there is no --include.
-  virtual bool chosen_by_default(const Matrix& /*matrix*/) const { return true; }
+  /// Refuses options that don't go together.
+  virtual void check_options() const {}
+  virtual Taken taken() const { return Taken::matrices; }
   /// Whether it is an error that none is chosen.
   virtual bool needs_a_matrix() const { return true; }
+  /// Refuses a chosen matrix that the command can't take. `subject` names it and its file.
+  virtual void require_fit(const Matrix& /*matrix*/, const std::string& /*subject*/) const {}
   /// Adds the changed matrix to `output` under the name in `row`, and fills `row` in, at the latest during the commit.
   virtual void rewrite(const Matrix& matrix, FileWriter& output, Listed& row) const = 0;
 
-  bool chosen(const std::string& tensor_name, const StoredTensor& tensor, bool alone) const;
-  void check_patterns(const FileReader& input, const Report& report) const;
-
-  std::string input_;
+  Chooser chooser_;
   std::string output_;
-  std::vector<std::string> include_;
-  std::vector<std::string> exclude_;
 };
 
 /// Refuses to replace a file that the command reads.

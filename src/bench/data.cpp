@@ -5,6 +5,7 @@
 
 #include "bench/draw.hpp"
 #include "core/arithmetic.hpp"
+#include "core/context.hpp"
 #include "cuda/kernel.hpp"
 #include "sievemm/memory.hpp"
 #include "verify/operand.hpp"
@@ -61,7 +62,7 @@ Tensor random_tensor(DType dtype, const Shape& shape, Device device, Seed seed, 
 
 Matrix make_weights(const Layer& layer, DType dtype, Device device) {
   if (!layer.source) return random_tensor(dtype, {layer.m, layer.k}, device, Seed::weights, layer.sparsity);
-  Matrix weights = with_values(*layer.source, dtype, layer.only_mask);
+  Matrix weights = about(layer.name, [&] { return with_values(*layer.source, dtype, layer.only_mask); });
   if (weights.rows() != layer.m || weights.columns() != layer.k) weights = repeated(weights, layer.m, layer.k);
   const auto* dense = std::get_if<DenseForm>(&weights.form());
   return dense != nullptr && device.is_cuda() ? Matrix(copy_to(dense->values, device)) : weights;

@@ -48,13 +48,13 @@ class Sievemm:
     def json(self, line, status=0):
         return json.loads(self(f"{line} --json", status).stdout)
 
-    def refuses(self, line, *parts, status=2, **options):
+    def refuses(self, line, *parts, status=2, lines=1, **options):
         """One message that holds every part, nothing on standard output, and no file made or changed."""
         before = folder_contents()
         result = self(line, status, **options)
         assert result.stdout == ""
         assert result.stderr.startswith(f"sievemm {line.split()[0]}: ")
-        assert result.stderr.count("\n") == 1, result.stderr
+        assert result.stderr.count("\n") == lines, result.stderr
         for part in parts:
             assert part in result.stderr
         assert folder_contents() == before

@@ -91,3 +91,8 @@ def test_dlmc_takes_the_masks_in_and_below_a_folder(sievemm):
 )
 def test_bad_input_is_refused_before_any_work(sievemm, flags, parts):
     sievemm.refuses(f"bench --device cpu --csv rows.csv {flags}", *parts)
+
+
+def test_weights_that_overflow_are_named(sievemm):
+    np.save("w.npy", np.full((4, 4), 1e6))
+    sievemm.refuses(f"{ALONE} --device cpu --weights w.npy", "w.npy", "does not fit f16")

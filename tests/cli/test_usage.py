@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import ROOT, normal, save
 
-COMMANDS = ["info", "inspect", "prune", "pack", "unpack", "matmul", "verify", "bench"]
+COMMANDS = ["info", "inspect", "prune", "check", "pack", "unpack", "matmul", "verify", "bench"]
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
 
 
@@ -62,6 +62,13 @@ def test_info_says_why_there_is_no_gpu(sievemm):
         ("prune w.npy -o p.npy --sparsity=-0.1", ["'-0.1'"]),
         ("prune w.npy -o p.npy --sparsity 0.5 --sparsity 0.6", ["--sparsity"]),
         ("prune w.npy -o p.npy --sparsity 0.5 --per column", ["'column'", "row"]),
+        ("prune w.npy -o p.npy --pattern 2:8", ["--pattern", "'2:8'", "2:4 or 1:2"]),
+        ("prune w.npy -o p.npy --pattern 2:4 --method best", ["'best'", "strip or tile"]),
+        ("prune w.npy -o p.npy --pattern 2:4 --sparsity 0.5", ["--pattern", "--sparsity"]),
+        ("prune w.npy -o p.npy --pattern 2:4 --per row", ["--per"]),
+        ("prune w.npy -o p.npy --sparsity 0.5 --method tile", ["--method"]),
+        ("matmul w.npy x.npy -o y.npy --gain 2", ["'--gain'"]),
+        ("bench --device cpu --csv absent/rows.csv", ["absent/rows.csv", "folder"]),
         ("matmul w.npy absent.npy -o y.npy", ["absent.npy"]),
         ("matmul w.npy x.npy -o x.npy", ["would replace the input"]),
         ("matmul w.npy x.npy -o y.npy --dtype f17", ["--dtype", "'f17'", "bf16"]),
@@ -99,6 +106,12 @@ def test_a_failed_write_leaves_the_earlier_file(sievemm):
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
     sievemm.refuses("unpack w.npy -o out.safetensors", "out.safetensors", status=3, preexec_fn=limit_file_size)
+
+
+def test_a_private_file_stays_private_when_replaced(sievemm):
+    os.chmod("x.npy", 0o600)
+    sievemm("unpack w.npy -o x.npy")
+    assert os.stat("x.npy").st_mode & 0o777 == 0o600
 
 
 def test_a_name_from_a_file_stays_text(sievemm):

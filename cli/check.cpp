@@ -1,0 +1,79 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "chooser.hpp"
+#include "sievemm/pattern.hpp"
+
+namespace sievemm::cli {
+namespace {
+
+struct Checked {
+  std::string name;
+  PatternCheck result;
+};
+
+/// The keys that one matrix and a whole file have alike.
+Json totals(const std::vector<Checked>& matrices) {
+  std::int64_t violations = 0;
+  std::int64_t groups = 0;
+  Json first = Json::array();
+  for (const auto& [tensor_name, result] : matrices) {
+    violations += result.violations;
+    groups += result.groups;
+    for (const Violation& group : result.first) {
+      if (first.size() == PatternCheck::kListed) break;
+      first.push_back(
+          {{"tensor", tensor_name}, {"row", group.row}, {"column", group.column}, {"nonzeros", group.nonzeros}});
+    }
+  }
+  return {{"ok", violations == 0}, {"violations", violations}, {"groups", groups}, {"first", first}};
+}
+
+class Check final : public Command {
+ public:
+  std::vector<Option> options() override {
+    std::vector<Option> all = chooser_.options();
+    all.push_back({"--pattern", "2:4|1:2", "The pattern to look for; 2:4 unless given", into(pattern_, parse_pattern)});
+    return all;
+  }
+
+  Status run(Report& report) override {
+    const FileReader input = chooser_.open(report);
+    std::vector<Checked> matrices;
+    for (const std::string& tensor_name : input.names()) {
+      const StoredTensor tensor = input.read(tensor_name);
+      if (const Matrix* matrix = chooser_.choose(tensor_name, tensor, Taken::weights)) {
+        matrices.push_back({tensor_name, check(*matrix, pattern_)});
+      }
+    }
+    chooser_.require_some(input, report);
+
+    Json object = totals(matrices);
+    object["pattern"] = name(pattern_);
+    int failed = 0;
+    for (const Checked& matrix : matrices) {
+      report.print(fmt::format("{} {}\n", matrix.name, to_string(matrix.result)));
+      Json entry = {{"name", matrix.name}};
+      entry.update(totals({matrix}));
+      object["tensors"].push_back(entry);
+      failed += matrix.result.ok() ? 0 : 1;
+    }
+    if (matrices.size() > 1) {
+      report.print(fmt::format("{}: {} of {} matrices are {}.\n", input.path(), matrices.size() - failed,
+                               matrices.size(), name(pattern_)));
+    }
+    report.set_json(object);
+    return failed == 0 ? Status::success : Status::negative_verdict;
+  }
+
+ private:
+  Chooser chooser_;
+  Pattern pattern_ = Pattern::two_of_four;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> check_command() { return std::make_unique<Check>(); }
+
+}  // namespace sievemm::cli

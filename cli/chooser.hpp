@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "command.hpp"
+#include "sievemm/io.hpp"
+
+namespace sievemm::cli {
+
+/// Which matrices are taken from among several tensors when there is no --include.
+enum class Taken : std::uint8_t {
+  matrices,
+  weights,  ///< not the indices, masks and scales of a model, which have two dimensions too
+};
+
+/// The argument W with --include and --exclude: a file, and the matrices in it that a command works on.
+class Chooser {
+ public:
+  std::vector<Option> options();
+
+  /// Also refuses an --include that matches nothing.
+  FileReader open(const Report& report);
+  /// The matrix in `tensor`, or null if it is not chosen.
+  const Matrix* choose(const std::string& tensor_name, const StoredTensor& tensor, Taken taken);
+  /// After the last choose(): refuses if none was chosen, and notes weights that were passed over for their rank.
+  void require_some(const FileReader& input, const Report& report) const;
+
+ private:
+  std::string spec_;
+  std::vector<std::string> include_;
+  std::vector<std::string> exclude_;
+  bool alone_ = false;
+  bool any_chosen_ = false;
+  std::vector<std::string> too_many_dimensions_;
+};
+
+}  // namespace sievemm::cli
