@@ -38,10 +38,13 @@ class BitmapBlock {
 
   __device__ void run() {
     const u32 warp = uniform(threadIdx.x / kWarpThreads);
-    if (warp == 0) tiles_.initialise();
-    if (warp == 1) x_.initialise(kConfig.multiplying_warps());
-    if (warp == 2) baton_.initialise();
-    ptx::publish_barriers();
+    // One thread does it all: lanes that set up a barrier each would take turns, with a fence for every one.
+    if (warp == 0 && ptx::elect()) {
+      tiles_.initialise();
+      x_.initialise(kConfig.multiplying_warps());
+      baton_.initialise();
+      ptx::publish_barriers();
+    }
     __syncthreads();
 
     if (warp >= kConfig.multiplying_warps()) {
@@ -49,7 +52,7 @@ class BitmapBlock {
       const u32 role = warp % kWarpgroupWarps;
       if (role == 0) load_weights();
       if (role == 1 && ptx::elect()) x_.load(job_.x, job_.schedule, worker_);
-      if (role == 2 && kSharesSm && ptx::elect()) baton_.hold();
+      if (role == 2 && kSharesSm) baton_.hold();
     } else {
       ptx::grow_registers<kConfig.multiplier_registers()>();
       u32 entry = warp / kWarpgroupWarps;
@@ -83,7 +86,7 @@ class BitmapBlock {
         }
       }
     }
-    baton_.pass();
+    if (kSharesSm) Baton::pass();
   }
 
   __device__ void multiply_steps(BlockSums& sums, u32 steps, u32& entry, u32 column_group) {

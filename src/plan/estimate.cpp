@@ -53,8 +53,10 @@ double estimate_us(const Problem& problem, const Work& work, const Choice& choic
   const double waves =
       std::ceil(schedule.workers / (problem.multiprocessors * (large_clusters ? model::kLargeClusterFill : 1)));
   const double memory_us = static_cast<double>(problem.tile_offsets.back()) / model::memory_bytes_per_us(problem);
+  const double power_us = static_cast<double>(work.tiles() * work.steps()) * model::step_us(config) /
+                          (problem.multiprocessors * model::sustained_share(config));
   const double fixed_us = model::start_us(config) + slowest.finishing;
-  return std::max(waves * slowest.multiplying, memory_us) + waves * fixed_us;
+  return std::max({waves * slowest.multiplying, memory_us, power_us}) + waves * fixed_us;
 }
 
 }  // namespace sievemm::plan

@@ -10,8 +10,8 @@ namespace sievemm::plan::model {
 
 /// One step of a block whose operands are there: expanding W and multiplying, which share the SM's issue slots.
 inline double step_us(const kernels::BitmapConfig& config) {
-  const double tile_us = config.warpgroups() > 2 ? 0.44 + 0.0026 * config.tokens : 0.45 + 0.003 * config.tokens;
-  return std::max(config.warpgroups(), 2) * std::max(tile_us, 0.005 * config.tokens);
+  const double tile_us = (config.warpgroups() > 2 ? 0.40 : 0.46) + 0.0029 * config.tokens;
+  return std::max(config.warpgroups(), 2) * tile_us;
 }
 
 /// What all blocks together get from memory.
@@ -22,8 +22,9 @@ inline double block_bytes_per_us(const Problem& problem) {
   return 1.2 * memory_bytes_per_us(problem) / problem.multiprocessors;
 }
 
-/// What the L2 cache gives one SM of W and X together.
-constexpr double kCacheBytesPerUs = 56'000;
+/// With wide blocks the power limit binds, and the clock falls until all SMs do about what this share would at full
+/// speed. Using the last few SMs then gains nothing.
+inline double sustained_share(const kernels::BitmapConfig& config) { return config.tokens >= 128 ? 0.87 : 1; }
 
 /// Until the first multiply. A block that shares its SM has loaded its first weights behind the launch ahead.
 inline double start_us(const kernels::BitmapConfig& config) { return config.blocks_per_sm > 1 ? 1.3 : 3.5; }

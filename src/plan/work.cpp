@@ -7,21 +7,8 @@
 
 namespace sievemm::plan {
 
-namespace {
-
 using kernels::bitmap::kTileColumns;
 using kernels::bitmap::kTileRows;
-
-/// The time that an average step's X and W take from L2.
-double cache_us(const Problem& problem, const kernels::BitmapConfig& config) {
-  const double tile_bytes =
-      static_cast<double>(problem.tile_offsets.back()) / static_cast<double>(problem.tile_offsets.size() - 1);
-  const double x_bytes =
-      2.0 * config.columns * static_cast<double>(std::min<std::int64_t>(config.tokens, problem.tokens));
-  return (config.warpgroups() * tile_bytes + x_bytes) / model::kCacheBytesPerUs;
-}
-
-}  // namespace
 
 Work::Work(const Problem& problem, const kernels::BitmapConfig& config)
     : row_blocks_(ceil_div(problem.rows, config.rows)),
@@ -29,7 +16,7 @@ Work::Work(const Problem& problem, const kernels::BitmapConfig& config)
       // With k = 0 there is still a step, of empty tiles, so that the bias is stored.
       steps_(std::max<std::int64_t>(1, ceil_div(problem.columns, config.columns))),
       workers_(std::min<std::int64_t>(problem.multiprocessors, kernels::Schedule::kMostCutWorkers)),
-      step_us_(std::max(model::step_us(config), cache_us(problem, config))) {
+      step_us_(model::step_us(config)) {
   if (token_blocks_ != 1) return;  // the tensor cores set the pace, whatever a tile holds
 
   std::vector<std::uint64_t> bytes(row_blocks_ * steps_);

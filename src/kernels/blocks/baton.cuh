@@ -13,33 +13,26 @@ namespace sievemm::kernels {
 /// streams. It is only a hint: a block waits for it no longer than it must wait for the launch ahead anyway.
 class Baton {
  public:
-  static constexpr int kControlBytes = 2 * ptx::kBarrierBytes;
+  static constexpr int kControlBytes = ptx::kBarrierBytes;
 
-  __device__ Baton(BatonWord* words, u32 control)
-      : words_(words), launch_ahead_ended_(control), passed_(control + ptx::kBarrierBytes) {}
+  __device__ Baton(BatonWord* words, u32 control) : words_(words), launch_ahead_ended_(control) {}
 
-  /// Called by one whole warp.
-  __device__ void initialise() const {
-    if (lane_index() < 2) ptx::init_barrier(lane_index() == 0 ? launch_ahead_ended_ : passed_, 1);
-  }
+  __device__ void initialise() const { ptx::init_barrier(launch_ahead_ended_, 1); }
 
-  /// For the warp that loads weights: before its first request, and after its last.
+  /// For the whole warp that loads weights: before its first request, and after its last.
   __device__ void wait_for_turn() const {
-    while (ptx::load_relaxed(word()) != 0 && !ptx::is_over(launch_ahead_ended_, 0)) {
+    while (__all_sync(kAllLanes, ptx::load_relaxed(word()) != 0 && !ptx::is_over(launch_ahead_ended_, 0))) {
     }
-    __syncwarp();
   }
 
-  __device__ void pass() const {
-    if (lane_index() == 0) ptx::arrive(passed_);
-  }
+  __device__ static void pass() { ptx::signal_warp(); }
 
-  /// For a thread that has nothing else to do.
+  /// For a whole warp that has nothing else to do.
   __device__ void hold() const {
     ptx::wait_for_previous_launch();
-    ptx::arrive(launch_ahead_ended_);
+    if (lane_index() == 0) ptx::arrive(launch_ahead_ended_);
     ptx::store_relaxed(word(), 1);
-    ptx::wait(passed_, 0);
+    ptx::wait_for_signal();
     ptx::store_relaxed(word(), 0);
   }
 
@@ -48,7 +41,6 @@ class Baton {
 
   BatonWord* words_;
   u32 launch_ahead_ended_;
-  u32 passed_;
 };
 
 }  // namespace sievemm::kernels

@@ -27,11 +27,12 @@ class ByteRing {
 
   __device__ ByteRing(u32 memory, u32 control) : memory_(memory), control_(control) {}
 
-  /// Called by one whole warp.
   __device__ void initialise() const {
-    if (lane_index() >= kSlots) return;
-    ptx::init_barrier(filled(lane_index()), 1);
-    ptx::init_barrier(freed(lane_index()), kWarpgroupWarps);
+#pragma unroll
+    for (u32 slot = 0; slot < kSlots; ++slot) {
+      ptx::init_barrier(filled(slot), 1);
+      ptx::init_barrier(freed(slot), kWarpgroupWarps);
+    }
   }
 
   __device__ bool is_new() const { return next_ == 0; }
@@ -47,18 +48,23 @@ class ByteRing {
     own_.room_since += room;
     own_.bytes_since += bytes;
     const bool own_turn = lane_index() == next_ % kSlots;
-    if (own_.occupied && (own_turn || own_.room_since > kBytes)) {
-      ptx::wait(freed(lane_index()), own_.lap);
-      own_.occupied = false;
+    const bool in_the_way = own_.occupied && (own_turn || own_.room_since > kBytes);
+    const bool must_land = own_.occupied && !own_.landed && own_.bytes_since > kMostInFlight;
+    const u32 awaited = in_the_way ? freed(lane_index()) : filled(lane_index());
+    // The warp waits as one: lanes that each waited by themselves would not come back together.
+    for (u32 lanes = __ballot_sync(kAllLanes, in_the_way || must_land); lanes != 0; lanes &= lanes - 1) {
+      const u32 barrier_and_lap = from_lane(__ffs(static_cast<int>(lanes)) - 1, awaited | own_.lap);
+      ptx::wait(barrier_and_lap & ~1U, barrier_and_lap & 1);
     }
-    if (own_.occupied && own_.bytes_since > kMostInFlight) ptx::wait(filled(lane_index()), own_.lap);
-    __syncwarp();
+    own_.occupied = own_.occupied && !in_the_way;
+    own_.landed = own_.landed || must_land;
     if (ptx::elect()) {
       ptx::store_shared(record(next_), uint2{memory_ + head_, bytes});
       ptx::expect_bytes(filled(next_), bytes);
       ptx::bulk_copy(memory_ + head_, source, bytes, filled(next_), policy);
     }
-    if (own_turn) own_ = {.occupied = true, .lap = lap(next_), .room_since = room, .bytes_since = bytes};
+    if (own_turn)
+      own_ = {.occupied = true, .landed = false, .lap = lap(next_), .room_since = room, .bytes_since = bytes};
     head_ += room;
     ++next_;
   }
@@ -79,6 +85,7 @@ class ByteRing {
   /// What a loading lane knows of the entry in its slot. The counts run from that entry's start to the head.
   struct Slot {
     bool occupied;
+    bool landed;
     u32 lap;
     u32 room_since;
     u32 bytes_since;

@@ -50,27 +50,39 @@ class PartialSums {
   template <class Finish>
   __device__ void complete(Finish finish) const {
     // Only the two ends of a run can be shared. Lanes 0 and 1 take one each, to make one round trip of it.
-    const Cut begin = schedule_.cut(worker_);
-    const Cut end = schedule_.cut(worker_ + 1);
-    const u32 tile = lane_index() == 0 ? begin.tile : end.tile;
-    const u32 steps = schedule_.segment_of(worker_, tile).steps();
-    const bool arrives = lane_index() < (begin.tile == end.tile ? 1 : 2) && steps > 0 && steps < schedule_.steps;
-    const u32 first_sharer = arrives ? schedule_.first_sharer(tile, worker_) : 0;
-    const u32 end_sharer = arrives ? schedule_.end_sharer(tile, worker_) : 0;
-    u64* counter = memory_.counters + u64{tile - schedule_.whole_tiles} * kWarps + warp_;
+    const u32 first_tile = schedule_.cut(worker_).tile;
+    const u32 last_tile = schedule_.cut(worker_ + 1).tile;
+    const Share head = share_in(first_tile);
+    const Share tail = last_tile != first_tile ? share_in(last_tile) : Share{};
+    const Share own = lane_index() == 0 ? head : tail;
+    u64* counter = memory_.counters + u64{own.tile - schedule_.whole_tiles} * kWarps + warp_;
     __syncwarp();
-    const u32 last = __ballot_sync(kAllLanes, arrives && arrives_last(counter, steps, schedule_.steps));
+    const bool is_last = lane_index() < 2 && own.steps > 0 && arrives_last(counter, own.steps, schedule_.steps);
     __syncwarp();
 #pragma unroll 1
-    for (u32 lane = 0; last >> lane != 0; ++lane) {
-      if ((last >> lane & 1) == 0) continue;
-      finish(total(from_lane(lane, first_sharer), from_lane(lane, end_sharer)), from_lane(lane, tile));
+    for (u32 ends = __ballot_sync(kAllLanes, is_last); ends != 0; ends &= ends - 1) {
+      const Share share = (ends & 1) != 0 ? head : tail;
+      finish(total(share.first_sharer, share.end_sharer), share.tile);
     }
   }
 
  private:
   static constexpr int kChunks = Sums<kTokens>::kChunks;
   static constexpr u32 kPartsAtOnce = kChunks < 8 ? 8 / kChunks : 1;  // as registers allow
+
+  /// This worker's part in a tile that it shares; with no steps if it takes all of the tile or none.
+  struct Share {
+    u32 tile;
+    u32 steps;
+    u32 first_sharer;
+    u32 end_sharer;
+  };
+
+  __device__ Share share_in(u32 tile) const {
+    const u32 steps = schedule_.segment_of(worker_, tile).steps();
+    if (steps == 0 || steps == schedule_.steps) return {};
+    return {tile, steps, schedule_.first_sharer(tile, worker_), schedule_.end_sharer(tile, worker_)};
+  }
 
   /// A worker leaves at most one part that starts its tile, and one that does not.
   __device__ float4* part_of(u32 worker, bool starts_tile) const {

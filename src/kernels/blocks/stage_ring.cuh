@@ -13,11 +13,12 @@ class StageRing {
 
   __device__ StageRing(u32 stages, u32 control) : stages_(stages), control_(control) {}
 
-  /// Called by one whole warp.
   __device__ void initialise(u32 reading_warps) const {
-    if (lane_index() >= kStages) return;
-    ptx::init_barrier(filled(lane_index()), 1);
-    ptx::init_barrier(freed(lane_index()), reading_warps);
+#pragma unroll
+    for (u32 stage = 0; stage < kStages; ++stage) {
+      ptx::init_barrier(filled(stage), 1);
+      ptx::init_barrier(freed(stage), reading_warps);
+    }
   }
 
   __device__ u32 address() const { return stages_ + stage_ * kStageBytes; }

@@ -24,11 +24,14 @@ inline __device__ void expect_bytes(u32 barrier, u32 bytes) {
 }
 
 /// Returns once the phase of this parity is over. On a new barrier, parity 1 counts as over.
+/// With a time limit the thread sleeps until the barrier changes. Without one it would retry every 40 cycles, and take
+/// those issue slots from the warps that expand.
 inline __device__ void wait(u32 barrier, u32 parity) {
-  asm volatile("{ .reg .pred over; retry: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; @!over bra retry; }"
-               :
-               : "r"(barrier), "r"(parity)
-               : "memory");
+  asm volatile(
+      "{ .reg .pred over; retry: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1, 1000000; @!over bra retry; }"
+      :
+      : "r"(barrier), "r"(parity)
+      : "memory");
 }
 
 /// The same test, without waiting.
@@ -46,6 +49,10 @@ template <int kThreads>
 __device__ void sync_first_threads() {
   asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
 }
+
+/// One whole warp signals, and another waits for that, at no cost to the rest.
+inline __device__ void signal_warp() { asm volatile("bar.arrive 2, 64;" ::: "memory"); }
+inline __device__ void wait_for_signal() { asm volatile("bar.sync 2, 64;" ::: "memory"); }
 
 /// The cluster's barrier counts every thread that has not exited. Arriving orders no memory access: the form that
 /// does waits for all of the thread's global writes, which takes over a microsecond.
