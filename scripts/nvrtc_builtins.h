@@ -29,3 +29,19 @@ float fmaxf(float, float);
 double rint(double);
 double sqrt(double);
 }
+
+struct uint2 { unsigned x, y; };
+struct uint4 { unsigned x, y, z, w; };
+struct float2 { float x, y; };
+struct float4 { float x, y, z, w; };
+
+unsigned min(unsigned, unsigned);
+int __ffs(int);
+unsigned __funnelshift_l(unsigned, unsigned, unsigned);
+float __uint_as_float(unsigned);
+decltype(sizeof 0) __cvta_generic_to_shared(const void*);
+void __syncwarp(unsigned = ~0U);
+bool __all_sync(unsigned, bool);
+unsigned __ballot_sync(unsigned, bool);
+template <class Value>
+Value __shfl_sync(unsigned, Value, int);

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
@@ -42,6 +43,8 @@ struct Nvrtc {
     get_version(&major, &minor);
     version = fmt::format("{}.{}", major, minor);
     path = library.path();
+    if (std::pair(major, minor) < std::pair(12, 8))
+      fail("{} is version {}, and the kernels need 12.8 or later", path, version);
     // NVRTC asks the loader for its builtins by name, and a pip wheel's folder is not on the loader's path.
     dlopen(std::filesystem::path(path).replace_filename("libnvrtc-builtins.so." + version).c_str(), RTLD_NOW);
   }
@@ -66,7 +69,7 @@ const Nvrtc& nvrtc() {
     return loaded;
   } catch (const SystemError& error) {
     fail(
-        "NVRTC, which compiles the GPU kernels, is missing ({}). Install the CUDA toolkit or PyPI's "
+        "NVRTC, which compiles the GPU kernels, is not usable ({}). Install the CUDA toolkit or PyPI's "
         "nvidia-cuda-nvrtc, and set SIEVEMM_NVRTC to the path of libnvrtc.so if it is still not found.",
         error.what());
   }

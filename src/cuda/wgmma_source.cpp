@@ -6,7 +6,7 @@
 
 namespace sievemm::gpu {
 
-std::string device_type(DType dtype) {
+std::string_view device_type(DType dtype) {
   return dtype == DType::bf16 ? "sievemm::kernels::Bf16" : "sievemm::kernels::F16";
 }
 

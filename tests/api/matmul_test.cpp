@@ -14,7 +14,8 @@ class Matmul : public ::testing::TestWithParam<Device> {
   void expect_exact(const ExactCase& test) const {
     const ExactTest exact(test, device);
     const Weight weight(exact.w(), {.device = device});
-    EXPECT_TRUE(exact.is_passed_by([&](auto x, auto y, auto options) { matmul(weight, x, y, options); }));
+    EXPECT_TRUE(
+        exact.is_passed_by([&](const auto& x, const auto& y, const auto& options) { matmul(weight, x, y, options); }));
   }
 
   Tensor filled(std::int64_t rows, std::int64_t columns, const Fill& fill, DType dtype = DType::f16) const {
@@ -98,8 +99,9 @@ TEST_P(Matmul, APlanServesFewerTokensInItsWorkspace) {
     const ExactTest exact({.m = 300, .k = 4099, .n = n}, device);
     const Plan plan(Weight(exact.w(), {.device = device}).clone(), {.tokens = 600});
     const Tensor scratch = poisoned_bytes(plan.workspace_bytes(), device);
-    EXPECT_TRUE(exact.is_passed_by(
-        [&](auto x, auto y, auto) { plan.run(x, y, {.workspace = {scratch.data, plan.workspace_bytes()}}); }));
+    EXPECT_TRUE(exact.is_passed_by([&](const auto& x, const auto& y, const auto&) {
+      plan.run(x, y, {.workspace = {scratch.data, plan.workspace_bytes()}});
+    }));
   }
 }
 

@@ -77,7 +77,7 @@ TEST_F(GpuStreams, ThreadsMakeTheirFirstCallsAtOnce) {
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
       const auto stream = new_stream();
-      EXPECT_TRUE(exact.is_passed_by([&](auto x, auto y, auto options) {
+      EXPECT_TRUE(exact.is_passed_by([&](const auto& x, const auto& y, const auto& options) {
         matmul(weight, x, y, options, stream.get());
         synchronize(cuda(), stream.get());
       }));
@@ -154,7 +154,8 @@ TEST_F(GpuStreams, NamedBlocksAreExact) {
   for (const TileShape block : {TileShape{64, 24, 256}, {192, 40, 256}, {64, 8, 1024}, {128, 72, 512}}) {
     const ExactTest exact({.m = 333, .k = 2500, .n = 77, .w = random_integers(0.95, 1)}, cuda());
     const Plan plan(Weight(exact.w(), {.device = cuda()}), {.tokens = 77, .block = block});
-    EXPECT_TRUE(exact.is_passed_by([&](auto x, auto y, auto options) { plan.run(x, y, options); })) << plan.kernel();
+    EXPECT_TRUE(exact.is_passed_by([&](const auto& x, const auto& y, const auto& options) { plan.run(x, y, options); }))
+        << plan.kernel();
   }
 }
 

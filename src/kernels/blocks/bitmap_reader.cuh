@@ -57,8 +57,8 @@ class TileReader {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int pair = 4 * fragment + i;
-      const u32 steps = tables_.takes_word.look_up(nibbles_around(pair));
-      unwrapped = ptx::multiply_add_byte(steps, byte_of(pair), kStepBytes, unwrapped);
+      const u32 bytes = tables_.takes_word.look_up(nibbles_around(pair));
+      unwrapped = ptx::multiply_add_byte(bytes, byte_of(pair), kStepBytes, unwrapped);
       position_ = min(unwrapped, unwrapped - wrap_);
       words[i] = ptx::load_shared_u32(words_ + position_);
     }

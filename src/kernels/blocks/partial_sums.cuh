@@ -41,9 +41,9 @@ class PartialSums {
       : memory_(memory), schedule_(schedule), worker_(worker), warp_(warp) {}
 
   __device__ void leave(const Sums<kTokens>& sums, Segment segment) const {
-    float4* part = part_of(worker_, segment.first_step == 0);
+    Chunk* part = part_of(worker_, segment.first_step == 0);
 #pragma unroll
-    for (int i = 0; i < kChunks; ++i) ptx::store_through_l2(part + i * kWarpThreads, sums.chunks[i]);
+    for (int i = 0; i < kChunks; ++i) ptx::store_through_l2(&part[i][lane_index()], sums.chunks[i]);
   }
 
   /// After the worker's run: calls finish(sums, tile) for each shared tile at which this warp arrives last.
@@ -67,6 +67,7 @@ class PartialSums {
   }
 
  private:
+  using Chunk = float4[kWarpThreads];
   static constexpr int kChunks = Sums<kTokens>::kChunks;
   static constexpr u32 kPartsAtOnce = kChunks < 8 ? 8 / kChunks : 1;  // as registers allow
 
@@ -85,9 +86,9 @@ class PartialSums {
   }
 
   /// A worker leaves at most one part that starts its tile, and one that does not.
-  __device__ float4* part_of(u32 worker, bool starts_tile) const {
+  __device__ Chunk* part_of(u32 worker, bool starts_tile) const {
     const u64 slot = u64{worker} * 2 + (starts_tile ? 1 : 0);
-    return static_cast<float4*>(memory_.sums) + (slot * kWarps + warp_) * kChunks * kWarpThreads + lane_index();
+    return static_cast<Chunk*>(memory_.sums) + (slot * kWarps + warp_) * kChunks;
   }
 
   __device__ Sums<kTokens> total(u32 first_sharer, u32 end_sharer) const {
@@ -99,10 +100,10 @@ class PartialSums {
       for (u32 i = 0; i < kPartsAtOnce; ++i) {
         // Past the end, the last part is loaded again: without a branch, all the loads are in flight together.
         const u32 worker = min(first + i, end_sharer - 1);
-        const float4* part = part_of(worker, worker == first_sharer);
+        const Chunk* part = part_of(worker, worker == first_sharer);
 #pragma unroll
         for (int chunk = 0; chunk < kChunks; ++chunk) {
-          const float4 term = ptx::load_through_l2(part + chunk * kWarpThreads);
+          const float4 term = ptx::load_through_l2(&part[chunk][lane_index()]);
           if (first + i < end_sharer) sums.chunks[chunk] += term;
         }
       }
