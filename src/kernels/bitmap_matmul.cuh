@@ -18,6 +18,7 @@ class BitmapBlock {
   static constexpr u32 kWarpgroups = kConfig.warpgroups();
   static constexpr u32 kRowGroups = kConfig.row_groups();
   static constexpr bool kSharesSm = kConfig.blocks_per_sm > 1;
+  static constexpr u32 kTilesIntoL2 = 2;
 
   // Shared memory holds the stages of X, the ring of tiles, and then the control words of each part.
   static constexpr u32 kRingControl = kConfig.shared_bytes() - BitmapConfig::kControlBytes;
@@ -66,7 +67,6 @@ class BitmapBlock {
   /// Ring entry e is for warpgroup e % kWarpgroups. Packed weights never change, so this does not wait for the launch
   /// ahead to end. The lanes look up 32 tiles at once.
   __device__ void load_weights() {
-    const u64 policy = job_.schedule.token_blocks == 1 ? ptx::evict_first() : ptx::evict_normally();
     SegmentWalk walk(job_.schedule, worker_);
     for (Segment segment{}; walk.next(segment);) {
       const u32 top = job_.schedule.place(segment.tile).row_block * kRowGroups;
@@ -79,14 +79,32 @@ class BitmapBlock {
         const u32 tile = inside ? row * w_.column_tiles + column : w_.row_tiles * w_.column_tiles;
         const u64 offset = w_.offsets[tile];
         const auto bytes = static_cast<u32>(w_.offsets[tile + 1] - offset);
-        if (kSharesSm && tiles_.is_new()) baton_.wait_for_turn();
-#pragma unroll 1
-        for (u32 lane = 0; lane < min(end - first, u32{kWarpThreads}); ++lane) {
-          tiles_.push(w_.tiles + from_lane(lane, offset), from_lane(lane, bytes), policy);
-        }
+        request_tiles(offset, bytes, min(end - first, u32{kWarpThreads}));
       }
     }
     if (kSharesSm) Baton::pass();
+  }
+
+  /// Each of the first `count` lanes brings one tile.
+  __device__ void request_tiles(u64 offset, u32 bytes, u32 count) {
+    const u64 policy = job_.schedule.token_blocks == 1 ? ptx::evict_first() : ptx::evict_normally();
+    u32 ring_is_full = count;
+    if (kSharesSm && tiles_.is_new()) {
+      ring_is_full = kConfig.ring_bytes() / uniform(bytes);
+      baton_.wait_for_turn();
+    }
+#pragma unroll 1
+    for (u32 lane = 0; lane < count; ++lane) {
+      // The gap between two launches is longer than half an SM's ring takes to fill, so L2 holds a little more.
+      if (kSharesSm && lane == ring_is_full) {
+        for (u32 ahead = lane; ahead < min(lane + kTilesIntoL2, count); ++ahead) {
+          const u8* tile = w_.tiles + from_lane(ahead, offset);
+          const u32 tile_bytes = from_lane(ahead, bytes);
+          if (ptx::elect()) ptx::prefetch_to_l2(tile, tile_bytes);
+        }
+      }
+      tiles_.push(w_.tiles + from_lane(lane, offset), from_lane(lane, bytes), policy);
+    }
   }
 
   __device__ void multiply_steps(BlockSums& sums, u32 steps, u32& entry, u32 column_group) {

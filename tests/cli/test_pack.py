@@ -117,7 +117,7 @@ def test_version_1_stays_readable(sievemm):
         assert_same_bits(load("u.safetensors")[name], tensor)
 
 
-@pytest.mark.parametrize("part", list(load(VERSION_1)))
+@pytest.mark.parametrize("part", sorted(load(VERSION_1)))
 def test_a_flipped_bit_in_any_tensor(sievemm, part):
     header, data = read_container(VERSION_1)
     damaged = bytearray(data)

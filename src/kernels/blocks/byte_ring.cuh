@@ -13,8 +13,9 @@ namespace sievemm::kernels {
 template <u32 kBytes, u32 kSlots, u32 kAlignment>
 class ByteRing {
   static constexpr u32 kSlotBytes = sizeof(uint2) + 2 * ptx::kBarrierBytes;
-  /// Enough to keep memory busy. More would only lengthen its queues, in which X and the partial sums wait too.
-  static constexpr u32 kMostInFlight = 60'000;
+  /// This, or two entries, keeps memory busy. More would only lengthen its queues, in which X and the partial sums wait
+  /// too.
+  static constexpr u32 kMostInFlight = 45'000;
   static_assert(kSlots <= kWarpThreads);
 
  public:
@@ -49,7 +50,8 @@ class ByteRing {
     own_.bytes_since += bytes;
     const bool own_turn = lane_index() == next_ % kSlots;
     const bool in_the_way = own_.occupied && (own_turn || own_.room_since > kBytes);
-    const bool must_land = own_.occupied && !own_.landed && own_.bytes_since > kMostInFlight;
+    const bool is_latest = lane_index() == (next_ - 1) % kSlots;
+    const bool must_land = own_.occupied && !own_.landed && !is_latest && own_.bytes_since > kMostInFlight;
     const u32 awaited = in_the_way ? freed(lane_index()) : filled(lane_index());
     // The warp waits as one: lanes that each waited by themselves would not come back together.
     for (u32 lanes = __ballot_sync(kAllLanes, in_the_way || must_land); lanes != 0; lanes &= lanes - 1) {

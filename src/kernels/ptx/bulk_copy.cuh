@@ -34,6 +34,10 @@ inline __device__ void bulk_copy(u32 destination, const void* source, u32 bytes,
       : "memory");
 }
 
+inline __device__ void prefetch_to_l2(const void* source, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes));
+}
+
 inline __device__ void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
