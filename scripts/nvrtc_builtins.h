@@ -39,6 +39,7 @@ unsigned min(unsigned, unsigned);
 int __ffs(int);
 unsigned __funnelshift_l(unsigned, unsigned, unsigned);
 float __uint_as_float(unsigned);
+unsigned __float_as_uint(float);
 decltype(sizeof 0) __cvta_generic_to_shared(const void*);
 void __syncwarp(unsigned = ~0U);
 bool __all_sync(unsigned, bool);

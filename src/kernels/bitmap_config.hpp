@@ -68,7 +68,7 @@ struct BitmapConfig {
     return shape.text != nullptr ? shape : broken_resource_rule();
   }
 
- private:
+  /// The rules that come first: the sizes above make sense only for a shape that keeps them.
   constexpr BrokenRule broken_shape_rule() const {
     using bitmap::kTileColumns;
     using bitmap::kTileRows;
@@ -90,6 +90,7 @@ struct BitmapConfig {
     return {};
   }
 
+ private:
   constexpr BrokenRule broken_resource_rule() const {
     constexpr int kFullTileRoom = (bitmap::kFullTileBytes + kRingAlignment - 1) / kRingAlignment * kRingAlignment;
     const int usable_bytes = shared_bytes() - kControlBytes;

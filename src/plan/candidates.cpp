@@ -23,35 +23,37 @@ constexpr std::array kDefaults = std::to_array<BitmapConfig>({
     { 64,   8, 512,   256,      2,      2,   true},
     {128,  16, 256,   256,      2,      2,  false},
     { 64,  16, 512,   256,      2,      2,   true},
-    {128,  32, 256,   128,      4,      2,  false},
+    {128,  32, 256,   256,      2,      2,  false},
     { 64,  32, 512,    64,      4,      2,   true},
-    {128,  64, 256,   128,      4,      1,  false},
-    {256,  64, 256,   128,      4,      1,  false},
+    {128,  64, 256,   256,      2,      1,  false},
     { 64,  64, 512,   128,      4,      1,   true},
-    {128, 128, 256,    64,      6,      1,  false},
-    {256, 128, 256,    64,      5,      1,  false},
+    {128, 128, 256,   256,      2,      1,  false},
+    {256, 128, 256,   128,      3,      1,  false},
     { 64, 128, 512,    64,      4,      1,   true},
-    {128, 128, 256,    64,      6,      1,   true},
-    {128, 192, 256,    64,      5,      1,  false},
+    {128, 128, 256,   128,      4,      1,   true},
+    {128, 192, 256,   128,      3,      1,  false},
     {128, 256, 256,    64,      4,      1,  false},
 });
 // clang-format on
 
 static_assert(std::ranges::all_of(kDefaults, [](BitmapConfig config) { return config.broken_rule().text == nullptr; }));
 
-/// The first config for this block that keeps the rules, preferring half an SM and deep stages. If none does, the
-/// least demanding one, whose broken rule is then the block's own.
+/// The best config for this block that keeps the rules: on half an SM, with wide stages and a roomy ring if it can. If
+/// none keeps them, the least demanding one, whose broken rule is then the block's own.
 BitmapConfig fit(TileShape block, std::optional<int> stages, bool cluster_sums) {
-  BitmapConfig config{block.m, block.n, block.k, 0, 0, 0, cluster_sums};
-  const bool one_warpgroup = config.row_groups() == 1 && config.column_groups() == 1;
-  for (const int blocks_per_sm : {2, 1}) {
-    if (blocks_per_sm == 2 ? block.n > 32 && !one_warpgroup : one_warpgroup) continue;
-    for (const auto& [stage_columns, usual_stages] : {std::pair{256, 2}, {128, 4}, {64, 5}, {64, 4}}) {
-      config.blocks_per_sm = blocks_per_sm;
-      config.stage_columns = stage_columns;
-      config.stages = stages.value_or(usual_stages);
-      const bool leaves_a_roomy_ring = stage_columns == 64 || stages || block.n <= 64 * 128 / stage_columns;
-      if (leaves_a_roomy_ring && config.broken_rule().text == nullptr) return config;
+  constexpr int kRoomyRing = 80'000;  // four tiles at 50%
+  BitmapConfig config{block.m, block.n, block.k, 256, 2, 1, cluster_sums};
+  if (config.broken_shape_rule().text != nullptr) return config;
+  const int fewest_blocks = config.warpgroups() == 1 ? 2 : 1;
+  const int most_blocks = block.n <= 32 ? 2 : fewest_blocks;
+  for (const int fewest_ring_bytes : {kRoomyRing, 0}) {
+    for (int blocks = most_blocks; blocks >= fewest_blocks; --blocks) {
+      for (const int stage_columns : {256, 128, 64}) {
+        config.blocks_per_sm = blocks;
+        config.stage_columns = stage_columns;
+        config.stages = stages.value_or(config.fewest_stages());
+        if (config.broken_rule().text == nullptr && config.ring_bytes() >= fewest_ring_bytes) return config;
+      }
     }
   }
   return config;

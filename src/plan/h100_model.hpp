@@ -10,8 +10,9 @@ namespace sievemm::plan::model {
 
 /// One step of a block whose operands are there: expanding W and multiplying, which share the SM's issue slots.
 inline double step_us(const kernels::BitmapConfig& config) {
-  const double tile_us = (config.warpgroups() > 2 ? 0.40 : 0.46) + 0.0029 * config.tokens;
-  return std::max(config.warpgroups(), 2) * tile_us;
+  const double expanding_us = config.warpgroups() > 2 ? 0.42 : 0.47;  // more warps hide more latency
+  const double waiting_us = config.stage_columns == 64 ? 0.06 : 0;    // a wait for X in every batch
+  return std::max(config.warpgroups(), 2) * (expanding_us + waiting_us + 0.0023 * config.tokens);
 }
 
 /// What all blocks together get from memory.
@@ -30,7 +31,7 @@ inline double sustained_share(const kernels::BitmapConfig& config) { return conf
 inline double start_us(const kernels::BitmapConfig& config) { return config.blocks_per_sm > 1 ? 1.3 : 3.5; }
 
 /// Storing a block's sums to Y or to scratch memory, or loading one part of them back.
-inline double move_sums_us(const kernels::BitmapConfig& config) { return config.sum_bytes() / 70'000.0; }
+inline double move_sums_us(const kernels::BitmapConfig& config) { return config.sum_bytes() / 90'000.0; }
 
 inline double cluster_sum_us(const kernels::BitmapConfig& config, int blocks) {
   return 0.6 + 0.1 * blocks + move_sums_us(config);

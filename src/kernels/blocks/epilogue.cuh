@@ -3,6 +3,7 @@
 #include "kernels/arguments.hpp"
 #include "kernels/blocks/sums.cuh"
 #include "kernels/ptx/arithmetic.cuh"
+#include "kernels/ptx/memory.cuh"
 
 namespace sievemm::kernels {
 
@@ -18,36 +19,37 @@ class Epilogue {
 
   template <int kTokens>
   __device__ void store(const Sums<kTokens>& sums) const {
-    if (row_ >= output_.rows) return;
-    if (!output_.stores_pairs) {
-      for_each_token(sums, [this](i64 place, float first, float second) {
-        store_one(place, first);
-        if (row_ + 1 < output_.rows) store_one(place + output_.row_stride, second);
-      });
-    } else if (output_.y_is_f32) {
-      for_each_token(sums, [this](i64 place, float first, float second) {
-        *reinterpret_cast<float2*>(static_cast<float*>(output_.y) + place) = {first, second};
-      });
+    if (output_.y_is_f32) {
+      store_as<float>(sums);
     } else {
-      for_each_token(sums, [this](i64 place, float first, float second) {
-        *reinterpret_cast<u32*>(static_cast<u16*>(output_.y) + place) = ptx::narrow<Element>(first, second);
-      });
+      store_as<u16>(sums);
     }
   }
 
  private:
-  /// Calls `write` with the place of the thread's first row in Y, and the results of its two rows.
-  template <int kTokens, class Write>
+  template <class Stored, int kTokens>
+  __device__ void store_as(const Sums<kTokens>& sums) const {
+    if (output_.stores_pairs) {
+      for_each_token<Stored>(sums, [](bool inside, Stored* y, float2 pair) { store_pair(inside, y, pair); });
+    } else {
+      for_each_token<Stored>(sums, [this](bool inside, Stored* y, float2 pair) {
+        store_one(inside, y, pair.x);
+        store_one(inside && row_ + 1 < output_.rows, y + output_.row_stride, pair.y);
+      });
+    }
+  }
+
+  /// Calls `write` with whether the thread's first row and a token lie in Y, their place, and the results of both rows.
+  template <class Stored, int kTokens, class Write>
   __device__ void for_each_token(const Sums<kTokens>& sums, Write write) const {
-    const float first_bias = bias(row_);
-    const float second_bias = bias(row_ + 1);
-    const int tokens_left = static_cast<int>(output_.tokens - token_);
-    i64 place = token_ * output_.token_stride + row_ * output_.row_stride;
+    const float2 biases{bias(row_), bias(row_ + 1)};
+    const int tokens_left = row_ < output_.rows ? static_cast<int>(output_.tokens - token_) : 0;
+    Stored* y = static_cast<Stored*>(output_.y) + token_ * output_.token_stride + row_ * output_.row_stride;
 #pragma unroll
-    for (int i = 0; i < Sums<kTokens>::kChunks; ++i, place += 8 * output_.token_stride) {
+    for (int i = 0; i < Sums<kTokens>::kChunks; ++i, y += 8 * output_.token_stride) {
       const float4 sum = sums.chunks[i];
-      if (8 * i < tokens_left) write(place, sum.x + first_bias, sum.z + second_bias);
-      if (8 * i + 1 < tokens_left) write(place + output_.token_stride, sum.y + first_bias, sum.w + second_bias);
+      write(8 * i < tokens_left, y, float2{sum.x + biases.x, sum.z + biases.y});
+      write(8 * i + 1 < tokens_left, y + output_.token_stride, float2{sum.y + biases.x, sum.w + biases.y});
     }
   }
 
@@ -58,12 +60,15 @@ class Epilogue {
     return ptx::widen<Element>(static_cast<const u16*>(output_.bias)[place]);
   }
 
-  __device__ void store_one(i64 place, float value) const {
-    if (output_.y_is_f32) {
-      static_cast<float*>(output_.y)[place] = value;
-    } else {
-      static_cast<u16*>(output_.y)[place] = static_cast<u16>(ptx::narrow<Element>(value, 0));
-    }
+  __device__ static void store_pair(bool inside, float* y, float2 pair) { ptx::store_if(inside, y, pair); }
+  __device__ static void store_pair(bool inside, u16* y, float2 pair) {
+    ptx::store_if(inside, y, ptx::narrow<Element>(pair.x, pair.y));
+  }
+  __device__ static void store_one(bool inside, float* y, float value) {
+    ptx::store_if(inside, y, __float_as_uint(value));
+  }
+  __device__ static void store_one(bool inside, u16* y, float value) {
+    ptx::store_if(inside, y, static_cast<u16>(ptx::narrow<Element>(value, 0)));
   }
 
   const Output& output_;

@@ -57,6 +57,22 @@ inline __device__ float4 load_cluster(u32 address) {
   return v;
 }
 
+/// Predicated stores. Around a plain one the compiler puts a branch, and a row of those runs one at a time.
+inline __device__ void store_if(bool wanted, void* address, u16 value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.u16 [%1], %2; }" ::"r"(u32{wanted}), "l"(address),
+               "h"(value));
+}
+
+inline __device__ void store_if(bool wanted, void* address, u32 value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.u32 [%1], %2; }" ::"r"(u32{wanted}), "l"(address),
+               "r"(value));
+}
+
+inline __device__ void store_if(bool wanted, void* address, float2 value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.f32 [%1], {%2, %3}; }" ::"r"(u32{wanted}),
+               "l"(address), "f"(value.x), "f"(value.y));
+}
+
 /// These two pass by the L1 cache, which other blocks' writes don't reach.
 inline __device__ float4 load_through_l2(const float4* address) {
   float4 v;
