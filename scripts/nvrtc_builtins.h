@@ -37,6 +37,7 @@ struct float4 { float x, y, z, w; };
 
 unsigned min(unsigned, unsigned);
 int __ffs(int);
+int __popc(unsigned);
 unsigned __funnelshift_l(unsigned, unsigned, unsigned);
 float __uint_as_float(unsigned);
 unsigned __float_as_uint(float);

@@ -41,8 +41,9 @@ struct PatternCheck {
   bool ok() const { return violations == 0; }
 };
 
-/// For a host matrix, in time proportional to what is stored. +0 and -0 are zeros, and NaN is not.
-PatternCheck check(const Matrix& matrix, Pattern pattern = Pattern::two_of_four);
+/// Takes time proportional to what is stored. +0 and -0 are zeros, and NaN is not. A matrix on a GPU is read there,
+/// after the work queued on `stream`, and gets the same report as on the host.
+PatternCheck check(const Matrix& matrix, Pattern pattern = Pattern::two_of_four, Stream stream = nullptr);
 
 /// What to say after the matrix's name: "is 2:4." or "is not 2:4: row 63, columns 60-63 hold 3 nonzeros (1 of 1024
 /// groups)."

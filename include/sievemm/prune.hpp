@@ -33,8 +33,14 @@ enum class PruneMethod : std::uint8_t {
   tile,
 };
 
-/// A dense copy of a host matrix that has the pattern. The weights that are kept keep their bits, and the others are
-/// +0. Groups and tiles that cross an edge count as padded with zeros.
-Tensor prune(const Matrix& matrix, Pattern pattern, PruneMethod method = PruneMethod::strip);
+/// A dense copy that has the pattern, on the matrix's device. The weights that are kept keep their bits, and the others
+/// are +0. Groups and tiles that cross an edge count as padded with zeros. A GPU gives the same bits as the host. It
+/// starts after the work queued on `stream`, and the copy is complete on return.
+Tensor prune(const Matrix& matrix, Pattern pattern, PruneMethod method = PruneMethod::strip, Stream stream = nullptr);
+
+/// The same, into a contiguous `result` with the matrix's type, shape and device. It may be the matrix itself, but must
+/// not overlap it otherwise. On a GPU this only queues the work on `stream`, so keep both alive until that is done.
+void prune_into(const Matrix& matrix, const MutableTensorView& result, Pattern pattern,
+                PruneMethod method = PruneMethod::strip, Stream stream = nullptr);
 
 }  // namespace sievemm

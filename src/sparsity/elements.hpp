@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "core/element.hpp"
+#include "core/fail.hpp"
 #include "sievemm/tensor.hpp"
 
 namespace sievemm {
@@ -63,6 +64,12 @@ auto with_elements(DType dtype, const Work& work) {
 }
 
 inline bool is_numeric(DType dtype) { return element_format(dtype).encoding != Encoding::opaque; }
+
+inline void require_numeric(DType dtype) {
+  if (!is_numeric(dtype)) {
+    refuse("{} elements can be stored and copied, but not told from zero. Use a real type.", name(dtype));
+  }
+}
 
 /// A host tensor in row-major order without gaps: itself if it is so already, or else a copy.
 inline ConstTensor contiguous(const ConstTensor& tensor) {

@@ -129,9 +129,7 @@ inline void require_host_numbers(const Matrix& matrix) {
   if (matrix.device().is_cuda()) {
     refuse("The matrix is on {}, and this works on host memory. Use copy_to() first.", name(matrix.device()));
   }
-  if (!is_numeric(matrix.dtype())) {
-    refuse("{} elements can be stored and copied, but not told from zero. Use a real type.", name(matrix.dtype()));
-  }
+  require_numeric(matrix.dtype());
 }
 
 /// Calls `work(Nonzeros<...>(matrix))`, compiled for the matrix's width.

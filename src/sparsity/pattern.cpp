@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/numbers.hpp"
+#include "sparsity/host_pattern.hpp"
 #include "sparsity/nonzeros.hpp"
 #include "sparsity/rule.hpp"
 
@@ -41,7 +42,7 @@ Pattern parse_pattern(std::string_view text) {
   refuse("'{}' is not a pattern. Choose 2:4 or 1:2.", text);
 }
 
-PatternCheck check(const Matrix& matrix, Pattern pattern) {
+PatternCheck check_on_host(const Matrix& matrix, Pattern pattern) {
   return with_nonzeros(matrix, [&](const auto& nonzeros) {
     const std::int64_t rows = matrix.columns() > 0 ? matrix.rows() : 0;
     std::int64_t violations = 0;

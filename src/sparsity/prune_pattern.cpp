@@ -3,9 +3,9 @@
 #include <array>
 
 #include "sievemm/forms.hpp"
-#include "sievemm/prune.hpp"
+#include "sparsity/elements.hpp"
+#include "sparsity/host_pattern.hpp"
 #include "sparsity/magnitude.hpp"
-#include "sparsity/nonzeros.hpp"
 
 namespace sievemm {
 namespace {
@@ -81,13 +81,9 @@ void prune_blocks(const TensorView& source, const MutableTensorView& result, Pat
 
 }  // namespace
 
-Tensor prune(const Matrix& matrix, Pattern pattern, PruneMethod method) {
-  require_host_numbers(matrix);
-  Tensor result = zeros(matrix.dtype(), {matrix.rows(), matrix.columns()});
-  if (result.size() == 0) return result;
+void prune_on_host(const Matrix& matrix, const MutableTensorView& result, Pattern pattern, PruneMethod method) {
   const ConstTensor source = to_dense(matrix);
   with_elements(source.dtype, [&]<class E>(E) { prune_blocks<E>(source, result, pattern, method); });
-  return result;
 }
 
 }  // namespace sievemm

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "cuda/bitmap_launcher.hpp"
+#include "cuda/pattern.hpp"
 #include "plan/candidates.hpp"
 #include "support/gpu.hpp"
 
@@ -34,6 +35,20 @@ TEST_F(KernelCompiles, CopyAndPackersForEveryArchitecture) {
   for (const char* arch : {"sm_80", "sm_89", "sm_90a"}) {
     for (const auto& source : {gpu::StridedCopy::source(2), gpu::tile_counter_source(), gpu::tile_writer_source()}) {
       expect_clean(source, arch);
+    }
+  }
+}
+
+TEST_F(KernelCompiles, PatternsInF16) {
+  for (const auto& source : gpu::pattern_sources(DType::f16)) expect_clean(source, "sm_80");
+}
+
+using SlowPatternCompiles = CompilerTest;
+
+TEST_F(SlowPatternCompiles, EveryWidth) {
+  for (const char* arch : {"sm_80", "sm_90a"}) {
+    for (const DType dtype : {DType::e2m1, DType::f16, DType::f32, DType::f64}) {
+      for (const auto& source : gpu::pattern_sources(dtype)) expect_clean(source, arch);
     }
   }
 }

@@ -6,7 +6,6 @@
 #include <numeric>
 #include <random>
 
-#include "cuda/nvrtc.hpp"
 #include "sievemm/prune.hpp"
 #include "sparsity/examples.hpp"
 #include "support/expect.hpp"
@@ -136,21 +135,6 @@ TEST(Pattern, TakesEachFormAndEmptyMatrices) {
   }
   EXPECT_THAT([] { prune(zeros(DType::e8m0, {2, 2}), Pattern::one_of_two); }, is_refused_with("e8m0"));
   EXPECT_THAT([] { check(zeros(DType::c64, {2, 2})); }, is_refused_with("c64"));
-}
-
-TEST(Pattern, TheRuleCompilesAsDeviceCode) {
-  if (const std::string why = cuda_info().why_no_compiler; !why.empty()) GTEST_SKIP() << why;
-  const std::string source = R"(
-    #include "sparsity/rule.hpp"
-    using namespace sievemm::pruning;
-    __global__ void apply(const unsigned short (*keys)[16], Magnitude<unsigned short> magnitude, Wide* out) {
-      const unsigned short group[4] = {magnitude.key(out[0]), (*keys)[1], (*keys)[2], (*keys)[3]};
-      out[0] = tile_keeps(*keys, magnitude) + strip_keeps(group, 1) + crowded_groups<4>(out[1]);
-    })";
-  const gpu::Compilation result = gpu::nvrtc_compile(
-      source, "apply", {"--std=c++20", "--gpu-architecture=sm_80", "--device-as-default-execution-space"});
-  EXPECT_EQ(result.cubin.image.substr(1, 3), "ELF");
-  EXPECT_THAT(result.log, ::testing::Not(::testing::HasSubstr("warning")));
 }
 
 }  // namespace

@@ -1,0 +1,33 @@
+// What the kernels that prune to a pattern, and check it, share with the host.
+#pragma once
+
+#include "kernels/integers.hpp"
+
+namespace sievemm::kernels {
+
+constexpr int kPatternThreads = 256;
+
+/// The columns that a thread strips or checks at once: whole groups of either pattern, and at least 16 bytes.
+template <class Word>
+constexpr int kRunColumns = sizeof(Word) < 4 ? 16 / sizeof(Word) : 4;
+
+/// A dense matrix with elements, cut into the pieces that one thread takes. They are numbered in row order.
+struct CutMatrix {
+  const void* data;
+  i64 row_stride;
+  i64 column_stride;
+  i64 rows;
+  i64 columns;
+  i64 pieces_across;
+  i64 pieces;
+  int element_bits;
+  int group_size;
+};
+
+struct CrowdedGroup {
+  i64 row;
+  i64 column;
+  int nonzeros;
+};
+
+}  // namespace sievemm::kernels
