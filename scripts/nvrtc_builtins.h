@@ -36,6 +36,7 @@ struct float2 { float x, y; };
 struct float4 { float x, y, z, w; };
 
 unsigned min(unsigned, unsigned);
+unsigned max(unsigned, unsigned);
 int __ffs(int);
 int __popc(unsigned);
 unsigned __funnelshift_l(unsigned, unsigned, unsigned);

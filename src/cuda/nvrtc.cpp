@@ -42,6 +42,7 @@ struct Nvrtc {
     int minor = 0;
     get_version(&major, &minor);
     version = fmt::format("{}.{}", major, minor);
+    has_own_cache = std::pair(major, minor) >= std::pair(12, 9);
     path = library.path();
     if (std::pair(major, minor) < std::pair(12, 8))
       fail("{} is version {}, and the kernels need 12.8 or later", path, version);
@@ -60,6 +61,7 @@ struct Nvrtc {
   int (*cubin)(Program, char*) = nullptr;
   const char* (*describe)(int) = nullptr;
   std::string version;
+  bool has_own_cache = false;
   std::string path;
 };
 
@@ -109,6 +111,8 @@ Compilation nvrtc_compile(const std::string& source, const std::string& kernel,
   std::vector<const char*> arguments;
   arguments.reserve(options.size());
   for (const std::string& option : options) arguments.push_back(option.c_str());
+  // We keep a cache ourselves, and a hit in its own would leave the log empty.
+  if (api.has_own_cache) arguments.push_back("--no-cache");
   const int result = api.compile(program, static_cast<int>(arguments.size()), arguments.data());
   std::string log = read_output(program, api.log_size, api.log);
   log.resize(log.find('\0'));

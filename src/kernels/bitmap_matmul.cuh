@@ -97,6 +97,7 @@ class BitmapBlock {
     for (u32 lane = 0; lane < count; ++lane) {
       // The gap between two launches is longer than half an SM's ring takes to fill, so L2 holds a little more.
       if (kSharesSm && lane == ring_is_full) {
+#pragma unroll 1
         for (u32 ahead = lane; ahead < min(lane + kTilesIntoL2, count); ++ahead) {
           const u8* tile = w_.tiles + from_lane(ahead, offset);
           const u32 tile_bytes = from_lane(ahead, bytes);

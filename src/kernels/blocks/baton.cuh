@@ -21,7 +21,10 @@ class Baton {
 
   /// For the whole warp that loads weights: before its first request, and after its last.
   __device__ void wait_for_turn() const {
-    while (__all_sync(kAllLanes, ptx::load_relaxed(word()) != 0 && !ptx::is_over(launch_ahead_ended_, 0))) {
+    for (bool waiting = true; waiting;) {
+      const bool streaming = ptx::load_relaxed(word()) != 0;
+      const bool ended = ptx::is_over(launch_ahead_ended_, 0);
+      waiting = __all_sync(kAllLanes, streaming && !ended);
     }
   }
 

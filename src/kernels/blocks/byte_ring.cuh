@@ -38,35 +38,29 @@ class ByteRing {
 
   __device__ bool is_new() const { return next_ == 0; }
 
-  /// For the whole loading warp: waits until the entry fits in one piece, then has the copy engine fill it. One thread
-  /// that went through the slots in turn could not keep up, so lane i minds slot i.
+  /// For the whole loading warp: waits until the entry fits in one piece, then has the copy engine fill it. Every
+  /// instruction here is taken from a multiplying warp on the same scheduler. So the lanes remember one recent entry
+  /// each, and a vote counts how many of those can stay.
   __device__ void push(const void* source, u32 bytes, u64 policy) {
     const u32 room = (bytes + kAlignment - 1) / kAlignment * kAlignment;
-    if (head_ + room > kBytes) {
-      own_.room_since += kBytes - head_;
-      head_ = 0;
-    }
-    own_.room_since += room;
-    own_.bytes_since += bytes;
-    const bool own_turn = lane_index() == next_ % kSlots;
-    const bool in_the_way = own_.occupied && (own_turn || own_.room_since > kBytes);
-    const bool is_latest = lane_index() == (next_ - 1) % kSlots;
-    const bool must_land = own_.occupied && !own_.landed && !is_latest && own_.bytes_since > kMostInFlight;
-    const u32 awaited = in_the_way ? freed(lane_index()) : filled(lane_index());
-    // The warp waits as one: lanes that each waited by themselves would not come back together.
-    for (u32 lanes = __ballot_sync(kAllLanes, in_the_way || must_land); lanes != 0; lanes &= lanes - 1) {
-      const u32 barrier_and_lap = from_lane(__ffs(static_cast<int>(lanes)) - 1, awaited | own_.lap);
-      ptx::wait(barrier_and_lap & ~1U, barrier_and_lap & 1);
-    }
-    own_.occupied = own_.occupied && !in_the_way;
-    own_.landed = own_.landed || must_land;
+    const bool wraps = head_ + room > kBytes;
+    room_since_ += wraps ? room + kBytes - head_ : room;
+    bytes_since_ += bytes;
+    if (wraps) head_ = 0;
+    const u32 may_stay = min(count_lanes(room_since_ <= kBytes), kSlots - 1);
+    const u32 may_fly = max(count_lanes(bytes_since_ <= kMostInFlight), 1U);
+#pragma unroll 1
+    for (; next_ - oldest_ > may_stay; ++oldest_) ptx::wait(freed(oldest_), lap(oldest_));
+    if (next_ - oldest_ > may_fly) ptx::wait(filled(next_ - may_fly - 1), lap(next_ - may_fly - 1));
     if (ptx::elect()) {
       ptx::store_shared(record(next_), uint2{memory_ + head_, bytes});
       ptx::expect_bytes(filled(next_), bytes);
       ptx::bulk_copy(memory_ + head_, source, bytes, filled(next_), policy);
     }
-    if (own_turn)
-      own_ = {.occupied = true, .landed = false, .lap = lap(next_), .room_since = room, .bytes_since = bytes};
+    if (lane_index() == next_ % kWarpThreads) {
+      room_since_ = room;
+      bytes_since_ = bytes;
+    }
     head_ += room;
     ++next_;
   }
@@ -84,15 +78,6 @@ class ByteRing {
   }
 
  private:
-  /// What a loading lane knows of the entry in its slot. The counts run from that entry's start to the head.
-  struct Slot {
-    bool occupied;
-    bool landed;
-    u32 lap;
-    u32 room_since;
-    u32 bytes_since;
-  };
-
   __device__ static u32 lap(u32 entry) { return entry / kSlots % 2; }
   __device__ u32 record(u32 entry) const { return control_ + entry % kSlots * kSlotBytes; }
   __device__ u32 filled(u32 entry) const { return record(entry) + sizeof(uint2); }
@@ -102,7 +87,10 @@ class ByteRing {
   u32 control_;
   u32 head_ = 0;
   u32 next_ = 0;
-  Slot own_{};
+  u32 oldest_ = 0;  // the first entry that may still be read
+  // From the start of this lane's entry to the head. Until it has an entry, more than any limit.
+  u32 room_since_ = kBytes + kMostInFlight;
+  u32 bytes_since_ = kBytes + kMostInFlight;
 };
 
 }  // namespace sievemm::kernels

@@ -14,7 +14,7 @@ class Epilogue {
   /// For the warpgroup whose sums start at this row and token.
   __device__ Epilogue(const Output& output, u32 first_row, u32 first_token)
       : output_(output),
-        row_(first_row + threadIdx.x % kWarpgroupThreads / 4 * 2),
+        row_(first_row + ptx::fresh_thread_index() % kWarpgroupThreads / 4 * 2),
         token_(first_token + threadIdx.x % 4 * 2) {}
 
   template <int kTokens>

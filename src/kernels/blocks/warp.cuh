@@ -8,6 +8,8 @@ constexpr u32 kAllLanes = 0xffffffff;
 
 inline __device__ u32 lane_index() { return threadIdx.x % kWarpThreads; }
 
+inline __device__ u32 count_lanes(bool condition) { return __popc(__ballot_sync(kAllLanes, condition)); }
+
 template <class Value>
 __device__ Value from_lane(u32 lane, Value value) {
   return __shfl_sync(kAllLanes, value, static_cast<int>(lane));

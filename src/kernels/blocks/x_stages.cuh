@@ -22,6 +22,7 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes()> {
     for (Segment segment{}; walk.next(segment);) {
       const u32 token = schedule.place(segment.tile).token_block * kConfig.tokens;
       ptx::wait_for_previous_launch();  // as late as can be, so that the schedule is already read
+#pragma unroll 1
       for (u32 step = segment.first_step; step < segment.end_step; ++step) {
 #pragma unroll 1
         for (u32 column = 0; column < kGroupColumns; column += kConfig.stage_columns, this->advance()) {

@@ -33,6 +33,13 @@ __device__ void wait_for_multiplies() {
 inline __device__ void pin(float4& v) { asm volatile("" : "+f"(v.x), "+f"(v.y), "+f"(v.z), "+f"(v.w)); }
 inline __device__ void pin(uint4& v) { asm volatile("" : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)); }
 
+/// threadIdx.x, read anew. What is computed from it can't be hoisted above a main loop that has no register to spare.
+inline __device__ u32 fresh_thread_index() {
+  u32 index = 0;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  return index;
+}
+
 /// A warpgroup gives up registers, and others of its block take them.
 template <int kRegisters>
 __device__ void shrink_registers() {
