@@ -96,7 +96,6 @@ struct PoolProperties {
   X(cuModuleGetFunction, "", Function*, Module, const char*)                                                        \
   X(cuFuncSetAttribute, "", Function, int, int)                                                                     \
   X(cuLaunchKernelEx, "", const LaunchConfig*, Function, void**, void**)                                            \
-  X(cuOccupancyMaxActiveClusters, "", int*, Function, const LaunchConfig*)                                          \
   X(cuTensorMapEncodeTiled, "", void*, int, std::uint32_t, const void*, const std::uint64_t*, const std::uint64_t*, \
     const std::uint32_t*, const std::uint32_t*, int, int, int, int)                                                 \
   X(cuStreamCreate, "", Stream*, unsigned)                                                                          \
@@ -104,7 +103,6 @@ struct PoolProperties {
   X(cuStreamSynchronize, "", Stream)                                                                                \
   X(cuStreamBeginCapture, "_v2", Stream, int)                                                                       \
   X(cuStreamEndCapture, "", Stream, Graph*)                                                                         \
-  X(cuThreadExchangeStreamCaptureMode, "", int*)                                                                    \
   X(cuGraphInstantiateWithFlags, "", GraphExec*, Graph, unsigned long long)                                         \
   X(cuGraphLaunch, "", GraphExec, Stream)                                                                           \
   X(cuGraphExecDestroy, "", GraphExec)                                                                              \
@@ -112,7 +110,6 @@ struct PoolProperties {
   X(cuEventCreate, "", Event*, unsigned)                                                                            \
   X(cuEventDestroy, "_v2", Event)                                                                                   \
   X(cuEventRecord, "", Event, Stream)                                                                               \
-  X(cuEventSynchronize, "", Event)                                                                                  \
   X(cuEventElapsedTime, "", float*, Event, Event)
 
 struct Functions {
