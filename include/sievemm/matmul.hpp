@@ -28,7 +28,8 @@ struct PlanOptions {
   std::optional<TileShape> block = {};
   std::optional<int> stages = {};   ///< tiles of X in flight
   std::optional<int> split_k = {};  ///< the parts that each sum along k is cut into
-  /// Lets a launch load its weights while the kernel before it in the stream still runs.
+  /// Lets a launch load its weights while the kernel before it in the stream still runs. Turn it off for layers of
+  /// different shapes that follow each other directly: see docs/performance.md.
   bool overlap_launches = true;
 };
 
