@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/fail.hpp"
+#include "core/placement.hpp"
 
 namespace sievemm {
 namespace {
@@ -21,33 +22,11 @@ void check_placement(const WeightData& weight, const TensorView& view, std::stri
     refuse("{} is on {} and W on {}, but operands must share a device. Move it with copy_to().", what,
            name(view.device), name(weight.device));
   }
-  if (view.device.is_cuda() && reinterpret_cast<std::uintptr_t>(view.data) % element_bytes(view) != 0) {
-    refuse("{} starts at {}, but a GPU reads {} only at multiples of {} bytes. Copy it.", what, view.data,
-           name(view.dtype), element_bytes(view));
-  }
-}
-
-/// The bytes from a view's lowest element to past its highest, over the dimensions from `first_axis` on.
-struct Extent {
-  std::intptr_t begin;
-  std::intptr_t end;
-};
-
-Extent extent_of(const TensorView& view, int first_axis = 0) {
-  const auto start = reinterpret_cast<std::intptr_t>(view.data);
-  Extent extent{start, start + element_bytes(view)};
-  for (int axis = first_axis; axis < view.rank(); ++axis) {
-    const std::int64_t reach = (view.shape[axis] - 1) * view.strides[axis] * element_bytes(view);
-    (reach < 0 ? extent.begin : extent.end) += reach;
-  }
-  return extent;
+  require_aligned(view, what);
 }
 
 bool may_overlap(const TensorView& input, const TensorView& y) {
-  if (input.size() == 0) return false;
-  const Extent a = extent_of(input);
-  const Extent b = extent_of(y);
-  if (a.end <= b.begin || b.end <= a.begin) return false;
+  if (input.size() == 0 || !extent_of(input).meets(extent_of(y))) return false;
   // Two bands of columns in one buffer interleave without touching.
   const std::int64_t pitch = y.strides[0] * element_bytes(y);
   if (pitch <= 0 || input.strides[0] * element_bytes(input) != pitch) return true;

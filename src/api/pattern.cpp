@@ -1,9 +1,8 @@
 // Checks the operands of check() and prune() with a pattern, and hands them to the device that holds the matrix.
 #include "cuda/pattern.hpp"
 
-#include <cstdlib>
-
 #include "core/fail.hpp"
+#include "core/placement.hpp"
 #include "core/view.hpp"
 #include "sievemm/memory.hpp"
 #include "sparsity/elements.hpp"
@@ -17,14 +16,6 @@ bool is_empty(const Matrix& matrix) { return matrix.rows() == 0 || matrix.column
 /// Only the dense form can be on a GPU.
 const TensorView& gpu_values(const Matrix& matrix) { return std::get<DenseForm>(matrix.form()).values; }
 
-void require_aligned(const TensorView& view, std::string_view what) {
-  const std::int64_t bytes = byte_size(view.dtype, 1);
-  if (view.device.is_cuda() && reinterpret_cast<std::uintptr_t>(view.data) % bytes != 0) {
-    refuse("{} starts at {}, but a GPU reads {} only at multiples of {} bytes. Copy it.", what, view.data,
-           name(view.dtype), bytes);
-  }
-}
-
 void require_readable(const Matrix& matrix) {
   require_numeric(matrix.dtype());
   if (matrix.device().is_cuda()) require_aligned(gpu_values(matrix), "The matrix");
@@ -33,15 +24,7 @@ void require_readable(const Matrix& matrix) {
 /// Whether a contiguous `result` lies between the first and the last byte of `matrix`, without being that matrix.
 bool overlaps_in_part(const TensorView& matrix, const TensorView& result) {
   if (matrix.data == result.data && matrix.contiguous()) return false;
-  std::int64_t before = 0;
-  std::int64_t after = 1;
-  for (int axis = 0; axis < 2; ++axis) {
-    const std::int64_t reach = (matrix.shape[axis] - 1) * matrix.strides[axis];
-    (reach < 0 ? before : after) += std::abs(reach);
-  }
-  const auto gap = reinterpret_cast<std::intptr_t>(result.data) - reinterpret_cast<std::intptr_t>(matrix.data);
-  return gap < byte_size(matrix.dtype, after) &&
-         -gap < byte_size(matrix.dtype, before) + byte_size(result.dtype, result.size());
+  return extent_of(matrix).meets(extent_of(result));
 }
 
 void require_fitting(const Matrix& matrix, const TensorView& result) {

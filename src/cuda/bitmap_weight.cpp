@@ -1,6 +1,7 @@
 #include "cuda/bitmap_weight.hpp"
 
 #include "core/fail.hpp"
+#include "core/placement.hpp"
 #include "cuda/allocation.hpp"
 #include "cuda/bitmap_launcher.hpp"
 #include "cuda/driver.hpp"
@@ -32,9 +33,7 @@ BitmapWeight::BitmapWeight(const Matrix& matrix, Device device, const WeightOpti
   const Device source = matrix.device();
   if (source.is_cuda()) {
     const TensorView& dense = std::get<DenseForm>(matrix.form()).values;
-    if (reinterpret_cast<std::uintptr_t>(dense.data) % 2 != 0) {
-      refuse("W starts at {}, but a GPU reads {} only at multiples of 2 bytes. Copy it.", dense.data, name(dtype_));
-    }
+    require_aligned(dense, "W");
     packed_ = pack_on_gpu(dense, allocator_, options.stream);
   } else {
     packed_ = pack_on_host(matrix);

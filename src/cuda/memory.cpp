@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/fail.hpp"
+#include "core/placement.hpp"
 #include "core/view.hpp"
 #include "cuda/allocation.hpp"
 #include "cuda/driver.hpp"
@@ -17,6 +18,7 @@ Tensor gather(const TensorView& source, Stream stream) {
     refuse("A strided {} tensor can't be copied on a GPU, as its elements share bytes. Make it contiguous.",
            name(source.dtype));
   }
+  require_aligned(source, "The strided source of the copy");
   Tensor result = empty(source.dtype, source.shape, source.device);
   const int element_bytes = bit_width(source.dtype) / 8;
   const gpu::StridedCopy copy_matrix(source.device, element_bytes);
