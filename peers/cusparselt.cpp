@@ -99,6 +99,13 @@ class Selection {
   Owned selection_;
 };
 
+/// Version 0.8's kernels read metadata in whole tiles, past the compressed size that it states.
+Tensor with_room_after(std::int64_t bytes, std::int64_t columns, Device device) {
+  constexpr std::int64_t kLargestTileSide = 512;
+  const Tensor room = empty(DType::u8, {bytes + kLargestTileSide * round_up(columns, kLargestTileSide)}, device);
+  return Tensor({room.data, DType::u8, {bytes}, device}, room.owner);
+}
+
 /// A plan with a compressed W of its own. Hopper's 16-bit kernels read the W that their plan compressed, whichever
 /// they are given. With copies of W and one plan, they would find it in L2.
 class Plan {
@@ -115,7 +122,7 @@ class Plan {
     std::size_t bytes = 0;
     std::size_t scratch_bytes = 0;
     check(library().cusparseLtSpMMACompressedSize(handle_, plan_.get(), &bytes, &scratch_bytes), "size compressed W");
-    compressed_ = empty(DType::u8, {static_cast<std::int64_t>(bytes)}, matrix_.device);
+    compressed_ = with_room_after(static_cast<std::int64_t>(bytes), selection_->problem().k, matrix_.device);
     const Tensor scratch = empty(DType::u8, {static_cast<std::int64_t>(scratch_bytes)}, matrix_.device);
     check(
         library().cusparseLtSpMMACompress(handle_, plan_.get(), matrix_.data, compressed_.data, scratch.data, nullptr),
