@@ -103,7 +103,6 @@ class BitmapWeights {
       uint4 fragments[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) fragments[i] = reader.load(first + i);
-      if (first + kBatch == kFragments) tiles_.release(entry);
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         fragments[i] = reader.expand(first + i, fragments[i]);
@@ -121,6 +120,8 @@ class BitmapWeights {
                         x.along(stage, (in_stage + i) * bitmap::kFragmentRowBytes), !kPromotes || i > 0);
       }
       ptx::commit_multiplies();
+      // No sooner: only the multiplies show that every load has returned.
+      if (first + kBatch == kFragments) tiles_.release(entry);
       if constexpr (!kPromotes) ptx::wait_for_multiplies<1>();
       if (in_stage == 0 && (first > 0 || follows_a_tile)) x.release_previous();
       if (in_stage + kBatch == kStageFragments) x.advance();

@@ -32,7 +32,7 @@ class ByteRing {
 #pragma unroll
     for (u32 slot = 0; slot < kSlots; ++slot) {
       ptx::init_barrier(filled(slot), 1);
-      ptx::init_barrier(freed(slot), kWarpgroupWarps);
+      ptx::init_barrier(freed(slot), kWarpgroupThreads);
     }
   }
 
@@ -72,10 +72,9 @@ class ByteRing {
     return {uniform(words.x), words.y};
   }
 
-  __device__ void release(u32 entry) const {
-    __syncwarp();
-    if (lane_index() == 0) ptx::arrive(freed(entry));
-  }
+  /// Every lane arrives, as in StageRing. It must have used all that it loaded: an arrival does not wait for loads that
+  /// are under way, and the copy engine can overtake those.
+  __device__ void release(u32 entry) const { ptx::arrive(freed(entry)); }
 
  private:
   __device__ static u32 lap(u32 entry) { return entry / kSlots % 2; }

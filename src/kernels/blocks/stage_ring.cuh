@@ -19,7 +19,7 @@ class StageRing {
 #pragma unroll
     for (u32 stage = 0; stage < kStages; ++stage) {
       ptx::init_barrier(filled(stage), 1);
-      ptx::init_barrier(freed(stage), reading_warps * kTeamBlocks);
+      ptx::init_barrier(freed(stage), reading_warps * (kTeamBlocks == 1 ? kWarpThreads : kTeamBlocks));
     }
   }
 
@@ -67,11 +67,12 @@ class StageRing {
   __device__ static u32 first_of_team() { return ptx::rank_in_cluster() / kTeamBlocks * kTeamBlocks; }
 
  private:
+  /// Within a block every lane arrives. That is as fast as one lane arriving for its warp, which racecheck can't
+  /// follow.
   __device__ static void arrive_for_team(u32 barrier) {
-    if (lane_index() >= kTeamBlocks) return;
     if constexpr (kTeamBlocks == 1) {
       ptx::arrive(barrier);
-    } else {
+    } else if (lane_index() < kTeamBlocks) {
       ptx::arrive_in_cluster(ptx::in_block(first_of_team() + lane_index(), barrier));
     }
   }
