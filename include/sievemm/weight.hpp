@@ -39,8 +39,8 @@ struct WeightOptions {
   std::optional<Device> device = {};  ///< by default, where the matrix is
   Layout layout = Layout::automatic;
   Precision precision = Precision::standard;
-  /// The token counts that it is expected to run with, for Layout::automatic. Any other still works. Without them the
-  /// choice is for decoding, as far as that does not make long prompts slow.
+  /// The token counts that it is expected to run with, for Layout::automatic and gather. Any other still works. Without
+  /// them the choice is for decoding, as far as that does not make long prompts slow.
   std::vector<std::int64_t> tokens = {};
   Allocator allocator = {};  ///< for GPU memory; by default the driver's
   Stream stream = nullptr;   ///< packing follows the work queued here

@@ -89,7 +89,7 @@ def pack(
         dtype: rounds W to this type first. Without it, float64 and wide integers become float32, with a warning.
         layout: "auto" picks the fastest.
         precision: a shortcut that a GPU may take: "tf32" for float32, or "fast_accumulation" for fp8.
-        tokens: the token counts that "auto" chooses for. Any other still works. By default, it chooses for decoding.
+        tokens: the token counts that "auto" and "gather" prepare for. Any other still works. By default, decoding.
     """
     source = Source(w)
     source.convert(multipliable(source.dtype, "W") if dtype is None else dtype_name(dtype))

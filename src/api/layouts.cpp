@@ -38,6 +38,7 @@ Survey survey(const Matrix& matrix, Pattern pattern, int tile_columns, Stream st
 /// All but the GPU and its layouts.
 plan::LayoutProblem surveyed(std::span<const Matrix> matrices, DType operands, const LayoutQuery& query) {
   plan::LayoutProblem problem{std::ssize(matrices), matrices[0].rows(), matrices[0].columns()};
+  problem.expected_tokens = query.tokens;
   const int tile_columns = kernels::kSlabRowBytes * 8 / bit_width(operands);
   double nonzeros = 0;
   double crowded_tiles = 0;
@@ -66,13 +67,12 @@ void offer_layouts(plan::LayoutProblem& problem, DType operands, Precision preci
   }
 }
 
-LayoutEstimate choose_for_cpu(const plan::LayoutProblem& problem, DType operands,
-                              std::span<const std::int64_t> tokens) {
+LayoutEstimate choose_for_cpu(const plan::LayoutProblem& problem, DType operands) {
   const std::int64_t nonzeros = std::llround(problem.density * problem.elements());
   LayoutEstimate estimate{.device_name = cpu_info().name,
                           .layouts = {},
                           .dense_bytes = problem.matrices * byte_size(operands, problem.rows * problem.columns)};
-  if (cpu_backend::prefers_gather(problem.rows, problem.columns, problem.density, tokens)) {
+  if (cpu_backend::prefers_gather(problem.rows, problem.columns, problem.density, problem.expected_tokens)) {
     estimate.layouts = {Layout::gather};
     estimate.bytes = problem.matrices * cpu_backend::band_bytes(operands, problem.rows, problem.columns, nonzeros);
     estimate.reason = "With so few nonzeros, gather is the CPU's fastest.";
@@ -88,11 +88,7 @@ LayoutEstimate choose_for_cpu(const plan::LayoutProblem& problem, DType operands
 }  // namespace
 
 plan::Gpu gpu_for(const LayoutQuery& query) {
-  if (query.device) {
-    const GpuInfo& info = gpu::properties(*query.device);
-    return {info.name, gpu::target_of(*query.device), info.multiprocessors,
-            static_cast<double>(info.peak_bytes_per_second) / 1e6, info.memory_bytes};
-  }
+  if (query.device) return gpu::gpu_of(*query.device);
   if (std::optional<plan::Gpu> typical = plan::typical_gpu(query.compute_capability)) return *typical;
   refuse("There is no typical sm_{} GPU to estimate for. Choose sm_80, sm_86, sm_89 or sm_90, or name a device.",
          query.compute_capability);
@@ -101,10 +97,10 @@ plan::Gpu gpu_for(const LayoutQuery& query) {
 LayoutChoice choose_layouts(std::span<const Matrix> matrices, const LayoutQuery& query) {
   const DType operands = operand_type(query.dtype.value_or(matrices[0].dtype()));
   plan::LayoutProblem problem = surveyed(matrices, operands, query);
-  if (query.device && !query.device->is_cuda()) return {choose_for_cpu(problem, operands, query.tokens), problem};
+  if (query.device && !query.device->is_cuda()) return {choose_for_cpu(problem, operands), problem};
   problem.gpu = gpu_for(query);
   offer_layouts(problem, operands, query.precision);
-  LayoutEstimate estimate = plan::choose_layouts(problem, query.tokens);
+  LayoutEstimate estimate = plan::choose_layouts(problem);
   if (std::max(problem.rows, problem.columns) > gpu::kLargestDimension) estimate.fits = false;
   return {estimate, problem};
 }

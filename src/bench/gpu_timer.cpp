@@ -7,6 +7,7 @@
 #include "bench/clocks.hpp"
 #include "bench/timer.hpp"
 #include "cuda/driver.hpp"
+#include "plan/gpu.hpp"
 #include "sievemm/memory.hpp"
 
 namespace sievemm::bench {
@@ -18,7 +19,6 @@ namespace cu = gpu::cu;
 
 // What a kernel that only reads achieves on an H100.
 constexpr double kLaunchMicroseconds = 1.4;
-constexpr double kShareOfPeakBandwidth = 0.94;
 
 // A launch this long hides the gaps between launches, and whether W was in L2, so a turn needs fewer of them.
 constexpr double kSlowMilliseconds = 2;
@@ -115,7 +115,7 @@ class GpuTimer final : public Timer {
 
   MemoryFloor memory_floor() const override {
     const auto peak = static_cast<double>(gpu::properties(device_).peak_bytes_per_second);
-    return {kLaunchMicroseconds, kShareOfPeakBandwidth * peak};
+    return {kLaunchMicroseconds, plan::kShareOfPeakBandwidth * peak};
   }
 
  private:

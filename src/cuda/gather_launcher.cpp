@@ -14,9 +14,11 @@ namespace {
 
 namespace gather = kernels::gather;
 
-KernelSource source(DType dtype, int planes) {
+KernelSource source(DType dtype, gather::Block block) {
   return {"kernels/gather_matmul.cuh",
-          fmt::format("sievemm::kernels::gather::matmul<sievemm::kernels::Type::{}, {}>", name(dtype), planes)};
+          fmt::format(
+              "sievemm::kernels::gather::matmul<sievemm::kernels::Type::{}, sievemm::kernels::gather::Block{{{}, {}}}>",
+              name(dtype), block.planes, block.shares_sm)};
 }
 
 bool has_vectors(const Product& product, std::int64_t columns) {
@@ -27,42 +29,48 @@ bool has_vectors(const Product& product, std::int64_t columns) {
 }
 
 /// A loaded kernel serves every weight, so it reserves what the tallest band would take.
-int most_shared_bytes(Device device, int planes) {
-  const plan::Target target = target_of(device);
-  return gather::shared_bytes(planes, target.has_warpgroups(),
-                              gather::most_band_rows(target.shared_bytes, target.has_warpgroups()));
+int most_shared_bytes(const plan::Target& target, gather::Block block) {
+  return block.shared_bytes(target.has_warpgroups(),
+                            gather::most_band_rows(target.shared_bytes, target.has_warpgroups()));
 }
 
 }  // namespace
 
-std::vector<KernelSource> gather_sources(DType dtype) { return {source(dtype, 1), source(dtype, gather::kMostPlanes)}; }
+std::vector<KernelSource> gather_sources(DType dtype) {
+  return {source(dtype, gather::kNarrow), source(dtype, gather::kWide), source(dtype, gather::kWideAndAlone)};
+}
 
-GatherLauncher::GatherLauncher(const GatherWeight& weight, const PlanOptions& options)
+GatherLauncher::GatherLauncher(const GatherWeight& weight, const plan::GatherLaunch& launch, bool overlap_launches)
     : weight_(weight),
-      planes_(options.tokens <= gather::kPlaneTokens ? 1 : gather::kMostPlanes),
-      overlap_launches_(options.overlap_launches && target_of(weight.device()).has_warpgroups()),
-      shared_bytes_(
-          gather::shared_bytes(planes_, target_of(weight.device()).has_warpgroups(), weight.cuts().band_rows)),
-      kernel_(weight.device(), source(weight.dtype(), planes_), most_shared_bytes(weight.device(), planes_)) {}
+      launch_(launch),
+      overlap_launches_(overlap_launches && weight.problem().gpu.target.has_warpgroups()),
+      shared_bytes_(launch.block.shared_bytes(weight.problem().gpu.target.has_warpgroups(),
+                                              weight.copies()[launch.copy].outline().band_rows)),
+      kernel_(weight.device(), source(weight.dtype(), launch.block),
+              most_shared_bytes(weight.problem().gpu.target, launch.block)) {}
 
 std::string GatherLauncher::name() const {
-  const gather_packer::Cuts& cuts = weight_.cuts();
-  return fmt::format("gather {}x{}x{}{}", cuts.band_rows, planes_ * gather::kPlaneTokens, cuts.chunk_columns,
-                     cuts.parts > 1 ? ", split-K 2 in a cluster" : "");
+  return fmt::format("gather {}x{}x{}{}", weight_.copies()[launch_.copy].outline().band_rows,
+                     launch_.block.planes * gather::kPlaneTokens, weight_.cuts()[launch_.copy].chunk_columns,
+                     launch_.parts > 1 ? fmt::format(", split-K {} in a cluster", launch_.parts) : "");
 }
 
 void GatherLauncher::run(const Product& product, Workspace /*workspace*/, Stream stream) const {
   constexpr std::int64_t kMostGridRows = 65535;
-  gather::Arguments arguments = weight_.arguments();
+  const GatherCopy& copy = weight_.copies()[launch_.copy];
+  gather::Arguments arguments = copy.arguments(launch_.parts);
+  arguments.columns = static_cast<kernels::u32>(weight_.problem().columns);
+  arguments.chunk_columns = weight_.cuts()[launch_.copy].chunk_columns;
   arguments.x = static_cast<const kernels::u16*>(product.x.data);
   arguments.x_token_stride = product.x.row_stride;
   arguments.x_column_stride = product.x.column_stride;
   arguments.x_has_vectors = has_vectors(product, arguments.columns);
-  arguments.output = output_of(product, weight_.rows());
-  const std::int64_t width = std::int64_t{planes_} * gather::kPlaneTokens;
+  arguments.output = output_of(product, weight_.problem().rows);
+  const std::int64_t width = std::int64_t{launch_.block.planes} * gather::kPlaneTokens;
   for (std::int64_t first = 0; first < product.tokens; first += kMostGridRows * width) {
     arguments.first_token = static_cast<kernels::u32>(first);
-    kernel_.launch({.grid = {weight_.shares(), std::min(ceil_div(product.tokens - first, width), kMostGridRows), 1},
+    kernel_.launch({.grid = {copy.outline().bands * launch_.parts,
+                             std::min(ceil_div(product.tokens - first, width), kMostGridRows), 1},
                     .threads = gather::kThreads,
                     .shared_bytes = shared_bytes_,
                     .cluster = static_cast<int>(arguments.parts),

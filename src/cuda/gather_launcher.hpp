@@ -5,6 +5,7 @@
 
 #include "core/backend.hpp"
 #include "cuda/kernel.hpp"
+#include "plan/gather_cost.hpp"
 
 namespace sievemm::gpu {
 
@@ -21,7 +22,7 @@ std::vector<KernelSource> gather_sources(DType dtype);
 /// Runs the gather kernel. It reads X where it is, and needs no scratch memory.
 class GatherLauncher final : public PlannedKernel {
  public:
-  GatherLauncher(const GatherWeight& weight, const PlanOptions& options);
+  GatherLauncher(const GatherWeight& weight, const plan::GatherLaunch& launch, bool overlap_launches);
 
   void run(const Product& product, Workspace workspace, Stream stream) const override;
   std::size_t workspace_bytes() const override { return 0; }
@@ -29,7 +30,7 @@ class GatherLauncher final : public PlannedKernel {
 
  private:
   const GatherWeight& weight_;
-  int planes_;
+  plan::GatherLaunch launch_;
   bool overlap_launches_;
   int shared_bytes_;
   Kernel kernel_;

@@ -30,15 +30,6 @@ struct Band {
   u32 first_tile = 0;
 };
 
-/// Two blocks that split k each read half of X. That takes a cluster, and is not worth it for a short k.
-Cuts cut_columns(int64_t columns, const plan::Target& target) {
-  constexpr int64_t kSectorColumns = 32;
-  const u32 parts = target.has_warpgroups() && columns > kPositions ? 2 : 1;
-  const int64_t some = std::max<int64_t>(columns, 1);
-  const int64_t chunks = round_up(ceil_div(some, kPositions), parts);
-  return {parts, static_cast<u32>(round_up(ceil_div(some, chunks), kSectorColumns))};
-}
-
 template <class Visit>
 void for_each_stretch(std::span<const GatherRows::Entry> entries, u32 row, u32 chunk_columns, const Visit& visit) {
   while (!entries.empty()) {
@@ -73,11 +64,12 @@ std::vector<Band> bands_within(const std::vector<int64_t>& costs, int64_t most_c
   return bands;
 }
 
-/// The fewest waves of bands that leave room to trade rows for cost, with the dearest band as cheap as it can be.
-std::vector<Band> cut_rows(const GatherRows& matrix, u32 chunk_columns, int64_t most_rows, int64_t wave) {
-  const std::vector<int64_t> costs = running_costs(matrix, chunk_columns);
-  const int64_t wanted = round_up(ceil_div(matrix.rows(), most_rows * 3 / 4), wave);
-  const auto bands = [&](int64_t most_cost) { return bands_within(costs, most_cost, matrix.rows(), most_rows); };
+/// The dearest band is as cheap as it can be.
+std::vector<Band> cut_rows(const GatherRows& matrix, const plan::GatherCuts& cuts) {
+  const std::vector<int64_t> costs = running_costs(matrix, cuts.chunk_columns);
+  const auto bands = [&](int64_t cost) { return bands_within(costs, cost, matrix.rows(), cuts.most_band_rows); };
+  const bool is_even = std::ssize(bands(costs.back() / std::max<int64_t>(cuts.bands, 1) * 5 / 4)) <= cuts.bands;
+  const int64_t wanted = is_even ? cuts.bands : cuts.uneven_bands;
   int64_t low = 0;
   int64_t high = costs.back();
   while (low < high) {
@@ -116,51 +108,48 @@ std::size_t first_half(std::span<const TileSpan> tiles) {
   return count;
 }
 
-void add_share(Packed& packed, const Band& band, std::span<const TileSpan> tiles) {
-  const auto first = static_cast<u32>(packed.tiles.size());
-  for (const TileSpan& tile : tiles) packed.tiles.push_back({tile.first_step + tile.steps, tile.first_column});
-  Share share{.first_step = 0,
-              .end_step = 0,
-              .first_tile = first,
-              .end_tile = static_cast<u32>(packed.tiles.size()),
-              .first = {},
-              .rows = band.rows,
-              .first_row = band.first_row};
-  if (!tiles.empty()) {
-    share.first_step = tiles.front().first_step;
-    share.end_step = packed.tiles.back().end_step;
-    share.first = packed.tiles[first];
+/// Halves a run of a band's tiles until there are that many parts.
+void add_shares(Packed& packed, const Band& band, std::span<const TileSpan> tiles, u32 parts) {
+  if (parts > 1) {
+    const std::size_t half = first_half(tiles);
+    add_shares(packed, band, tiles.first(half), parts / 2);
+    add_shares(packed, band, tiles.subspan(half), parts / 2);
+    return;
   }
-  packed.shares.push_back(share);
+  Share& share = packed.shares.emplace_back();
+  share.rows = band.rows;
+  share.first_row = band.first_row;
+  if (tiles.empty()) return;
+  share.first_tile = band.first_tile + (tiles.data() - band.tiles.data());
+  share.end_tile = share.first_tile + tiles.size();
+  share.first = packed.tiles[share.first_tile];
+  share.first_step = tiles.front().first_step;
+  share.end_step = packed.tiles[share.end_tile - 1].end_step;
 }
 
 /// Gives each tile its place, and makes room for them all.
 void place_tiles(std::vector<Band>& bands, Packed& packed) {
   int64_t steps = 0;
-  u32 tiles = 0;
   for (Band& band : bands) {
-    band.first_tile = tiles;
-    tiles += band.tiles.size();
+    band.first_tile = packed.tiles.size();
     for (TileSpan& tile : band.tiles) {
       tile.first_step = static_cast<u32>(steps);
       steps += tile.steps;
+      packed.tiles.push_back({static_cast<u32>(steps), tile.first_column});
     }
   }
   if (steps > std::numeric_limits<std::int32_t>::max()) {
     refuse("In the gather layout W takes {} bytes, past the limit of 1 TiB. Split the matrix.", steps * sizeof(Step));
   }
   packed.steps.resize(steps);
-  packed.carries.resize(tiles);
+  packed.carries.resize(packed.tiles.size());
 }
 
 }  // namespace
 
-Packed pack(const GatherRows& matrix, const plan::Target& target, int multiprocessors) {
-  Packed packed{cut_columns(matrix.columns(), target)};
-  Cuts& cuts = packed.cuts;
-  std::vector<Band> bands =
-      cut_rows(matrix, cuts.chunk_columns, most_band_rows(target.shared_bytes, target.has_warpgroups()),
-               std::max<int64_t>(multiprocessors / cuts.parts, 1));
+Packed pack(const GatherRows& matrix, const plan::GatherCuts& cuts) {
+  std::vector<Band> bands = cut_rows(matrix, cuts);
+  Packed packed{{.bands = std::ssize(bands)}};
   const int threads = omp_get_max_threads();
   for_each_in_parallel(std::span(bands), threads, [&](Band& band) { find_tiles(matrix, cuts.chunk_columns, band); });
   place_tiles(bands, packed);
@@ -169,26 +158,22 @@ Packed pack(const GatherRows& matrix, const plan::Target& target, int multiproce
       packed.carries[index++] = pack_tile(tile, stretches_at(band, tile.first_column), packed.steps.data());
     }
   });
-  for (const Band& band : bands) {
-    const std::span<const TileSpan> tiles = band.tiles;
-    const std::size_t cut = cuts.parts == 2 ? first_half(tiles) : tiles.size();
-    add_share(packed, band, tiles.first(cut));
-    if (cuts.parts == 2) add_share(packed, band, tiles.subspan(cut));
-    cuts.band_rows = std::max(cuts.band_rows, band.rows);
+  for (u32 parts = 1; parts <= cuts.most_parts; parts *= 2) {
+    for (const Band& band : bands) add_shares(packed, band, band.tiles, parts);
   }
+  for (const Band& band : bands) packed.outline.band_rows = std::max(packed.outline.band_rows, band.rows);
   return packed;
 }
 
-std::vector<std::uint16_t> expand_band(const Packed& packed, std::size_t first_share, int64_t columns) {
-  std::vector<std::uint16_t> band(packed.shares[first_share].rows * columns);
-  for (const Share& share : std::span(packed.shares).subspan(first_share, packed.cuts.parts)) {
-    u32 step = share.first_step;
-    for (const Tile& tile : std::span(packed.tiles).subspan(share.first_tile, share.end_tile - share.first_tile)) {
-      expand_tile({step, tile.end_step - step, tile.first_column}, packed.steps.data(), band.data(), columns);
-      step = tile.end_step;
-    }
+std::vector<std::uint16_t> expand_band(const Packed& packed, int64_t band, int64_t columns) {
+  const Share& whole = packed.shares[band];
+  std::vector<std::uint16_t> elements(whole.rows * columns);
+  u32 step = whole.first_step;
+  for (const Tile& tile : std::span(packed.tiles).subspan(whole.first_tile, whole.end_tile - whole.first_tile)) {
+    expand_tile({step, tile.end_step - step, tile.first_column}, packed.steps.data(), elements.data(), columns);
+    step = tile.end_step;
   }
-  return band;
+  return elements;
 }
 
 }  // namespace sievemm::gpu::gather_packer

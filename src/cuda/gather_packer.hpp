@@ -3,32 +3,36 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "cuda/gather_rows.hpp"
 #include "kernels/gather_tile.hpp"
-#include "plan/target.hpp"
+#include "plan/gather_cuts.hpp"
 
 namespace sievemm::gpu::gather_packer {
 
-struct Cuts {
-  std::uint32_t parts = 1;  ///< shares for each band
-  std::uint32_t chunk_columns = 0;
-  std::uint32_t band_rows = 0;  ///< the most in one band
+/// What the host keeps of a packed matrix.
+struct Outline {
+  std::int64_t bands = 0;
+  std::uint32_t band_rows = 0;  ///< the most in one
+
+  /// There is a table of shares for each power of two of parts, band after band.
+  std::int64_t first_share(std::uint32_t parts) const { return bands * (parts - 1); }
 };
 
 struct Packed {
-  Cuts cuts;
+  Outline outline = {};
   std::vector<kernels::gather::Share> shares = {};
   std::vector<kernels::gather::Tile> tiles = {};
   std::vector<kernels::gather::Step> steps = {};
   std::vector<kernels::gather::Carries> carries = {};
 };
 
-/// The shares cost about the same, and fill whole waves of the multiprocessors where the rows allow.
-Packed pack(const GatherRows& matrix, const plan::Target& target, int multiprocessors);
+/// The bands cost about the same, and so do the parts of each.
+Packed pack(const GatherRows& matrix, const plan::GatherCuts& cuts);
 
-/// Every element of the band whose shares start at `first_share`, in row-major order.
-std::vector<std::uint16_t> expand_band(const Packed& packed, std::size_t first_share, std::int64_t columns);
+/// Every element of a band, in row-major order.
+std::vector<std::uint16_t> expand_band(const Packed& packed, std::int64_t band, std::int64_t columns);
 
 }  // namespace sievemm::gpu::gather_packer

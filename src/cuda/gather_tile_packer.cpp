@@ -4,49 +4,15 @@
 #include <array>
 #include <vector>
 
+#include "core/arithmetic.hpp"
+#include "cuda/gather_squares.hpp"
+
 namespace sievemm::gpu::gather_packer {
 namespace {
 
 using namespace kernels::gather;
 using kernels::u16;
 using kernels::u32;
-
-/// ldmatrix reads eight positions at once, in one pass if no two are equal modulo this.
-constexpr u32 kBanks = 8;
-
-struct Item {
-  u16 position = 0;
-  u16 bits = 0;
-};
-
-/// Orders a stretch's nonzeros, with the padding, so that each eight are in different banks as far as the row allows.
-class BankOrder {
- public:
-  std::span<const Item> of(const Stretch& stretch) {
-    items_.resize(std::size_t{stretch.segments()} * kSegment);
-    for (std::size_t i = 0; i < items_.size(); ++i) items_[i] = {static_cast<u16>(i % kBanks), 0};
-    surplus_.clear();
-    std::array<u32, kBanks> counts{};
-    for (const auto [column, bits] : stretch.entries) {
-      const Item item{static_cast<u16>(position_of(column - stretch.first_column)), bits};
-      const u32 bank = item.position % kBanks;
-      const u32 place = counts[bank]++ * kBanks + bank;
-      (place < items_.size() ? items_[place] : surplus_.emplace_back(place, item).second) = item;
-    }
-    // The surplus of different banks goes into the same eights, where one more pass serves it all.
-    std::ranges::sort(surplus_, {}, &std::pair<u32, Item>::first);
-    auto hole = items_.rbegin();
-    for (const auto& [place, item] : surplus_) {
-      hole = std::find_if(hole, items_.rend(), [](Item other) { return other.bits == 0; });
-      *hole = item;
-    }
-    return items_;
-  }
-
- private:
-  std::vector<Item> items_;
-  std::vector<std::pair<u32, Item>> surplus_;
-};
 
 struct Field {
   u32 lane;
@@ -60,68 +26,103 @@ struct Field {
 // Item `i` of a warp's track `track`.
 Field value_field(u32 track, u32 i) { return {track * 4 + i % 8 / 2, i / 8, i % 2 * 16}; }
 Field position_field(u32 track, u32 i) {
-  return {i / 8 * 16 + track % 2 * 8 + i % 8, 2 + track / 4, track / 2 % 2 * kPositionBits};
+  const u32 multiply = multiply_of(track, i % 8 / 2);
+  return {i / 8 * 16 + track % 2 * 8 + i % 8, 2 + multiply / 2, multiply % 2 * kPositionBits};
 }
 Field slot_field(u32 track, u32 token) { return {token * 4 + track / 2, 2 + track % 2, kSlotShift}; }
 
 /// Walks a tile's segments in row order: along each track in turn.
 class Cursor {
  public:
-  explicit Cursor(const TileSpan& tile) : first_(tile.first_step), end_(tile.first_step + tile.steps) { enter(0); }
+  explicit Cursor(const TileSpan& tile) : first_(tile.first_step), end_(first_ + tile.steps), step_(first_) {}
 
   u32 track() const { return track_; }
   u32 warp_track() const { return track_ % kWarpTracks; }
   u32 step() const { return step_; }
   bool ends_track() const { return step_ + kWarps >= end_; }
-  bool is_done() const { return track_ == kTracks; }
+  bool is_done() const { return track_ == kTracks || step_ >= end_; }
 
-  void advance() {
-    step_ += kWarps;
-    if (step_ >= end_) enter(track_ + 1);
-  }
+  void advance() { step_ = ends_track() ? first_ + ++track_ / kWarpTracks : step_ + kWarps; }
 
  private:
-  void enter(u32 track) {
-    for (track_ = track; !is_done(); ++track_) {
-      step_ = first_step_of(track_ / kWarpTracks, first_);
-      if (step_ < end_) return;
-    }
-  }
-
   u32 first_;
   u32 end_;
+  u32 step_;
   u32 track_ = 0;
-  u32 step_ = 0;
 };
 
-void put_segment(Step& step, u32 track, std::span<const Item> items, u32 slot) {
-  for (u32 i = 0; i < kSegment; ++i) {
-    value_field(track, i).set(step, items[i].bits);
-    position_field(track, i).set(step, items[i].position);
-  }
-  for (u32 token = 0; token < kPlaneTokens; ++token) slot_field(track, token).set(step, slot);
-}
+/// The part of a stretch that lies in one track.
+struct Piece {
+  std::span<const GatherRows::Entry> entries;
+  u32 first_step;
+  u32 segments;
+};
 
-}  // namespace
+/// Each track's, from its last to its first.
+using Pieces = std::array<std::vector<Piece>, kTracks>;
 
-Carries pack_tile(const TileSpan& tile, std::span<const Stretch> stretches, Step* steps) {
+/// Lays the stretches along the tracks, and marks where each sum ends.
+Carries lay_out(const TileSpan& tile, std::span<const Stretch> stretches, Step* steps, Pieces& pieces) {
   Carries carries{};
-  BankOrder order;
   Cursor cursor(tile);
   for (const Stretch& stretch : stretches) {
     const u32 row_slot = kTracks + stretch.row;
     const u32 first_track = cursor.track();
     u32 first_carry = 0;
-    for (auto items = order.of(stretch); !items.empty(); items = items.subspan(kSegment), cursor.advance()) {
+    std::span entries = stretch.entries;
+    for (u32 left = stretch.segments(); left > 0; cursor.advance()) {
+      Piece piece{{}, cursor.step(), 1};
+      for (; piece.segments < left && !cursor.ends_track(); cursor.advance()) ++piece.segments;
+      // The pieces share the padding, which is what lets each avoid a bank.
+      piece.entries = entries.first(ceil_div(std::ssize(entries) * piece.segments, left));
+      entries = entries.subspan(piece.entries.size());
+      left -= piece.segments;
+      pieces[cursor.track()].push_back(piece);
+
       const bool is_carried = cursor.track() != first_track;
       if (is_carried) {
         if (first_carry == 0) first_carry = cursor.track();
         carries.of_track[first_carry] = {static_cast<u16>(row_slot),
                                          static_cast<u16>(cursor.track() - first_carry + 1)};
       }
-      const u32 slot = is_carried ? cursor.track() : row_slot;
-      const bool ends_sum = items.size() == kSegment || cursor.ends_track();
-      put_segment(steps[cursor.step()], cursor.warp_track(), items, ends_sum ? slot : 0);
+      for (u32 token = 0; token < kPlaneTokens; ++token) {
+        slot_field(cursor.warp_track(), token).set(steps[cursor.step()], is_carried ? cursor.track() : row_slot);
+      }
+    }
+  }
+  for (std::vector<Piece>& of_track : pieces) std::ranges::reverse(of_track);
+  return carries;
+}
+
+/// A segment of each of a warp's even tracks, or of each of its odd ones.
+void put_segments(Step& step, u32 parity, SquareDealer& dealer) {
+  for (u32 square = 0; square < kSegment / 2; ++square) {
+    const SquareDealer::Square items = dealer.deal();
+    for (u32 i = 0; i < 2 * SquareDealer::kTracks; ++i) {
+      const u32 track = i / 2 * 2 + parity;
+      const u32 pair = (square - multiply_of(track, 0)) % kMultiplies;
+      const u32 place = square / kMultiplies * 8 + pair * 2 + i % 2;
+      value_field(track, place).set(step, items[i / 2][i % 2].bits);
+      position_field(track, place).set(step, items[i / 2][i % 2].position);
+    }
+  }
+}
+
+}  // namespace
+
+Carries pack_tile(const TileSpan& tile, std::span<const Stretch> stretches, Step* steps) {
+  Pieces pieces;
+  const Carries carries = lay_out(tile, stretches, steps, pieces);
+  std::array<SquareDealer, 2> dealers;  // of the even tracks and of the odd
+  for (u32 warp = 0; warp < kWarps; ++warp) {
+    for (u32 step = tile.first_step + warp; step < tile.first_step + tile.steps; step += kWarps) {
+      for (u32 track = 0; track < kWarpTracks; ++track) {
+        std::vector<Piece>& waiting = pieces[warp * kWarpTracks + track];
+        if (waiting.empty() || waiting.back().first_step != step) continue;
+        dealers[track % 2].load(track / 2, waiting.back().entries, tile.first_column, waiting.back().segments);
+        waiting.pop_back();
+      }
+      for (const u32 parity : {0U, 1U}) put_segments(steps[step], parity, dealers[parity]);
     }
   }
   return carries;

@@ -1,19 +1,23 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "core/backend.hpp"
-#include "cuda/gather_packer.hpp"
+#include "cuda/gather_copy.hpp"
 
 namespace sievemm::gpu {
 
-/// A matrix in the layout of kernels/gather_tile.hpp, in a GPU's memory. The host does the packing and the expanding.
+/// A matrix in the gather layout on a GPU: a copy for each of the cuts that its token counts call for. The host does
+/// the packing and the expanding.
 class GatherWeight final : public PackedWeight {
  public:
-  GatherWeight(const Matrix& matrix, Device device, const WeightOptions& options);
+  /// The planner makes the cuts, unless they are given.
+  GatherWeight(const GatherRows& matrix, DType dtype, Device device, const WeightOptions& options,
+               std::vector<plan::GatherCuts> cuts = {});
 
-  std::int64_t nonzeros() const override { return nonzeros_; }
-  std::int64_t bytes() const override { return bytes_; }
+  std::int64_t nonzeros() const override { return problem_.nonzeros; }
+  std::int64_t bytes() const override;
   std::unique_ptr<PackedWeight> clone() const override;
   /// Unlike the other layouts', it returns when the elements are written.
   void expand(void* dense, Stream stream) const override;
@@ -21,30 +25,17 @@ class GatherWeight final : public PackedWeight {
 
   Device device() const { return device_; }
   DType dtype() const { return dtype_; }
-  std::int64_t rows() const { return rows_; }
-  std::int64_t shares() const { return shares_; }
-  const gather_packer::Cuts& cuts() const { return cuts_; }
-  /// With all that describes W filled in.
-  kernels::gather::Arguments arguments() const;
+  const plan::GatherProblem& problem() const { return problem_; }
+  const std::vector<plan::GatherCuts>& cuts() const { return cuts_; }
+  const std::vector<GatherCopy>& copies() const { return copies_; }
 
  private:
-  /// The memory holds the steps, the shares, the tiles and the carries, in this order. Calls visit(a vector's bytes,
-  /// its place).
-  template <class Visit>
-  void for_each_array(gather_packer::Packed& packed, const Visit& visit) const;
-
   Device device_;
   DType dtype_;
-  std::int64_t rows_;
-  std::int64_t columns_;
   Allocator allocator_;
-  std::int64_t nonzeros_ = 0;
-  gather_packer::Cuts cuts_;
-  std::int64_t steps_ = 0;
-  std::int64_t shares_ = 0;
-  std::int64_t tiles_ = 0;
-  std::int64_t bytes_ = 0;
-  std::shared_ptr<void> memory_;
+  plan::GatherProblem problem_;
+  std::vector<plan::GatherCuts> cuts_;
+  std::vector<GatherCopy> copies_;
 };
 
 }  // namespace sievemm::gpu

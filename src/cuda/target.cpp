@@ -37,4 +37,10 @@ std::string architecture(Device device) {
   return wanted == own ? architecture(own) : fmt::format("compute_{}", wanted);
 }
 
+plan::Gpu gpu_of(Device device) {
+  const GpuInfo& info = properties(device);
+  return {info.name, target_of(device), info.multiprocessors, static_cast<double>(info.peak_bytes_per_second) / 1e6,
+          info.memory_bytes};
+}
+
 }  // namespace sievemm::gpu

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "plan/target.hpp"
+#include "plan/gpu.hpp"
 #include "sievemm/device.hpp"
 
 namespace sievemm::gpu {
@@ -17,5 +17,7 @@ std::string architecture(Device device);
 /// The target of a GPU under this value of the variable. An older one is held to the least shared memory that any GPU
 /// has. Throws InputError for an architecture that is unknown or newer.
 plan::Target target_under(std::string_view setting, int compute_capability);
+
+plan::Gpu gpu_of(Device device);
 
 }  // namespace sievemm::gpu

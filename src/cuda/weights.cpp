@@ -51,7 +51,9 @@ std::unique_ptr<PackedWeight> pack_bitmap(const Matrix& matrix, Device device, c
 
 std::unique_ptr<PackedWeight> pack_gather(const Matrix& matrix, Device device, const WeightOptions& options) {
   require_coordinates(matrix);
-  return std::make_unique<GatherWeight>(matrix.device().is_cuda() ? gpu_values(matrix) : matrix, device, options);
+  return std::make_unique<GatherWeight>(
+      GatherRows(matrix.device().is_cuda() ? gpu_values(matrix) : matrix, options.stream), matrix.dtype(), device,
+      options);
 }
 
 std::unique_ptr<PackedWeight> pack_two_of_four(const Matrix& matrix, Device device, const WeightOptions& options) {

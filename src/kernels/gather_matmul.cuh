@@ -10,12 +10,11 @@
 
 namespace sievemm::kernels::gather {
 
-/// Multiply j has the tokens gathered for track 2j in its upper 8 rows and for track 2j + 1 in its lower, and the
-/// values of those two tracks alone. So all four can share their sums: lane 4g + t has token g of track 2t in .x and of
-/// track 2t + 1 in .w. The other two mean nothing.
+/// A multiply has the tokens gathered for the even tracks in its upper 8 rows and for the odd ones in its lower. Each
+/// track's column has values only where the tokens are its own. So all four can share their sums: lane 4g + t has token
+/// g of track 2t in .x and of track 2t + 1 in .w. The other two mean nothing.
 template <Type kType, int kPlanes>
-__device__ void multiply_step(uint4 step, u32 planes, u32 lane, uint4 (&sums)[kPlanes]) {
-  constexpr u32 kMultiplies = kWarpTracks / 2;
+__device__ void multiply_step(uint4 step, u32 planes, u32 own_multiply, uint4 (&sums)[kPlanes]) {
 #pragma unroll
   for (int plane = 0; plane < kPlanes; ++plane) {
     u32 x[kMultiplies][4];
@@ -26,42 +25,41 @@ __device__ void multiply_step(uint4 step, u32 planes, u32 lane, uint4 (&sums)[kP
     }
 #pragma unroll
     for (u32 j = 0; j < kMultiplies; ++j) {
-      const bool is_own = lane / 8 == j;
+      const bool is_own = j == own_multiply;
       const u32 values[2] = {is_own ? step.x : 0, is_own ? step.y : 0};
       ptx::mma<kType, kType, 2>(sums[plane], x[j], values);
     }
   }
 }
 
-/// The two blocks of a cluster take turns at the rows.
+/// The blocks of a cluster take turns at the rows.
 template <int kPlanes>
 __device__ void write_band(const Arguments& arguments, const Share& share, const BandSums<kPlanes>& band, u32 warp,
                            u32 first_token) {
-  const bool is_paired = kIsHopper && arguments.parts == 2;
-  if (is_paired) {
+  const u32 parts = kIsHopper ? arguments.parts : 1;
+  if (parts > 1) {
     ptx::publish_shared();
     ptx::sync_cluster();
   } else {
     __syncthreads();
   }
-  const u32 parts = is_paired ? 2 : 1;
 #pragma unroll 1
-  for (u32 group = warp * parts + (is_paired ? ptx::rank_in_cluster() : 0); group * kEpilogueRows < share.rows;
+  for (u32 group = warp * parts + (parts > 1 ? ptx::rank_in_cluster() : 0); group * kEpilogueRows < share.rows;
        group += kWarps * parts) {
-    band.finish(arguments.output, share, group * kEpilogueRows, first_token, is_paired);
+    band.finish(arguments.output, share, group * kEpilogueRows, first_token, parts);
   }
-  // The other block may still be reading this one's sums.
-  if (is_paired) ptx::sync_cluster();
+  // The others may still be reading this block's sums.
+  if (parts > 1) ptx::sync_cluster();
 }
 
 /// From memory, each tile's record and carries would take longer to come than a sparse tile takes to multiply.
 inline __device__ void prefetch_tiles(const Arguments& arguments, const Share& share) {
-  constexpr u32 kLines = sizeof(Carries) / 128;
-  const u32 tile = share.first_tile + threadIdx.x / kLines;
+  constexpr u32 kSectors = sizeof(Carries) / 32;
+  const u32 tile = share.first_tile + threadIdx.x / kSectors;
   if (tile >= share.end_tile) return;
-  const u32 track = threadIdx.x % kLines * (kTracks / kLines);
-  ptx::prefetch_line_to_l2(&arguments.carries[tile].of_track[track]);
-  ptx::prefetch_line_to_l2(arguments.tiles + tile);
+  const u32 track = threadIdx.x % kSectors * (kTracks / kSectors);
+  ptx::prefetch_sector_to_l2(&arguments.carries[tile].of_track[track]);
+  ptx::prefetch_sector_to_l2(arguments.tiles + tile);
 }
 
 /// In the registers that a warp shares, of which there are enough.
@@ -75,21 +73,22 @@ inline __device__ Share uniform(const Share& share) {
           gather::uniform(share.first), uniform(share.rows),     uniform(share.first_row)};
 }
 
-/// The grid has the shares along x and blocks of tokens along y. On Hopper, a block leaves half of the SM to the
-/// next launch.
-template <Type kType, int kPlanes>
-__global__ void __launch_bounds__(kThreads, kIsHopper ? 2 : 1) matmul(const __grid_constant__ Arguments arguments) {
+/// The grid has the shares along x and blocks of tokens along y.
+template <Type kType, Block kBlock>
+__global__ void __launch_bounds__(kThreads, kIsHopper&& kBlock.shares_sm ? 2 : 1)
+    matmul(const __grid_constant__ Arguments arguments) {
+  constexpr int kPlanes = kBlock.planes;
   extern __shared__ __align__(128) u8 shared[];
   const u32 warp = kernels::uniform(threadIdx.x / kWarpThreads);
-  const u32 lane = kept(lane_index());
+  const u32 own_multiply = kept(multiply_of(lane_index() / 4, lane_index() % 4));
   const u32 first_token = arguments.first_token + blockIdx.y * kPlanes * kPlaneTokens;
   const Share share = uniform(Share(arguments.shares[blockIdx.x]));
   const u32 memory = kernels::uniform(ptx::shared_address(shared));
   prefetch_tiles(arguments, share);
   constexpr u32 kAllPlanesBytes = kPlanes * kPlaneBytes;
-  Steps<stages_for(kPlanes, kIsHopper)> steps(arguments.steps, share, warp, memory + kAllPlanesBytes);
+  Steps<kBlock.stages(kIsHopper)> steps(arguments.steps, share, warp, memory + kAllPlanesBytes);
   const BandSums<kPlanes> band(shared + kAllPlanesBytes + decltype(steps)::kBytes, share.rows);
-  Planes<kPlanes> planes(arguments, first_token, memory);
+  Planes<kBlock> planes(arguments, first_token, memory);
 
   const auto tile_at = [&](u32 index) { return index < share.end_tile ? arguments.tiles[index] : Tile{}; };
   Tile tile = share.first;
@@ -107,7 +106,7 @@ __global__ void __launch_bounds__(kThreads, kIsHopper ? 2 : 1) matmul(const __gr
     const Tile after_next = tile_at(index + 2);
     uint4 sums[kPlanes] = {};
     steps.for_each_before(tile.end_step, [&](uint4 step) {
-      multiply_step<kType>(step, memory, lane, sums);
+      multiply_step<kType>(step, memory, own_multiply, sums);
       band.take(step.z >> kSlotShift, sums, &uint4::x);
       band.take(step.w >> kSlotShift, sums, &uint4::w);
     });

@@ -1,5 +1,5 @@
-// Brings chunks of X into shared memory, transposed. With one plane, the next chunk waits in registers while this one
-// is multiplied. There is no room for two.
+// Brings chunks of X into shared memory, transposed. Where the registers allow, the next chunk waits in them while this
+// one is multiplied.
 #pragma once
 
 #include "kernels/gather_tile.hpp"
@@ -9,8 +9,11 @@
 
 namespace sievemm::kernels::gather {
 
-template <int kPlanes>
+template <Block kBlock>
 class Planes {
+  static constexpr int kPlanes = kBlock.planes;
+  static constexpr bool kLoadsAhead = kPlanes == 1 || !kBlock.shares_sm;
+
  public:
   __device__ Planes(const Arguments& arguments, u32 first_token, u32 address)
       : arguments_(arguments),
@@ -19,13 +22,13 @@ class Planes {
         address_(address) {}
 
   __device__ void request(const Tile& tile) {
-    if (kPlanes == 1) load(tile);
+    if (kLoadsAhead) load(tile);
   }
 
   /// Writes every position, with zeros for what lies outside X or the chunk.
   __device__ void store(const Tile& tile) {
     if (!arguments_.x_has_vectors) return store_by_elements(tile);
-    if (kPlanes > 1) load(tile);
+    if (!kLoadsAhead) load(tile);
 #pragma unroll
     for (u32 plane = 0; plane < kPlanes; ++plane) {
 #pragma unroll

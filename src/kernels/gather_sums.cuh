@@ -51,19 +51,16 @@ class BandSums {
     own_pair(carry.slot) = total;
   }
 
-  /// A warp writes the band's 16 rows from `first` to Y. If `is_paired`, the cluster's other block has half of each
-  /// sum.
-  __device__ void finish(const Output& output, const Share& share, u32 first, u32 first_token, bool is_paired) const {
+  /// A warp writes the band's 16 rows from `first` to Y. Each of the cluster's `parts` blocks has a part of
+  /// each sum.
+  __device__ void finish(const Output& output, const Share& share, u32 first, u32 first_token, u32 parts) const {
     const u32 own = first + lane_index() / 4 * 2;
     const u32 row = own < share.rows ? share.first_row + own : output.rows;
     const Scaling scaling(output, row);
     Tokens<2> rows[2] = {own_pair(kTracks + own), own_pair(kTracks + own + 1)};
-    if (is_paired) {
-      const Tokens<2> others[2] = {*ptx::in_block(ptx::rank_in_cluster() ^ 1, &own_pair(kTracks + own)),
-                                   *ptx::in_block(ptx::rank_in_cluster() ^ 1, &own_pair(kTracks + own + 1))};
-      rows[0].add(others[0]);
-      rows[1].add(others[1]);
-    }
+    if (parts > 1) add_from_blocks<1>(rows, own);
+    if (parts > 2) add_from_blocks<2>(rows, own);
+    if (parts > 4) add_from_blocks<4>(rows, own);
     uint4 chunks[kPlanes];
 #pragma unroll
     for (int plane = 0; plane < kPlanes; ++plane) {
@@ -96,6 +93,15 @@ class BandSums {
   static_assert(sizeof(Slot) == u64{kPlanes} * kSlotBytes);
 
   __device__ Tokens<2>& own_pair(u32 slot) const { return slots_[slot].pairs[threadIdx.x % 4]; }
+
+  /// Doubles the number of blocks whose sums `rows` has, in one round trip.
+  template <u32 kBlocks>
+  __device__ void add_from_blocks(Tokens<2> (&rows)[2], u32 own_row) const {
+#pragma unroll
+    for (u32 i = 0; i < 2 * kBlocks; ++i) {
+      rows[i % 2].add(*ptx::in_block(ptx::rank_in_cluster() ^ (kBlocks + i / 2), &own_pair(kTracks + own_row + i % 2)));
+    }
+  }
 
   Slot* slots_;
   u32 own_token_;  // where the lane's is in a slot

@@ -9,14 +9,16 @@
 //   track 1  [ b   b   b   b* ]    At a * the track's sum is added to a slot: that of its row, or, if the row began in
 //   track 2  [ b*  d   d*  e* ]    an earlier track, the track's own. Those carries join their rows after the tile.
 //
-// A block's steps follow each other in memory, tile after tile, and its warps take them in turn. Lane 4g + t of a step
-// has four words:
+// A block's steps follow each other in memory, tile after tile, and its warps take them in turn. Tracks count from the
+// warp that has the tile's first step. Lane 4g + t of a step has four words:
 //
 //   0, 1   the values 2t, 2t + 1 and 2t + 8, 2t + 9 of track g's segment: mma's second operand
 //   2      bits 0-10, 11-21: positions for multiplies 0 and 1     bits 22-31: the slot of track 2t, or 0 without a *
 //   3      the same for multiplies 2 and 3                        the same for track 2t + 1
 //
-// Multiply j serves tracks 2j and 2j + 1. Lanes 0-7 and 16-23 have the positions of the first, in ldmatrix's order.
+// The lane's values go into multiply (g / 2 + t) % 4. Lanes 0-7 and 16-23 have the positions of the even tracks, in
+// ldmatrix's order. So each square of eight positions has two from each of four tracks, and the packer can nearly
+// always find them in different banks of shared memory. With eight from one row, a third more passes would be needed.
 #pragma once
 
 #include "kernels/arguments.hpp"
@@ -28,6 +30,10 @@ constexpr u32 kThreads = kWarps * kWarpThreads;
 constexpr u32 kWarpTracks = 8;
 constexpr u32 kTracks = kWarps * kWarpTracks;
 constexpr u32 kSegment = 16;
+constexpr u32 kMultiplies = kWarpTracks / 2;  ///< in a step, for each plane
+
+/// The one that takes word 0 or 1 of lane 4 * track + pair.
+constexpr u32 multiply_of(u32 track, u32 pair) { return (track / 2 + pair) % kMultiplies; }
 
 constexpr u32 kPositionBits = 11;
 constexpr u32 kSlotShift = 2 * kPositionBits;
@@ -62,21 +68,36 @@ constexpr u32 sum_bytes(int planes, u32 band_rows) {
   return planes * slots * kSlotBytes;
 }
 
-/// As many as fit half of an SM on Hopper, and 99 KB elsewhere.
-constexpr u32 stages_for(int planes, bool is_hopper) {
-  if (planes == 1) return 6;
-  return is_hopper ? 3 : 2;
-}
+/// The most blocks that share a band's chunks. They are a cluster.
+constexpr u32 kMostParts = 8;
 
-/// The planes, the ring of steps, and the sums.
-constexpr int shared_bytes(int planes, bool is_hopper, u32 band_rows) {
-  return static_cast<int>(planes * kPlaneBytes + stages_for(planes, is_hopper) * kStageBytes +
-                          sum_bytes(planes, band_rows));
-}
+/// What a kernel is compiled for.
+struct Block {
+  int planes;
+  bool shares_sm;  ///< it leaves half of a Hopper SM to another block, such as the next launch's
+
+  /// Of the ring of steps: as many as fit half of an SM, or 99 KB before Hopper.
+  constexpr u32 stages(bool is_hopper) const {
+    if (planes == 1) return 6;
+    if (!is_hopper) return 2;
+    return shares_sm ? 3 : 6;
+  }
+
+  /// The planes, the ring, and the sums.
+  constexpr int shared_bytes(bool is_hopper, u32 band_rows) const {
+    return static_cast<int>(planes * kPlaneBytes + stages(is_hopper) * kStageBytes + sum_bytes(planes, band_rows));
+  }
+
+  constexpr bool operator==(const Block&) const = default;
+};
+
+constexpr Block kNarrow{1, true};
+constexpr Block kWide{kMostPlanes, true};
+constexpr Block kWideAndAlone{kMostPlanes, false};
 
 constexpr u32 most_band_rows(int shared_limit, bool is_hopper) {
   u32 rows = kSlots - kTracks;
-  while (shared_bytes(kMostPlanes, is_hopper, rows) > shared_limit) rows -= kEpilogueRows;
+  while (kWideAndAlone.shared_bytes(is_hopper, rows) > shared_limit) rows -= kEpilogueRows;
   return rows;
 }
 
@@ -118,7 +139,7 @@ struct Arguments {
   const Tile* tiles;
   const Step* steps;
   const Carries* carries;  ///< of each tile
-  u32 parts;               ///< blocks for each band
+  u32 parts;               ///< blocks for each band: a power of two
   u32 columns;
   u32 chunk_columns;
   u32 first_token;

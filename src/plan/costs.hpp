@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plan/gpu.hpp"
 #include "plan/problem.hpp"
 
 namespace sievemm::plan {
@@ -23,6 +24,6 @@ struct Costs {
 };
 
 /// What all blocks together get from memory.
-inline double memory_bytes_per_us(const Problem& problem) { return 0.94 * problem.peak_bytes_per_us; }
+inline double memory_bytes_per_us(const Problem& problem) { return kShareOfPeakBandwidth * problem.peak_bytes_per_us; }
 
 }  // namespace sievemm::plan

@@ -11,9 +11,6 @@ namespace {
 using kernels::Schedule;
 using kernels::Segment;
 
-/// The share of the SMs that clusters of more than two blocks can fill: a cluster must lie within one GPC.
-constexpr double kLargeClusterFill = 0.85;
-
 struct WorkerTime {
   double multiplying = 0;
   double finishing = 0;  ///< after its last multiply, if it is the last to arrive everywhere

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,6 +9,11 @@
 
 namespace sievemm::plan {
 
+/// What a kernel that only reads achieves on an H100.
+constexpr double kShareOfPeakBandwidth = 0.94;
+/// The share of the SMs that clusters of more than two blocks can fill: a cluster must lie within one GPC.
+constexpr double kLargeClusterFill = 0.85;
+
 /// All that an estimate knows of a GPU.
 struct Gpu {
   std::string name;
@@ -15,6 +21,10 @@ struct Gpu {
   int multiprocessors = 0;
   double peak_bytes_per_us = 0;
   std::int64_t memory_bytes = 0;
+
+  std::int64_t sms_for_clusters_of(std::int64_t blocks) const {
+    return std::llround(multiprocessors * (blocks > 2 ? kLargeClusterFill : 1));
+  }
 };
 
 /// A common data-centre GPU of the architecture, by its data sheet.

@@ -75,7 +75,7 @@ Holdings all_holdings(const LayoutProblem& problem, const std::set<std::int64_t>
   return holdings;
 }
 
-std::string objection_to(const Holding& holding, LayoutProblem problem, bool expects_tokens) {
+std::string objection_to(const Holding& holding, LayoutProblem problem) {
   if (holding.bytes > static_cast<double>(problem.gpu.memory_bytes)) return "it does not fit the GPU's memory";
   if (holding.bytes > layout_bytes(problem, Layout::dense)) return "it is larger than dense";
   problem.density = 0.5;
@@ -83,7 +83,7 @@ std::string objection_to(const Holding& holding, LayoutProblem problem, bool exp
     return "two copies may not be larger than a 50% bitmap";
   }
   const ProductEstimate& prompt = holding.products.back();
-  if (expects_tokens || prompt.us <= kMostPromptSlowdown * prompt.dense_us) return {};
+  if (!problem.expected_tokens.empty() || prompt.us <= kMostPromptSlowdown * prompt.dense_us) return {};
   return fmt::format("{} tokens would take {:.1f} times as long as dense", prompt.tokens, 1 / prompt.speedup());
 }
 
@@ -96,7 +96,8 @@ const Holding& best_of(const Holdings& holdings, double least_us) {
   });
 }
 
-bool is_small(const LayoutProblem& problem, std::span<const std::int64_t> expected) {
+bool is_small(const LayoutProblem& problem) {
+  const std::vector<std::int64_t>& expected = problem.expected_tokens;
   const auto tokens = static_cast<double>(expected.empty() ? 1 : std::ranges::max(expected));
   return problem.elements() < kSmallElements && problem.elements() * tokens < kSmallMultiplies;
 }
@@ -137,10 +138,10 @@ std::set<std::int64_t> counts_to_weigh(std::span<const std::int64_t> expected) {
   return counts;
 }
 
-LayoutEstimate choose_layouts(const LayoutProblem& problem, std::span<const std::int64_t> tokens) {
-  Holdings holdings = all_holdings(problem, counts_to_weigh(tokens));
-  for (Holding& one : holdings) one.objection = objection_to(one, problem, !tokens.empty());
-  const bool small = is_small(problem, tokens);
+LayoutEstimate choose_layouts(const LayoutProblem& problem) {
+  Holdings holdings = all_holdings(problem, counts_to_weigh(problem.expected_tokens));
+  for (Holding& one : holdings) one.objection = objection_to(one, problem);
+  const bool small = is_small(problem);
   const double least_us = kLeastUs * static_cast<double>(problem.matrices);
   const Holding& winner = small ? only(holdings, layout_by_pattern(problem)) : best_of(holdings, least_us);
   const std::string_view reason =

@@ -13,8 +13,8 @@ namespace sievemm::plan {
 /// The expected token counts, or the usual ones if there are none.
 std::set<std::int64_t> counts_to_weigh(std::span<const std::int64_t> expected);
 
-/// For the token counts that are expected, which may be none. It logs why each other choice lost.
-LayoutEstimate choose_layouts(const LayoutProblem& problem, std::span<const std::int64_t> tokens);
+/// It logs why each other choice lost.
+LayoutEstimate choose_layouts(const LayoutProblem& problem);
 
 /// Which of the layouts that a Weight holds a Plan takes.
 Layout fastest_layout(const LayoutProblem& problem, std::span<const Layout> held, std::int64_t tokens);

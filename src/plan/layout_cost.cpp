@@ -7,7 +7,7 @@
 #include "kernels/bitmap_tile.hpp"
 #include "kernels/two_of_four_tile.hpp"
 #include "plan/candidates.hpp"
-#include "plan/gather_cost.hpp"
+#include "plan/gather_cuts.hpp"
 #include "plan/planner.hpp"
 
 namespace sievemm::plan {
@@ -22,17 +22,21 @@ struct Correction {
   double to_64_tokens;
   double to_256_tokens;
   double beyond;
+
+  double at(std::int64_t tokens) const {
+    if (tokens <= 64) return to_64_tokens;
+    return tokens <= 256 ? to_256_tokens : beyond;
+  }
 };
 constexpr Correction kDense{1.01, 1.04, 0.94};
-constexpr Correction kBitmap{1.04, 1.10, 1.25};
 constexpr Correction kTwoOfFour{0.95, 0.90, 0.95};
+constexpr Correction kGather{1.04, 1.04, 1.14};
 
-double correction(Layout layout, const Problem& product) {
+double correction(Layout layout, double density, const Problem& product) {
   if (takes_warp_kernel(product.operands, {}, product.target)) return 1;
-  const Correction& sparse = layout == Layout::bitmap ? kBitmap : kTwoOfFour;
-  const Correction& factors = layout == Layout::dense ? kDense : sparse;
-  if (product.tokens <= 64) return factors.to_64_tokens;
-  return product.tokens <= 256 ? factors.to_256_tokens : factors.beyond;
+  if (layout != Layout::bitmap) return (layout == Layout::dense ? kDense : kTwoOfFour).at(product.tokens);
+  // Multiplying zeros draws less power, which leaves a higher clock.
+  return Correction{1.04, 1.10, std::min(1.1 + 0.3 * density, 1.25)}.at(product.tokens);
 }
 
 double tile_count(const LayoutProblem& problem, int tile_columns) {
@@ -46,16 +50,18 @@ double bitmap_bytes(const LayoutProblem& problem, kernels::bitmap::Format format
   return tiles * (format.tile_bytes(nonzeros) + sizeof(std::uint64_t));
 }
 
-GatherCost gather_cost(const LayoutProblem& problem, std::int64_t tokens) {
-  return gather_cost(problem.rows, problem.columns, std::llround(problem.density * problem.elements()), tokens,
-                     problem.gpu);
+GatherProblem as_gather(const LayoutProblem& problem) {
+  return {problem.rows, problem.columns, std::llround(problem.density * problem.elements()), problem.gpu};
 }
 
 double matrix_bytes(const LayoutProblem& problem, Layout layout) {
   const kernels::Operands operands = problem.layouts.at(layout);
   const int element_bytes = kernels::bytes_of(operands.w);
   if (layout == Layout::dense) return problem.elements() * element_bytes;
-  if (layout == Layout::gather) return gather_cost(problem, 1).bytes;
+  if (layout == Layout::gather) {
+    const GatherProblem gather = as_gather(problem);
+    return gather_bytes(gather, gather_copies(gather, problem.expected_tokens));
+  }
   if (layout == Layout::bitmap) return bitmap_bytes(problem, {element_bytes});
   // The split layout has a second tile for each crowded one.
   return (1 + problem.crowded_share) * tile_count(problem, operands.slab_columns()) *
@@ -63,7 +69,11 @@ double matrix_bytes(const LayoutProblem& problem, Layout layout) {
 }
 
 double matrix_us(const LayoutProblem& whole, Layout layout, std::int64_t tokens) {
-  if (layout == Layout::gather) return gather_cost(whole, tokens).us;
+  if (layout == Layout::gather) {
+    const GatherProblem gather = as_gather(whole);
+    return kGather.at(tokens) *
+           gather_launches(gather, gather_copies(gather, whole.expected_tokens), tokens).front().us;
+  }
   LayoutProblem part = whole;
   part.rows = std::clamp<std::int64_t>(whole.rows, 1, kMostSide);
   part.columns = std::clamp<std::int64_t>(whole.columns, 1, kMostSide);
@@ -78,7 +88,8 @@ double matrix_us(const LayoutProblem& whole, Layout layout, std::int64_t tokens)
                         .target = part.gpu.target};
   const double parts = std::max(whole.elements() / part.elements(), 1.0) * static_cast<double>(tokens) /
                        static_cast<double>(product.tokens);
-  return parts * correction(layout, product) * std::ranges::min(estimates(product, {}), {}, &Estimate::us).us;
+  return parts * correction(layout, whole.density, product) *
+         std::ranges::min(estimates(product, {}), {}, &Estimate::us).us;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <vector>
 
 #include "kernels/config.hpp"
 #include "plan/gpu.hpp"
@@ -20,6 +21,7 @@ struct LayoutProblem {
   /// The layouts that have a kernel for the type and take the matrices. Dense is always one.
   std::map<Layout, kernels::Operands> layouts = {};
   Gpu gpu = {};
+  std::vector<std::int64_t> expected_tokens = {};  ///< may be none
 
   double elements() const { return static_cast<double>(rows) * static_cast<double>(columns); }
 };

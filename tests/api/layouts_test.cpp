@@ -74,7 +74,7 @@ using GpuAutomatic = GpuTest;
 
 TEST_F(GpuAutomatic, AVerySparseWeightHoldsTwoLayoutsAndEachPlanTakesOne) {
   for (const auto& [tokens, layout] : {std::pair{1, Layout::gather}, {128, Layout::bitmap}}) {
-    const ExactTest exact({.m = 8192, .k = 4096, .n = tokens, .w = random_integers(0.02, 1)}, cuda());
+    const ExactTest exact({.m = 8192, .k = 4096, .n = tokens, .w = random_integers(0.03, 1)}, cuda());
     const Weight weight = Weight(copy_to(exact.w(), cuda())).clone();
     ASSERT_THAT(weight.layouts(), ElementsAre(Layout::gather, Layout::bitmap));
     EXPECT_EQ(weight.bytes(), weight.bytes(Layout::gather) + weight.bytes(Layout::bitmap));

@@ -1,10 +1,13 @@
-// The exact test for the gather kernel, through the public API.
+// The exact test for the gather kernel.
 #include <gmock/gmock.h>
 
 #include <cmath>
 #include <cstring>
 
+#include "api/products.hpp"
 #include "cuda/gather_launcher.hpp"
+#include "cuda/gather_weight.hpp"
+#include "cuda/target.hpp"
 #include "support/exact.hpp"
 #include "support/gather_masks.hpp"
 #include "support/gpu.hpp"
@@ -33,6 +36,22 @@ class GatherKernel : public GpuTest, public ::testing::WithParamInterface<DType>
       plan.run(x, y, options);
     })) << plan.kernel();
   }
+
+  static void expect_exact_with_each_launch(std::int64_t k, std::uint32_t most_parts) {
+    const ExactTest exact({.m = 301, .k = k, .n = 11, .w = random_integers(0.02, 1), .dtype = GetParam()}, cuda());
+    const gpu::GatherRows rows(exact.w());
+    const plan::GatherProblem problem{rows.rows(), rows.columns(), rows.nonzeros(), gpu::gpu_of(cuda())};
+    if (!problem.gpu.target.has_warpgroups()) most_parts = 1;
+    // The second copy's one band is too tall for two blocks to share an SM.
+    const std::vector cuts{plan::gather_cuts(problem, 2, most_parts), plan::gather_cuts(problem, 1, most_parts)};
+    const gpu::GatherWeight weight(rows, GetParam(), cuda(), {}, cuts);
+    for (const plan::GatherLaunch& launch : plan::gather_launches(problem, weight.cuts(), 11)) {
+      const gpu::GatherLauncher launcher(weight, launch, true);
+      EXPECT_TRUE(exact.is_passed_by([&](const TensorView& x, const MutableTensorView& y, const RunOptions& options) {
+        launcher.run(as_product(x, y, options), {}, nullptr);
+      })) << launcher.name();
+    }
+  }
 };
 
 TEST_P(GatherKernel, IsExactOnEveryMask) {
@@ -45,6 +64,26 @@ TEST_P(GatherKernel, IsExactAtAnyTokenCount) {
   for (const int n : {7, 8, 9, 17, 50}) {
     expect_exact({.m = 301, .k = 4096, .n = n, .w = uneven_rows(), .y_dtype = GetParam()});
   }
+}
+
+TEST_P(GatherKernel, IsExactOnOneShape) { expect_exact_with_each_launch(4200, 2); }
+
+TEST_P(GatherKernel, IsExactWithEachBlockAndClusterOnEachCopy) {
+  expect_exact_with_each_launch(17'000, kernels::gather::kMostParts);
+  // Fewer chunks than a cluster has blocks.
+  expect_exact_with_each_launch(70, kernels::gather::kMostParts);
+}
+
+TEST_P(GatherKernel, HoldsASecondCopyForManyTokens) {
+  const ExactTest exact({.m = 4096, .k = 4096, .n = 130, .w = random_integers(0.01, 1), .dtype = GetParam()}, cuda());
+  const auto packed = [&](const std::vector<std::int64_t>& tokens) {
+    return Weight(exact.w(), {.device = cuda(), .layout = Layout::gather, .tokens = tokens});
+  };
+  const Weight both = packed({1, 130}).clone();
+  EXPECT_EQ(both.bytes(), packed({1}).bytes() + packed({130}).bytes());
+  EXPECT_TRUE(same_bytes(both.unpack(), exact.w()));
+  EXPECT_TRUE(
+      exact.is_passed_by([&](const auto& x, const auto& y, const auto& options) { matmul(both, x, y, options); }));
 }
 
 TEST_P(GatherKernel, IsExactWithAnyStrides) {

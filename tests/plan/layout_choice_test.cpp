@@ -30,8 +30,9 @@ LayoutProblem with_pattern(LayoutProblem problem) {
   return problem;
 }
 
-std::vector<Layout> chosen(const LayoutProblem& problem, const Tokens& tokens = {}) {
-  return choose_layouts(problem, tokens).layouts;
+std::vector<Layout> chosen(LayoutProblem problem, const Tokens& tokens = {}) {
+  problem.expected_tokens = tokens;
+  return choose_layouts(problem).layouts;
 }
 
 TEST(LayoutChoice, FollowsTheSparsityAndThePattern) {
@@ -57,7 +58,7 @@ TEST(LayoutChoice, SplitTakesAFewStraysAndTheBitmapMany) {
 }
 
 TEST(LayoutChoice, HoldsOnlyWhatTheExpectedTokensUse) {
-  const LayoutProblem problem = layer(14336, 4096, 0.98);
+  const LayoutProblem problem = layer(14336, 4096, 0.97);
   EXPECT_THAT(chosen(problem), ElementsAre(gather, bitmap));
   EXPECT_THAT(chosen(problem, {8, 0, 1}), ElementsAre(gather));
   EXPECT_THAT(chosen(problem, {128}), ElementsAre(bitmap));
@@ -69,7 +70,7 @@ TEST(LayoutChoice, HoldsOnlyWhatTheExpectedTokensUse) {
 TEST(LayoutChoice, NeverTakesMoreMemoryThanDenseNorMakesPromptsSlow) {
   for (const int architecture : {80, 86, 89, 90}) {
     for (const double sparsity : {0.0, 0.05, 0.5, 0.8, 0.9, 0.99, 1.0}) {
-      const LayoutEstimate choice = choose_layouts(layer(4096, 4096, sparsity, architecture), {});
+      const LayoutEstimate choice = choose_layouts(layer(4096, 4096, sparsity, architecture));
       EXPECT_LE(choice.bytes, (choice.layouts.size() > 1 ? 0.58 : 1) * static_cast<double>(choice.dense_bytes));
       EXPECT_GE(choice.products.back().speedup(), 1 / 1.5);
     }
@@ -90,7 +91,7 @@ TEST(LayoutChoice, AmongProductsAsShortAsALaunchTheSmallestWins) {
 
 TEST(LayoutChoice, AVastMatrixTakesTheOnlyLayoutThatFits) {
   EXPECT_THAT(chosen(layer(1 << 30, 1 << 30, 1 - 1e-10), {1 << 30}), ElementsAre(gather));
-  const LayoutEstimate full = choose_layouts(layer(1 << 30, 1 << 30, 0), {});
+  const LayoutEstimate full = choose_layouts(layer(1 << 30, 1 << 30, 0));
   EXPECT_FALSE(full.fits || full.dense_is_best());
 }
 

@@ -77,9 +77,9 @@ TEST(Catalogue, ANamedShapeIsLeftOutWhereItBreaksARuleAndRefusedIfEverywhere) {
   EXPECT_THAT([&] { catalogue(wanted, {}); }, ThrowsMessage<InputError>(HasSubstr("N is 20")));
 }
 
-TEST(Catalogue, GatherHasTwoWidthsAndNoShapes) {
+TEST(Catalogue, GatherHasThreeKernelsAndNoShapes) {
   Wanted wanted{{{DType::f16}}, {Layout::gather}};
-  EXPECT_THAT(names_in(wanted), Contains(HasSubstr("matmul")).Times(2));
+  EXPECT_THAT(names_in(wanted), Contains(HasSubstr("matmul")).Times(3));
   wanted.shape.stages = 3;
   EXPECT_THAT([&] { catalogue(wanted, {}); }, ThrowsMessage<InputError>(HasSubstr("no tile shapes")));
 }

@@ -5,7 +5,7 @@
 
 namespace sievemm::kernels::ptx {
 
-inline __device__ void prefetch_line_to_l2(const void* address) {
+inline __device__ void prefetch_sector_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
