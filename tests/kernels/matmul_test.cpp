@@ -1,9 +1,8 @@
 // The exact test for every default config of every kernel, in each type, with every way to share out work.
-#include "api/products.hpp"
-#include "cuda/launcher.hpp"
 #include "cuda/target.hpp"
 #include "cuda/weights.hpp"
 #include "kernels/configs.hpp"
+#include "kernels/on_config.hpp"
 #include "plan/candidates.hpp"
 #include "support/exact.hpp"
 #include "support/gpu.hpp"
@@ -18,23 +17,11 @@ class MatmulKernel : public GpuTest, public ::testing::WithParamInterface<kernel
     if (!IsSkipped() && !gpu::target_of(cuda()).has_warpgroups()) GTEST_SKIP() << "These kernels are Hopper's.";
   }
 
-  void expect_exact(ExactCase test) const {
-    test.dtype = gpu::host_type(config.operands.w);
-    test.x_dtype = gpu::host_type(config.operands.x);
-    test.precision = precision();
+  void expect_exact(ExactCase test, int most_parts = kernels::Config::kMostClusterBlocks) const {
+    test = with_operands(test, config.operands);
     if (config.operands.family == kernels::Family::two_of_four) test.w = structured(test.precision, test.w);
     const ExactTest exact(test, cuda());
-    const auto packed = pack(exact.placed_w(), {.precision = test.precision});
-    const auto& weight = dynamic_cast<const gpu::TiledWeight&>(*packed);
-    for (const plan::Choice& choice : choices()) {
-      const gpu::Launcher launcher(weight, weight.problem(test.n, *test.x_dtype), choice, true);
-      const Tensor scratch = poisoned_bytes(launcher.workspace_bytes(), cuda());
-      EXPECT_TRUE(exact.is_passed_by([&](const TensorView& x, const MutableTensorView& y, const RunOptions& options) {
-        const Product product = as_product(x, y, options);
-        // The second run overlaps the first, and finds the scratch memory as that left it.
-        for (int run = 0; run < 2; ++run) launcher.run(product, {scratch.data, launcher.workspace_bytes()}, nullptr);
-      })) << launcher.name();
-    }
+    expect_exact_with_each(choices(most_parts), exact, test, *pack(exact.placed_w(), {.precision = test.precision}));
   }
 
   const kernels::Config config = GetParam();
@@ -46,20 +33,20 @@ class MatmulKernel : public GpuTest, public ::testing::WithParamInterface<kernel
     return (is_bitmap ? gpu::pack_bitmap : gpu::pack_two_of_four)(w, cuda(), options);
   }
 
-  Precision precision() const {
-    if (config.operands.w == kernels::Type::f32) return Precision::tf32;
-    return kernels::is_fp8(config.operands.w) && !config.operands.promotes ? Precision::fast_accumulation
-                                                                           : Precision::standard;
-  }
-
-  std::vector<plan::Choice> choices() const {
+  std::vector<plan::Choice> choices(int most_parts) const {
     std::vector<plan::Choice> all = plan::choices_for(config);
     for (const int parts : {3, 7}) {
       for (const plan::Choice& choice : plan::choices_for(config, parts)) all.push_back(choice);
     }
+    std::erase_if(all, [&](const plan::Choice& choice) { return choice.parts > most_parts; });
     return all;
   }
 };
+
+// Small enough for racecheck to take every config, and long enough to go round the rings. It is slow on large clusters.
+TEST_P(MatmulKernel, IsExactOnOneShape) {
+  expect_exact({.m = config.rows + 8, .k = std::max(2048, 8 * config.columns), .n = 5, .y_dtype = DType::f16}, 2);
+}
 
 TEST_P(MatmulKernel, IsExact) {
   // Edge shapes. With rows that are a multiple of 8, Y leaves through the copy engine if the config stages it.

@@ -1,8 +1,7 @@
 // The exact test for the split layout in both kernels, with every way to share out work.
-#include "api/products.hpp"
-#include "cuda/launcher.hpp"
 #include "cuda/target.hpp"
 #include "cuda/weights.hpp"
+#include "kernels/on_config.hpp"
 #include "kernels/split_configs.hpp"
 #include "support/gpu.hpp"
 #include "support/strays.hpp"
@@ -19,33 +18,17 @@ class SplitKernel : public GpuTest, public ::testing::WithParamInterface<kernels
   }
 
   void expect_exact(ExactCase test, unsigned percent_broken) const {
-    test.dtype = gpu::host_type(config.operands.w);
-    test.x_dtype = gpu::host_type(config.operands.x);
-    test.precision = precision();
+    test = with_operands(test, config.operands);
     test.w = with_strays(test.dtype, test.precision, percent_broken);
     const ExactTest exact(test, cuda());
     const auto packed = gpu::pack_split(exact.placed_w(), cuda(), {.precision = test.precision});
-    const auto& weight = dynamic_cast<const gpu::TiledWeight&>(*packed);
-    for (const plan::Choice& choice : choices()) {
-      const gpu::Launcher launcher(weight, weight.problem(test.n, *test.x_dtype), choice, true);
-      const Tensor scratch = poisoned_bytes(launcher.workspace_bytes(), cuda());
-      EXPECT_TRUE(exact.is_passed_by([&](const TensorView& x, const MutableTensorView& y, const RunOptions& options) {
-        const Product product = as_product(x, y, options);
-        for (int run = 0; run < 2; ++run) launcher.run(product, {scratch.data, launcher.workspace_bytes()}, nullptr);
-      })) << launcher.name()
-          << ", " << percent_broken << "% broken";
-    }
+    SCOPED_TRACE(::testing::Message() << percent_broken << "% broken");
+    expect_exact_with_each(choices(), exact, test, *packed);
   }
 
   const kernels::Config config = GetParam();
 
  private:
-  Precision precision() const {
-    if (config.operands.w == kernels::Type::f32) return Precision::tf32;
-    return kernels::is_fp8(config.operands.w) && !config.operands.promotes ? Precision::fast_accumulation
-                                                                           : Precision::standard;
-  }
-
   std::vector<plan::Choice> choices() const {
     std::vector<plan::Choice> all =
         plan::choices_for(config, config.is_warp_kernel() ? std::optional(1) : std::nullopt);
@@ -53,6 +36,8 @@ class SplitKernel : public GpuTest, public ::testing::WithParamInterface<kernels
     return all;
   }
 };
+
+TEST_P(SplitKernel, IsExactOnOneShape) { expect_exact({.m = config.rows + 8, .k = 2048, .n = 5}, 40); }
 
 TEST_P(SplitKernel, IsExact) {
   expect_exact({.m = 1, .k = 1, .n = 1, .y_dtype = DType::f16}, 100);

@@ -1,4 +1,5 @@
 // The exact test for the warp kernel, through the public API. Each case compiles one kernel.
+#include "kernels/on_config.hpp"
 #include "kernels/warp_cases.hpp"
 #include "support/exact.hpp"
 #include "support/gpu.hpp"
@@ -14,9 +15,7 @@ class WarpKernel : public GpuTest, public ::testing::WithParamInterface<WarpCase
 
  protected:
   void expect_exact(ExactCase test, std::initializer_list<int> splits) const {
-    test.dtype = gpu::host_type(operands.w);
-    test.x_dtype = gpu::host_type(operands.x);
-    test.precision = precision();
+    test = with_operands(test, operands);
     if (operands.family == Family::two_of_four) test.w = structured(test.precision, test.w);
     const ExactTest exact(test, cuda());
     const Layout layout =
@@ -39,12 +38,6 @@ class WarpKernel : public GpuTest, public ::testing::WithParamInterface<WarpCase
 
   const kernels::Operands operands = GetParam().operands;
   const kernels::Config config = GetParam().config();
-
- private:
-  Precision precision() const {
-    if (operands.w == kernels::Type::f32 && !operands.full_f32) return Precision::tf32;
-    return kernels::is_fp8(operands.w) && !operands.promotes ? Precision::fast_accumulation : Precision::standard;
-  }
 };
 
 using AwkwardWarpKernel = WarpKernel;
@@ -57,6 +50,10 @@ TEST_P(AwkwardWarpKernel, IsExactInF16) {
 INSTANTIATE_TEST_SUITE_P(All, AwkwardWarpKernel, ::testing::ValuesIn(awkward_warp_cases()), WarpKernel::label);
 
 using DefaultWarpKernel = WarpKernel;
+
+TEST_P(DefaultWarpKernel, IsExactOnOneShape) {
+  expect_exact({.m = 70, .k = 2100, .n = 5, .y_dtype = output_types(gpu::host_type(operands.w)).front()}, {1, 3});
+}
 
 TEST_P(DefaultWarpKernel, IsExact) {
   const DType y_dtype = output_types(gpu::host_type(operands.w)).front();
