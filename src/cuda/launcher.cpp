@@ -11,6 +11,18 @@
 #include "plan/scheduler.hpp"
 
 namespace sievemm::gpu {
+namespace {
+
+/// map(rows of a box) describes the matrix.
+template <class Map>
+kernels::RowMaps in_boxes(std::int64_t rows, int box_rows, const Map& map) {
+  const auto rest = static_cast<int>(rows % box_rows);
+  return {.whole = rows >= box_rows ? map(box_rows) : kernels::TensorMap{},
+          .rest = rest > 0 ? map(rest) : kernels::TensorMap{},
+          .rows = static_cast<kernels::u32>(rows)};
+}
+
+}  // namespace
 
 Launcher::Launcher(const TiledWeight& weight, const plan::Problem& problem, const plan::Choice& choice,
                    bool overlap_launches)
@@ -26,8 +38,10 @@ Launcher::Launcher(const TiledWeight& weight, const plan::Problem& problem, cons
   if (problem_.operands.family == kernels::Family::dense && !choice.config.is_warp_kernel()) {
     const DeviceScope scope(weight.device());
     const kernels::TiledMatrix w = weight.matrix();
-    w_map_ = map_in_slabs({w.tiles, w.pitch / element_bytes()}, element_bytes(), problem_.rows,
-                          std::max<std::int64_t>(problem_.columns, 1), choice.config.rows);
+    w_maps_ = in_boxes(problem_.rows, choice.config.rows, [&](int box_rows) {
+      return map_in_slabs({w.tiles, w.pitch / element_bytes()}, element_bytes(), problem_.rows,
+                          std::max<std::int64_t>(problem_.columns, 1), box_rows);
+    });
   }
   const plan::Work work(problem_, choice.config);
   schedule_ = plan::make_schedule(work, choice.sharing, choice.parts);
@@ -52,11 +66,12 @@ Strided<const void> Launcher::aligned_x(const Product& product, void* room_for_c
   return {room_for_copy, copied_pitch()};
 }
 
-kernels::TensorMap Launcher::map_x(Strided<const void> x, std::int64_t tokens) const {
-  const int box_rows = choice_.config.tokens / choice_.config.team_blocks;
-  // A map can't be empty, so with k = 0 it shows one zero: the start of an empty W.
-  if (problem_.columns == 0) return map_in_slabs({weight_.matrix().tiles}, element_bytes(), 1, 1, box_rows);
-  return map_in_slabs(x, element_bytes(), tokens, problem_.columns, box_rows);
+kernels::RowMaps Launcher::map_x(Strided<const void> x, std::int64_t tokens) const {
+  return in_boxes(tokens, choice_.config.tokens / choice_.config.team_blocks, [&](int box_rows) {
+    // A map can't be empty, so with k = 0 it shows one zero: the start of an empty W.
+    if (problem_.columns == 0) return map_in_slabs({weight_.matrix().tiles}, element_bytes(), 1, 1, box_rows);
+    return map_in_slabs(x, element_bytes(), tokens, problem_.columns, box_rows);
+  });
 }
 
 kernels::TiledMatrix Launcher::rows_of(Strided<const void> x) const {
@@ -108,17 +123,16 @@ void Launcher::run(const Product& product, Workspace workspace, Stream stream) c
   const Strided<const void> x = aligned_x(product, scratch + partial.total(), stream);
   const std::optional<kernels::TensorMap> y = map_y(product);
   const kernels::ProductArguments arguments{
-      .x = is_warp_kernel ? kernels::TensorMap{} : map_x(x, product.tokens),
+      .x = is_warp_kernel ? kernels::RowMaps{} : map_x(x, product.tokens),
       .y = y.value_or(kernels::TensorMap{}),
       .stages_y = y.has_value(),
       .output = output_of(product, problem_.rows),
       .partial_sums = {reinterpret_cast<kernels::u64*>(scratch), scratch + partial.counters},
       .batons = batons_,
       .idle_blocks = static_cast<kernels::u32>(shape.grid[0]) - schedule.workers * choice_.config.team_blocks,
-
       .schedule = schedule};
   if (is_warp_kernel) return kernel_.launch(shape, stream, arguments, weight_.matrix(), rows_of(x));
-  if (w_map_) return kernel_.launch(shape, stream, arguments, *w_map_);
+  if (w_maps_) return kernel_.launch(shape, stream, arguments, *w_maps_);
   kernel_.launch(shape, stream, arguments, weight_.matrix());
 }
 

@@ -28,7 +28,7 @@ class Launcher final : public PlannedKernel {
   std::int64_t copied_pitch() const;
   /// In rows that start at multiples of 16 bytes: X itself, or a copy.
   Strided<const void> aligned_x(const Product& product, void* room_for_copy, Stream stream) const;
-  kernels::TensorMap map_x(Strided<const void> x, std::int64_t tokens) const;
+  kernels::RowMaps map_x(Strided<const void> x, std::int64_t tokens) const;
   kernels::TiledMatrix rows_of(Strided<const void> x) const;
   std::optional<kernels::TensorMap> map_y(const Product& product) const;
 
@@ -39,8 +39,8 @@ class Launcher final : public PlannedKernel {
   Kernel kernel_;
   StridedCopy copy_x_;
   kernels::BatonWord* batons_;
-  std::optional<kernels::TensorMap> w_map_;  // of a dense W
-  kernels::Schedule schedule_{};             // for the planned tokens
+  std::optional<kernels::RowMaps> w_maps_;  // of a dense W
+  kernels::Schedule schedule_{};            // for the planned tokens
   std::size_t workspace_bytes_ = 0;
 };
 

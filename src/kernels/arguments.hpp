@@ -12,6 +12,21 @@ struct alignas(128) TensorMap {
   u64 opaque[16];  // NOLINT(modernize-avoid-c-arrays): the device has no std::array
 };
 
+/// A matrix in boxes of some rows. No box reaches past the last row, because the copy engine is slower to fill a row
+/// with zeros than to fetch it. What is left of a stage keeps its old bytes, and reaches only sums that are not stored.
+struct RowMaps {
+  TensorMap whole;  ///< set if there are rows for one box
+  TensorMap rest;   ///< set if rows follow the whole boxes: its box has just those
+  u32 rows;
+
+  /// Of the `count` rows from `first` on.
+  constexpr u32 present(u32 first, u32 count) const {
+    if (first >= rows) return 0;
+    return rows - first < count ? rows - first : count;
+  }
+  constexpr const TensorMap& box_at(u32 first, u32 box_rows) const { return rows - first < box_rows ? rest : whole; }
+};
+
 /// A matrix of Y's shape. Strides count elements.
 struct StridedMatrix {
   void* data;
@@ -48,7 +63,7 @@ struct alignas(32) BatonWord {
 
 /// What every layout's kernel takes.
 struct ProductArguments {
-  TensorMap x;
+  RowMaps x;
   TensorMap y;
   bool stages_y;  ///< `y` is set: see blocks/y_stage.cuh
   Output output;

@@ -142,7 +142,7 @@ class BitmapWeights {
 };
 
 template <Config kConfig>
-__global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
+__global__ void __launch_bounds__(kConfig.threads(), kConfig.register_shares())
     bitmap_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TiledMatrix w) {
   run_block<kConfig, BitmapWeights<kConfig>>(job, w);
 }

@@ -92,7 +92,9 @@ struct Config {
   constexpr int sum_bytes() const { return multiplying_warps() * kWarpThreads * sum_registers() * 4; }
 
   // Registers a thread. The loading warpgroup hands what it does not need to the others.
-  constexpr int launch_registers() const { return 65536 / (threads() * blocks_per_sm) / 8 * 8; }
+  constexpr int launch_registers() const { return 65536 / (threads() * register_shares()) / 8 * 8; }
+  /// Of an SM's registers. One multiplying warpgroup can use no more than half.
+  constexpr int register_shares() const { return warpgroups() * blocks_per_sm == 1 ? 2 : blocks_per_sm; }
   constexpr int loader_registers() const {
     if (sum_registers() >= 192) return 24;
     return launch_registers() > 128 ? 40 : 32;
@@ -129,7 +131,6 @@ struct Config {
   /// `registers` and `least_w_bytes` are what the family's main loop needs.
   constexpr BrokenRule broken_resource_rule(int registers, int fewest_stages, int least_w_bytes) const {
     const int usable_bytes = shared_bytes() - kControlBytes;
-    if (launch_registers() > 255) return {"one warpgroup needs only half of an SM, not 1/{}", blocks_per_sm};
     if (registers > multiplier_registers()) {
       return {"a thread needs {} registers, and can have {}", registers, multiplier_registers()};
     }

@@ -6,7 +6,7 @@
 
 namespace sievemm::kernels {
 
-/// For StagedWeights. A box of the map is one slab of all the block's rows, swizzled as X is.
+/// For StagedWeights. A box is one slab of all the block's rows, swizzled as X is.
 template <Config kConfig>
 struct DenseTiles {
   static constexpr bool kIsConstant = false;
@@ -14,20 +14,32 @@ struct DenseTiles {
   static constexpr u32 kTileBytes = kWarpgroupRows * kSlabRowBytes;
   static constexpr u32 kSlabColumns = kConfig.operands.slab_columns();
 
-  const TensorMap& w;
+  const RowMaps& w;
+
+  __device__ u32 stage_bytes(u32 top) const {
+    return w.present(top * kWarpgroupRows, kConfig.rows) * kConfig.stage_slabs() * kSlabRowBytes;
+  }
 
   __device__ void request(u32 stage, u32 barrier, u32 top, u32 left, u64 policy) const {
+    const u32 row = top * kWarpgroupRows;
+    if (is_past_end(row)) return;
 #pragma unroll
     for (u32 slab = 0; slab < kConfig.stage_slabs(); ++slab) {
-      ptx::copy_box(stage + slab * kSlabBytes, w, (left + slab) * kSlabColumns, top * kWarpgroupRows, barrier, policy);
+      ptx::copy_box(stage + slab * kSlabBytes, box_at(row), (left + slab) * kSlabColumns, row, barrier, policy);
     }
   }
 
   /// Safe while another kernel still writes W, because its writes go to L2 too.
   __device__ void prefetch(u32 top, u32 left, u32 right) const {
+    const u32 row = top * kWarpgroupRows;
+    if (is_past_end(row)) return;
 #pragma unroll 1
-    for (u32 slab = left; slab < right; ++slab) ptx::prefetch_box(w, slab * kSlabColumns, top * kWarpgroupRows);
+    for (u32 slab = left; slab < right; ++slab) ptx::prefetch_box(box_at(row), slab * kSlabColumns, row);
   }
+
+  /// Only a team's later blocks can be.
+  __device__ bool is_past_end(u32 row) const { return kConfig.team_blocks > 1 && row >= w.rows; }
+  __device__ const TensorMap& box_at(u32 row) const { return w.box_at(row, kConfig.rows); }
 
   class Step {
    public:
@@ -65,8 +77,8 @@ struct DenseTiles {
 };
 
 template <Config kConfig>
-__global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
-    dense_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TensorMap w) {
+__global__ void __launch_bounds__(kConfig.threads(), kConfig.register_shares())
+    dense_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ RowMaps w) {
   run_block<kConfig, StagedWeights<kConfig, DenseTiles<kConfig>>>(job, w);
 }
 

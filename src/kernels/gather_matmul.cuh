@@ -75,7 +75,7 @@ inline __device__ Share uniform(const Share& share) {
 
 /// The grid has the shares along x and blocks of tokens along y.
 template <Type kType, Block kBlock>
-__global__ void __launch_bounds__(kThreads, kIsHopper&& kBlock.shares_sm ? 2 : 1)
+__global__ void __launch_bounds__(kThreads, kBlock.shares_sm&& kIsHopper ? 2 : 1)
     matmul(const __grid_constant__ Arguments arguments) {
   constexpr int kPlanes = kBlock.planes;
   extern __shared__ __align__(128) u8 shared[];

@@ -13,6 +13,9 @@ namespace sievemm::kernels::gather {
 
 constexpr bool kIsHopper = __CUDA_ARCH__ == 900;
 
+/// The warp's first step from this one on.
+constexpr u32 first_step_of(u32 warp, u32 step) { return step + (warp - step) % kWarps; }
+
 template <u32 kStages>
 class Steps {
  public:

@@ -57,9 +57,6 @@ constexpr u32 swizzled(u32 thread) { return thread ^ (thread >> 3 ^ thread >> 6)
 constexpr u32 position_of(u32 column) { return column % kThreadColumns * kThreads + swizzled(column / kThreadColumns); }
 constexpr u32 column_at(u32 position) { return swizzled(position % kThreads) * kThreadColumns + position / kThreads; }
 
-/// The warp's first step from this one on.
-constexpr u32 first_step_of(u32 warp, u32 step) { return step + (warp - step) % kWarps; }
-
 constexpr u32 kLaneBytes = 16;
 constexpr u32 kStageBytes = kThreads * kLaneBytes;  ///< a step for each warp
 

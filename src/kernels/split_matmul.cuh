@@ -188,7 +188,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
 };
 
 template <Config kConfig>
-__global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
+__global__ void __launch_bounds__(kConfig.threads(), kConfig.register_shares())
     split_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TiledMatrix w) {
   run_block<kConfig, SplitWeights<kConfig>>(job, w);
 }

@@ -14,6 +14,12 @@ struct StagedConfig : Config {
   /// Four instructions: the most whose fp8 sums stay in the tensor cores.
   constexpr int promoted_slabs() const { return is_dense() ? 1 : 2; }
 
+  /// A warpgroup that is alone on its SM must keep the tensor cores busy by itself. A 2:4 step would need a second set
+  /// of registers for its places.
+  constexpr bool overlaps_steps() const {
+    return is_dense() && !operands.promotes && warpgroups() * blocks_per_sm == 1;
+  }
+
   constexpr int tile_bytes() const {
     return is_dense() ? kWarpgroupRows * kSlabRowBytes : two_of_four::tile_bytes(bytes_of(operands.w));
   }

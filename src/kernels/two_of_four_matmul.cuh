@@ -33,6 +33,8 @@ struct TwoOfFourTiles {
     return w.tiles + (u64{row} * w.column_tiles + column) * kTileBytes;
   }
 
+  __device__ static u32 stage_bytes(u32 /*top*/) { return StagedConfig{kConfig}.w_stage_bytes(); }
+
   __device__ void request(u32 stage, u32 barrier, u32 top, u32 left, u64 policy) const {
 #pragma unroll
     for (u32 row = 0; row < kConfig.row_tiles(); ++row) {
@@ -91,7 +93,7 @@ struct TwoOfFourTiles {
 };
 
 template <Config kConfig>
-__global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
+__global__ void __launch_bounds__(kConfig.threads(), kConfig.register_shares())
     two_of_four_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TiledMatrix w) {
   run_block<kConfig, StagedWeights<kConfig, TwoOfFourTiles<kConfig>>>(job, w);
 }

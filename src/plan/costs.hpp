@@ -11,13 +11,13 @@ struct Costs {
   double step_us = 0;            ///< of one block
   double sustained_step_us = 0;  ///< at the clock that the power limit leaves when every SM is busy
   double remainder_us = 0;       ///< what each remainder of a split matrix adds to its step
-  double memory_slowdown = 1;    ///< a W that stays in L2 for other blocks streams more slowly
   double start_us = 0;           ///< until the first multiply
   double tile_end_us = 0;
   double move_sums_us = 0;  ///< a block's, to or from shared or scratch memory
   double cluster_us = 0;
   double cluster_block_us = 0;
-  double arrival_us = 0;  ///< the round trips to L2 that find the last block of a shared tile
+  double large_cluster_us = 0;  ///< what more than two parts add
+  double arrival_us = 0;        ///< the round trips to L2 that find the last block of a shared tile
   /// Memory, power and the slowest block each set a limit, and the time is their norm of this order. The lower it is,
   /// the more they slow each other.
   double norm_order = 0;

@@ -25,6 +25,7 @@ WorkerTime time_of_worker(const Work& work, const Schedule& schedule, const kern
     time.multiplying += work.time_of(segment) + costs.tile_end_us;
     if (config.cluster_sums) {
       time.finishing = costs.cluster_us + costs.cluster_block_us * schedule.parts +
+                       (schedule.parts > 2 ? costs.large_cluster_us : 0) +
                        (schedule.parts * config.column_groups > 1 ? costs.move_sums_us : 0);
     } else if (segment.steps() < schedule.steps) {
       const int sharers =
@@ -58,10 +59,10 @@ double estimate_us(const Problem& problem, const Work& work, const Choice& choic
   }
 
   const Costs& costs = work.costs();
-  const bool large_clusters = config.cluster_sums && schedule.parts * config.team_blocks > 2;
+  const int cluster_blocks = config.team_blocks * (config.cluster_sums ? static_cast<int>(schedule.parts) : 1);
   const double blocks_on_an_sm = static_cast<double>(schedule.workers) * config.team_blocks /
-                                 (problem.multiprocessors * (large_clusters ? kLargeClusterFill : 1));
-  const double memory_us = costs.memory_slowdown * static_cast<double>(problem.w_bytes) / memory_bytes_per_us(problem);
+                                 (problem.multiprocessors * cluster_fill(cluster_blocks));
+  const double memory_us = static_cast<double>(problem.w_bytes) / memory_bytes_per_us(problem);
   const double power_us = static_cast<double>(work.tiles() * work.steps() * config.team_blocks) *
                           costs.sustained_step_us / problem.multiprocessors;
   // Blocks that share an SM take turns at its work, but start and finish side by side.

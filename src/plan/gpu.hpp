@@ -11,8 +11,9 @@ namespace sievemm::plan {
 
 /// What a kernel that only reads achieves on an H100.
 constexpr double kShareOfPeakBandwidth = 0.94;
-/// The share of the SMs that clusters of more than two blocks can fill: a cluster must lie within one GPC.
-constexpr double kLargeClusterFill = 0.85;
+
+/// The share of the SMs that clusters of this many blocks can fill: a cluster must lie within one GPC.
+constexpr double cluster_fill(std::int64_t blocks) { return blocks > 2 ? 0.85 : 1; }
 
 /// All that an estimate knows of a GPU.
 struct Gpu {
@@ -23,7 +24,7 @@ struct Gpu {
   std::int64_t memory_bytes = 0;
 
   std::int64_t sms_for_clusters_of(std::int64_t blocks) const {
-    return std::llround(multiprocessors * (blocks > 2 ? kLargeClusterFill : 1));
+    return std::llround(multiprocessors * cluster_fill(blocks));
   }
 };
 

@@ -28,8 +28,8 @@ struct Correction {
     return tokens <= 256 ? to_256_tokens : beyond;
   }
 };
-constexpr Correction kDense{1.01, 1.04, 0.94};
-constexpr Correction kTwoOfFour{0.95, 0.90, 0.95};
+constexpr Correction kDense{1.02, 0.98, 1.06};
+constexpr Correction kTwoOfFour{1.0, 1.0, 1.08};
 constexpr Correction kGather{1.04, 1.04, 1.14};
 
 double correction(Layout layout, double density, const Problem& product) {

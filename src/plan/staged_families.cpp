@@ -29,7 +29,8 @@ struct Default {
   For suits = For::all;
 };
 
-// Promoting takes a second set of sums, which leaves room for fewer.
+// Promoting takes a second set of sums, which leaves room for fewer. Blocks of one width all take half of an SM, or all
+// a whole one, for the reason in bitmap_family.cpp.
 // clang-format off
 constexpr std::array kTwoOfFourDefaults = std::to_array<Default>({
     // M    N  slabs  stages  staged  tiles  team  per SM  cluster
@@ -41,7 +42,6 @@ constexpr std::array kTwoOfFourDefaults = std::to_array<Default>({
     { 64,  32,     2,      5,      0,     1,    1,      2,   true},
     {128,  64,     2,      3,      0,     1,    1,      2,  false},
     { 64,  64,     2,      4,      0,     1,    1,      2,   true},
-    { 64, 128,     1,      4,      0,     1,    1,      2,   true, For::unpromoted},
     {128, 128,     2,      3,    128,     1,    1,      1,  false},
     {128, 128,     2,      4,      0,     1,    1,      1,   true},
     {256, 128,     2,      3,     32,     2,    2,      1,  false, For::promoted},
@@ -57,8 +57,11 @@ constexpr std::array kDenseDefaults = std::to_array<Default>({
     {128,  32,     2,      2,      0,     1,    1,      2,  false},
     { 64,  32,     4,      2,      0,     1,    1,      2,   true},
     {128,  64,     2,      4,     64,     1,    1,      1,  false},
-    { 64,  64,     2,      3,      0,     1,    1,      2,   true},
+    { 64,  64,     2,      7,      0,     1,    1,      1,   true},
     {128,  64,     2,      4,      0,     1,    1,      1,   true},
+    { 64,  64,     2,      6,     64,     1,    1,      1,  false, For::unpromoted},
+    { 64, 128,     2,      4,    128,     1,    1,      1,  false, For::unpromoted},
+    { 64, 128,     2,      4,      0,     1,    1,      1,   true, For::unpromoted},
     {128, 128,     2,      3,     64,     1,    1,      1,  false},
     {128, 128,     2,      3,      0,     1,    1,      1,   true},
     {256, 128,     1,      4,    128,     2,    2,      1,  false, For::promoted},
@@ -101,8 +104,7 @@ Config fit(kernels::Operands operands, TileShape block, std::optional<int> stage
   config.columns = config.stage_columns = block.k;
   if (config.row_tiles() >= 4 && config.row_tiles() % 2 == 0 && !cluster_sums) config.warpgroup_tiles = 2;
   if (config.broken_shape_rule()) return config;
-  const int fewest_blocks = config.warpgroups() == 1 ? 2 : 1;
-  for (int blocks = block.n <= 32 ? 2 : fewest_blocks; blocks >= fewest_blocks; --blocks) {
+  for (int blocks = block.n <= 32 || config.warpgroups() == 1 ? 2 : 1; blocks >= 1; --blocks) {
     config.blocks_per_sm = blocks;
     const int pairs = (config.shared_bytes() - Config::kControlBytes) / (config.stage_bytes() + config.w_stage_bytes());
     config.stages = stages.value_or(std::clamp(pairs, 2, Config::kMostStages));
@@ -111,25 +113,82 @@ Config fit(kernels::Operands operands, TileShape block, std::optional<int> stage
   return config;
 }
 
+/// Fitted so that the planner's choice is near the best, on layers of 1024 to 28672 rows with 1 to 2048 tokens.
+struct Rates {
+  double wait_us;                 ///< in each step
+  double intake_bytes_per_us;     ///< of an SM
+  double w_weight;                ///< a byte of W comes from memory, and counts as this many of X from L2
+  double memory_bytes_per_us;     ///< of one block
+  double work_us;                 ///< of the tensor cores
+  double promoting_slowdown;      ///< of that work
+  double sustained_work_us;       ///< at the power limit, where bytes cost time too:
+  double sustained_bytes_per_us;  ///< of each SM
+  double start_us;
+  double sum_bytes_per_us;
+  double tile_end_moves;
+  double cluster_us;
+  double large_cluster_us;
+  double arrival_us;
+  double norm_order;
+};
+
+constexpr Rates kDenseRates{.wait_us = 0.0285,
+                            .intake_bytes_per_us = 204'000,
+                            .w_weight = 1.8,
+                            .memory_bytes_per_us = 75'000,
+                            .work_us = 0.000433,
+                            .promoting_slowdown = 1.05,
+                            .sustained_work_us = 0.000519,
+                            .sustained_bytes_per_us = 311'000,
+                            .start_us = 0.9,
+                            .sum_bytes_per_us = 48'500,
+                            .tile_end_moves = 2.6,
+                            .cluster_us = 1.4,
+                            .large_cluster_us = 0.5,
+                            .arrival_us = 3.5,
+                            .norm_order = 3};
+
+constexpr Rates kTwoOfFourRates{.wait_us = 0.052,
+                                .intake_bytes_per_us = 172'000,
+                                .w_weight = 1.93,
+                                .memory_bytes_per_us = 59'500,
+                                .work_us = 0.000554,
+                                .promoting_slowdown = 1.15,
+                                .sustained_work_us = 0.000535,
+                                .sustained_bytes_per_us = 305'000,
+                                .start_us = 1.25,
+                                .sum_bytes_per_us = 62'500,
+                                .tile_end_moves = 2.1,
+                                .cluster_us = 0.52,
+                                .large_cluster_us = 0.39,
+                                .arrival_us = 2.6,
+                                .norm_order = 4};
+
 /// A step is bound by the bytes that an SM can take in, by the tensor cores, or by what one block gets from memory.
 Costs costs(const Problem& problem, const Config& config) {
   const bool is_dense = StagedConfig{config}.is_dense();
+  const Rates& rates = is_dense ? kDenseRates : kTwoOfFourRates;
   const double w_bytes = StagedConfig{config}.w_stage_bytes();
   const double x_bytes = config.stage_bytes();
   // Counted in tokens. A wgmma also reads its tile of W from shared memory, which a wide dense one hides.
   const int tile_work = is_dense ? std::max(2 * config.tokens, config.tokens + 64) : config.tokens + 32;
-  const double work = config.row_tiles() * config.stage_slabs() * tile_work * (config.operands.promotes ? 1.24 : 1);
-  const bool reads_w_once = problem.tokens <= config.tokens;
-  const double move_sums_us = config.sum_bytes() / 67'000.0;
-  return {
-      .step_us = std::max({0.049 + (w_bytes + x_bytes) / 168'000, 0.00049 * work, reads_w_once ? w_bytes / 54'000 : 0}),
-      .sustained_step_us = 0.00065 * work + (w_bytes + x_bytes / config.team_blocks) / 185'000,
-      .memory_slowdown = reads_w_once || config.team_blocks > 1 ? 1 : 1.12,
-      .start_us = config.blocks_per_sm > 1 ? 2.15 : 1.9,
-      .tile_end_us = (is_dense ? 1 : 2) * move_sums_us,
-      .move_sums_us = move_sums_us,
-      .arrival_us = is_dense ? 1.5 : 0,
-      .norm_order = is_dense ? 10.0 : 3.0};
+  const double work =
+      config.row_tiles() * config.stage_slabs() * tile_work * (config.operands.promotes ? rates.promoting_slowdown : 1);
+  const double taking_in_us = rates.wait_us + (rates.w_weight * w_bytes + x_bytes) / rates.intake_bytes_per_us;
+  const double streaming_us = problem.tokens <= config.tokens ? w_bytes / rates.memory_bytes_per_us : 0;
+  const double move_sums_us = config.sum_bytes() / rates.sum_bytes_per_us;
+  // Beside these, other layers take whole SMs. Behind one of them, some SMs would get two of these blocks.
+  const double doubling_up = config.blocks_per_sm > 1 && problem.tokens > config.tokens ? 1.3 : 1;
+  return {.step_us = doubling_up * std::max({taking_in_us, rates.work_us * work, streaming_us}),
+          .sustained_step_us =
+              rates.sustained_work_us * work + (w_bytes + x_bytes / config.team_blocks) / rates.sustained_bytes_per_us,
+          .start_us = rates.start_us,
+          .tile_end_us = rates.tile_end_moves * move_sums_us,
+          .move_sums_us = move_sums_us,
+          .cluster_us = rates.cluster_us,
+          .large_cluster_us = rates.large_cluster_us,
+          .arrival_us = rates.arrival_us,
+          .norm_order = rates.norm_order};
 }
 
 /// A remainder is one more tile to load and multiply, but no more X. Its stage is another round of barriers.

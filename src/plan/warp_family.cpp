@@ -59,7 +59,7 @@ constexpr std::array kFullF32 = std::to_array<Default>({
     {{ 64,   8, 128}, {16,  8, 128},      5,      2},
     {{ 64,  16, 128}, {32, 16,  64},      4,      2},
     {{ 64,  32, 128}, {32, 32,  64},      4,      2},
-    {{128,  64,  64}, {64, 32,  64},      4,      2},
+    {{128,  64, 128}, {64, 32,  64},      3,      1},
     {{128, 128, 128}, {64, 32, 128},      3,      1},
 });
 // clang-format on
@@ -193,7 +193,10 @@ Costs costs(const Problem& problem, const Config& config) {
   const double visits = 2 - std::pow(1 - broken_share(problem), tiles);
   const double w_bytes = std::min(w_share, 1.0) * static_cast<double>(problem.w_bytes);
   const double taking_in = (w_bytes + visits * warp.x_stage_bytes()) / 24;
-  const double step_us = (std::max(visits * std::max(multiplying, reading), taking_in) + 20 * visits) / kCyclesPerUs;
+  // On the CUDA cores, requesting the copies takes issue slots from the multiplies. That share is timed on an H100.
+  const double requesting = config.operands.full_f32 ? taking_in / 2 : 0;
+  const double computing = visits * std::max(multiplying + requesting, reading);
+  const double step_us = (std::max(computing, taking_in) + 20 * visits) / kCyclesPerUs;
   const double move_sums_us = config.rows * config.tokens * 4 / 40'000.0;
   return {.step_us = step_us,
           .sustained_step_us = step_us / 2,

@@ -11,6 +11,7 @@
 #include "core/parallel.hpp"
 #include "cuda/tiled_weight.hpp"
 #include "plan/planner.hpp"
+#include "plan/scheduler.hpp"
 #include "sievemm/cpu.hpp"
 #include "sievemm/layouts.hpp"
 #include "sievemm/memory.hpp"
@@ -140,6 +141,15 @@ class LayerTuner {
   bench::Row row_;
 };
 
+/// Whether it fills the halves of SMs that are meant for the next launch. That can gain 10% in a row of equal layers,
+/// which is what a trial times, and lose 25% among the different layers of a model.
+bool crowds_sms(const plan::Problem& problem, const plan::Choice& choice) {
+  const kernels::Config& config = choice.config;
+  if (config.is_warp_kernel() || config.blocks_per_sm == 1) return false;
+  const kernels::Schedule schedule = plan::make_schedule(plan::Work(problem, config), choice.sharing, choice.parts);
+  return std::int64_t{schedule.workers} * config.team_blocks > problem.multiprocessors;
+}
+
 /// A model's layers are tuned one by one, and a shape that it has twice only once.
 std::vector<Layer> layers_of(const Sweep& sweep) {
   std::vector<Layer> layers;
@@ -158,6 +168,8 @@ std::vector<Candidate> ranked_candidates(const plan::Problem& problem) {
   std::vector<Candidate> ranked;
   for (const auto& [choice, us] : plan::estimates(problem, {})) ranked.push_back({choice, us});
   std::ranges::stable_sort(ranked, {}, &Candidate::estimate_us);
+  const auto crowds = [&](const Candidate& one) { return crowds_sms(problem, one.choice); };
+  ranked.erase(std::remove_if(ranked.begin() + 1, ranked.end(), crowds), ranked.end());
   return ranked;
 }
 

@@ -31,7 +31,7 @@ struct Result {
   const Candidate* winner() const { return outcome.winner ? &candidates[*outcome.winner] : nullptr; }
 };
 
-/// The planner's candidates, by their estimates.
+/// The planner's candidates, by their estimates, without those that only a row of equal layers would favour.
 std::vector<Candidate> ranked_candidates(const plan::Problem& problem);
 
 /// These counts and the powers of two that matmul() rounds them up to, each once and in order.

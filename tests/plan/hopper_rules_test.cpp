@@ -42,8 +42,13 @@ TEST(HopperRules, EachThatABlockCanBreakGivesItsNumbers) {
   EXPECT_THAT(rule_for({128, 256, 64}, kDense, 8), HasSubstr("the stages of X take 262144 bytes"));
 }
 
+TEST(HopperRules, OneWarpgroupMayTakeAllOfAnSmsMemoryButOnlyHalfOfItsRegisters) {
+  const Config config = screen(kDense, {.block = TileShape{64, 96, 128}, .stages = 5}, {}).kept.at(0);
+  EXPECT_EQ(config.blocks_per_sm, 1);
+  EXPECT_EQ(config.launch_registers() * config.threads(), 65536 / 2);
+}
+
 TEST(HopperRules, EachThatOnlyAConfigCanBreakGivesItsNumbers) {
-  EXPECT_THAT(rule_after([](Config& c) { c.rows = 64; }), HasSubstr("half of an SM, not 1/1"));
   EXPECT_THAT(rule_after([](Config& c) { c.staged_tokens = 16; }), HasSubstr("staged 16 tokens"));
   EXPECT_THAT(rule_after([](Config& c) { c.warpgroup_tiles = 3; }), HasSubstr("warpgroups of 192 rows"));
   EXPECT_THAT(rule_after([](Config& c) { c.team_blocks = 2; }), HasSubstr("N is 40, and must be a multiple of 16"));

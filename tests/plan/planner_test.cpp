@@ -23,6 +23,26 @@ TEST(Planner, PicksADefaultConfigThatFillsMostOfTheGpu) {
   }
 }
 
+TEST(Planner, AModelsLayersAllTakeHalfOfAnSmOrAllAWholeOne) {
+  for (const auto& [m, k] : {std::pair{6144, 4096}, {4096, 4096}, {14336, 4096}, {4096, 14336}}) {
+    for (const int n : {1, 32, 64, 128, 256}) {
+      const Choice dense = choose(dense_problem(m, k, n), {});
+      const Choice sparse = choose(sparse_problem(kernels::Type::f16, m, k, n), {});
+      EXPECT_EQ(dense.config.blocks_per_sm, n <= 32 ? 2 : 1) << m << "x" << k << "x" << n << ": " << describe(dense);
+      EXPECT_EQ(sparse.config.blocks_per_sm, n <= 64 ? 2 : 1) << m << "x" << k << "x" << n << ": " << describe(sparse);
+    }
+  }
+}
+
+TEST(Planner, GivesAMiddlingDenseProductOneWaveOfWholeTiles) {
+  for (const auto& [side, n] : {std::pair{1024, 2048}, {2048, 512}, {2048, 1024}, {4096, 256}, {4096, 512}}) {
+    const Problem problem = dense_problem(side, side, n);
+    const Choice choice = choose(problem, {});
+    EXPECT_EQ(Work(problem, choice.config).tiles() * choice.config.team_blocks, 128) << describe(choice);
+    EXPECT_EQ(choice.parts, 1) << describe(choice);
+  }
+}
+
 TEST(Planner, SharesAnUnevenMaskOutByCost) {
   EXPECT_EQ(choose(TestProblem(16384, 8192, 16), {}).sharing, Sharing::whole_tiles);
   const TestProblem uneven(16384, 8192, 16, [](std::int64_t row) { return row < 32 ? 1.0 : 0.2; });

@@ -43,6 +43,10 @@ inline Problem sparse_problem(kernels::Type type, std::int64_t m, std::int64_t k
   return {operands, m, k, n, m * k * kernels::bytes_of(type) * 9 / 16, {}, 132, 3.35e6};
 }
 
+inline Problem dense_problem(std::int64_t m, std::int64_t k, std::int64_t n) {
+  return {{kernels::Family::dense}, m, k, n, m * k * 2, {}, 132, 3.35e6};
+}
+
 /// With a split matrix, of which a function of a tile's row and column says whether it has a remainder.
 struct SplitProblem : Problem {
   SplitProblem(kernels::Operands types, std::int64_t m, std::int64_t k, std::int64_t n,

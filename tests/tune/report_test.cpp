@@ -39,6 +39,15 @@ TEST(Tuner, TheFirstCandidateIsThePlannersChoice) {
   }
 }
 
+TEST(Tuner, LeavesHalfOfEachSmToTheNextLaunch) {
+  const auto has_blocks_of_64_rows = [](std::int64_t rows) {
+    return std::ranges::any_of(ranked_candidates(plan::TestProblem(rows, 4096, 8)),
+                               [](const Candidate& one) { return one.choice.config.rows == 64; });
+  };
+  EXPECT_TRUE(has_blocks_of_64_rows(132 * 64L));
+  EXPECT_FALSE(has_blocks_of_64_rows(14336));
+}
+
 TEST(Tuner, AlsoTakesTheCountsThatMatmulRoundsUpTo) {
   EXPECT_THAT(with_rounded({24, 1, 32, 100, 1}), ElementsAre(1, 24, 32, 100, 128));
 }

@@ -33,14 +33,14 @@ class StageRing {
     }
   }
 
-  /// For the loading thread. Waits until the stage is free, and returns the barrier for the copies that fill it.
-  __device__ u32 claim() const {
+  /// For the loading thread. Waits until the stage is free, and returns the barrier for copies of so many bytes.
+  __device__ u32 claim(u32 bytes) const {
     wait_until_free();
-    expect(kStageBytes);
+    expect(bytes);
     return barrier();
   }
 
-  /// The parts of claim(), for a loader that fills only some of a stage or writes to it.
+  /// The parts of claim(), for a loader that also writes to the stage or counts its bytes late.
   __device__ void wait_until_free() const { ptx::wait(freed(stage_), lap_ ^ 1); }
   __device__ void expect(u32 bytes) const { ptx::expect_bytes(barrier(), bytes); }
   __device__ u32 barrier() const { return filled(stage_); }

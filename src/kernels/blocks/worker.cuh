@@ -29,11 +29,15 @@ __device__ u32 own_row() {
   return kConfig.operands.family == Family::dense ? quad / 8 * 16 + (quad & 6) + quad % 2 * 8 : quad * 2;
 }
 
-/// A weight that is read once, or by wide blocks that move along k together, should not push X out of L2.
+/// W should not push X and Y out of L2, so it is the first to leave. But if X is too large to stay anyway, W must last
+/// until every block with its rows has read it. Teams move along k closely enough not to need that.
 template <Config kConfig>
 __device__ u64 policy_for_weights(const Schedule& schedule) {
-  constexpr u32 kMostReaders = kConfig.team_blocks > 1 ? Schedule::kBand : 1;
-  return schedule.token_blocks <= kMostReaders ? ptx::evict_first() : ptx::evict_normally();
+  constexpr u64 kMostXBytes = 20'000'000;  // of an H100's 50 MB of L2, whose halves may each hold a copy
+  constexpr u32 kStepBytes = kConfig.tokens * kConfig.columns * bytes_of(kConfig.operands.x);
+  const bool x_can_stay = u64{schedule.token_blocks} * schedule.steps <= kMostXBytes / kStepBytes;
+  const bool w_may_leave = kConfig.team_blocks > 1 || schedule.token_blocks == 1 || x_can_stay;
+  return w_may_leave ? ptx::evict_first() : ptx::evict_normally();
 }
 
 }  // namespace sievemm::kernels

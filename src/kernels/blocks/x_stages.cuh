@@ -17,7 +17,8 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
   /// For the loading thread: all of a worker's X.
   __device__ void load(const ProductArguments& job) {
     const Worker<kConfig> worker(job);
-    ptx::prefetch_map(job.x);
+    if (job.x.rows >= kBoxTokens) ptx::prefetch_map(job.x.whole);
+    if (job.x.rows % kBoxTokens != 0) ptx::prefetch_map(job.x.rest);
     if (kConfig.staged_tokens > 0 && job.stages_y) ptx::prefetch_map(job.y);
     SegmentWalk walk(job.schedule, worker.index);
     for (Segment segment{}; walk.next(segment);) {
@@ -49,12 +50,16 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
   static constexpr u32 kGroupColumns = kConfig.columns / kConfig.column_groups;
   static constexpr u32 kSlabBytes = kConfig.slab_bytes();
   static constexpr u32 kTeam = kConfig.team_blocks;
+  static constexpr u32 kBoxTokens = kConfig.tokens / kTeam;
+  static constexpr int kSlabs = kConfig.column_groups * kConfig.stage_slabs();
 
-  __device__ void load_stage(const TensorMap& x, u32 first_column, u32 first_token, u32 member) {
-    const u32 barrier = this->claim();
-    const u32 token = first_token + member * (kConfig.tokens / kTeam);
+  __device__ void load_stage(const RowMaps& maps, u32 first_column, u32 first_token, u32 member) {
+    const u32 barrier = this->claim(maps.present(first_token, kConfig.tokens) * kSlabs * kSlabRowBytes);
+    const u32 token = first_token + member * kBoxTokens;
+    if (kTeam > 1 && token >= maps.rows) return;
+    const TensorMap& x = maps.box_at(token, kBoxTokens);
 #pragma unroll
-    for (int slab = 0; slab < kConfig.column_groups * kConfig.stage_slabs(); ++slab) {
+    for (int slab = 0; slab < kSlabs; ++slab) {
       const u32 column = first_column + slab / kConfig.stage_slabs() * kGroupColumns +
                          slab % kConfig.stage_slabs() * kConfig.operands.slab_columns();
       const u32 box = this->address() + slab * kSlabBytes + member * (kSlabBytes / kTeam);
