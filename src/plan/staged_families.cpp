@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <span>
 
 #include "kernels/staged_config.hpp"
@@ -172,8 +173,10 @@ Costs costs(const Problem& problem, const Config& config) {
   const double x_bytes = config.stage_bytes();
   // Counted in tokens. A wgmma also reads its tile of W from shared memory, which a wide dense one hides.
   const int tile_work = is_dense ? std::max(2 * config.tokens, config.tokens + 64) : config.tokens + 32;
+  // A dense warpgroup with two tiles stops twice in a step to promote.
+  const double promoting = std::pow(rates.promoting_slowdown, is_dense ? config.warpgroup_tiles : 1);
   const double work =
-      config.row_tiles() * config.stage_slabs() * tile_work * (config.operands.promotes ? rates.promoting_slowdown : 1);
+      config.row_tiles() * config.stage_slabs() * tile_work * (config.operands.promotes ? promoting : 1);
   const double taking_in_us = rates.wait_us + (rates.w_weight * w_bytes + x_bytes) / rates.intake_bytes_per_us;
   const double streaming_us = problem.tokens <= config.tokens ? w_bytes / rates.memory_bytes_per_us : 0;
   const double move_sums_us = config.sum_bytes() / rates.sum_bytes_per_us;

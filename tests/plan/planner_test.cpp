@@ -43,6 +43,13 @@ TEST(Planner, GivesAMiddlingDenseProductOneWaveOfWholeTiles) {
   }
 }
 
+TEST(Planner, GivesAnFp8CubeOneTileForEachWarpgroupWhereTheWavesAllow) {
+  Problem cube = dense_problem(4096, 4096, 4096);
+  cube.operands = {kernels::Family::dense, kernels::Type::e4m3, kernels::Type::e4m3, true};
+  cube.w_bytes /= 2;
+  EXPECT_EQ(choose(cube, {}).config.warpgroup_tiles, 1);
+}
+
 TEST(Planner, SharesAnUnevenMaskOutByCost) {
   EXPECT_EQ(choose(TestProblem(16384, 8192, 16), {}).sharing, Sharing::whole_tiles);
   const TestProblem uneven(16384, 8192, 16, [](std::int64_t row) { return row < 32 ? 1.0 : 0.2; });
