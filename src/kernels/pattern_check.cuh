@@ -68,9 +68,9 @@ __global__ void __launch_bounds__(kWarpThreads) list_violations(const CutMatrix 
 }
 
 /// Adds the nonzeros and the tiles that have a violation to `census`. Here a piece is a tile, which one warp takes: 64
-/// rows of `tile_runs` runs, a divisor of 32.
+/// rows of `tile_runs` runs, a divisor of 32. Left to itself, ptxas spills on sm_80 to fit a fourth block on an SM.
 template <class Word>
-__global__ void __launch_bounds__(kPatternThreads)
+__global__ void __launch_bounds__(kPatternThreads, 3)
     survey_tiles(const CutMatrix matrix, const Word nonzero_bits, const int tile_runs, Census* census) {
   const int lane = static_cast<int>(threadIdx.x % kWarpThreads);
   const int first_row = lane / tile_runs;
