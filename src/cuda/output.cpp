@@ -5,6 +5,8 @@
 namespace sievemm::gpu {
 namespace {
 
+constexpr std::int64_t kL2Bytes = 50 << 20;  // an H100's
+
 kernels::StridedMatrix matrix_of(Strided<const void> matrix, DType dtype) {
   return {const_cast<void*>(matrix.data), matrix.row_stride, matrix.column_stride, kernel_type(dtype)};
 }
@@ -28,6 +30,7 @@ kernels::Output output_of(const Product& product, std::int64_t rows) {
           .tokens = static_cast<kernels::u32>(product.tokens),
           .stores_pairs = stores_pairs(product, rows),
           .stores_sums = product.sums_are_final && product.y_dtype == DType::s32,
+          .outgrows_l2 = byte_size(product.y_dtype, rows * product.tokens) > kL2Bytes,
           .has_later_terms =
               product.c.data != nullptr || terms.activation != epilogue::Curve::none || scales_output || terms.clamps};
 }

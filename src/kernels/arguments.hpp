@@ -45,6 +45,7 @@ struct Output {
   u32 tokens;
   bool stores_pairs;     ///< every even row of Y and the next are one aligned store
   bool stores_sums;      ///< Y gets s32 sums as they are
+  bool outgrows_l2;      ///< Y can't stay there for its reader, and would only push X and W out
   bool has_later_terms;  ///< C, an activation, out_scale or a clamp
 };
 

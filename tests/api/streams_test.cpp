@@ -186,6 +186,16 @@ TEST_F(GpuStreams, NamedBlocksAreExact) {
   }
 }
 
+TEST_F(GpuStreams, AYLargerThanL2IsExact) {
+  for (const Layout layout : {Layout::dense, Layout::bitmap}) {
+    const ExactTest exact({.m = 4098, .k = 16, .n = 3301, .y_dtype = DType::f32}, cuda());
+    const Weight weight(exact.w(), {.device = cuda(), .layout = layout});
+    EXPECT_TRUE(exact.is_passed_by([&](const auto& x, const auto& y, const auto& options) {
+      matmul(weight, x, y, options);
+    })) << name(layout);
+  }
+}
+
 using SlowGpuSizes = GpuTest;
 
 TEST_F(SlowGpuSizes, WeightsAndOutputsPassTwoToThe31Elements) {

@@ -58,6 +58,10 @@ class Patch {
   /// `bits` are as ptx::narrow() leaves them.
   __device__ void store(const Output& output, const uint2 (&bits)[kPairs]) const {
     with_word(output.y.type, [&]<class Word>(Word) {
+      if (sizeof(Word) == 4 && output.stores_pairs && output.outgrows_l2) {
+        for_each_pair<Word>(output.y, [&](int pair, Word* first) { ptx::stream_if(has(pair), first, bits[pair]); });
+        return;
+      }
       if (output.stores_pairs) {
         for_each_pair<Word>(output.y, [&](int pair, Word* first) { store_both(has(pair), first, bits[pair]); });
         return;

@@ -93,6 +93,12 @@ inline __device__ void store_if(bool wanted, void* address, uint2 value) {
                "l"(address), "r"(value.x), "r"(value.y));
 }
 
+/// What this one writes is the first to leave L2.
+inline __device__ void stream_if(bool wanted, void* address, uint2 value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.cs.v2.u32 [%1], {%2, %3}; }" ::"r"(u32{wanted}),
+               "l"(address), "r"(value.x), "r"(value.y));
+}
+
 /// Predicated loads, which give 0 where they are not wanted.
 template <class Word>
 __device__ u32 load_if(bool wanted, const Word* address) {
