@@ -34,11 +34,16 @@ constexpr std::array kDefaults = std::to_array<Default>({
     { 64,  32, 2,     1,      4,      2,   true},
     {128,  64, 1,     4,      2,      1,  false},
     { 64,  64, 2,     2,      4,      1,   true},
+    {128,  96, 1,     4,      2,      1,  false},
+    { 64,  96, 2,     1,      4,      1,   true},
     {128, 128, 1,     4,      2,      1,  false},
     {256, 128, 1,     2,      3,      1,  false},
     { 64, 128, 2,     1,      4,      1,   true},
     {128, 128, 1,     2,      4,      1,   true},
+    {128, 160, 1,     2,      3,      1,  false},
+    {128, 160, 1,     2,      3,      1,   true},
     {128, 192, 1,     2,      3,      1,  false},
+    {128, 224, 1,     1,      4,      1,  false},
     {128, 256, 1,     1,      4,      1,  false},
 });
 // clang-format on
@@ -100,7 +105,7 @@ Costs costs(const Problem& /*problem*/, const Config& config) {
   const double step_us = std::max(config.warpgroups(), 2) * (expanding_us + waiting_us + 0.0023 * config.tokens);
   const double move_sums_us = config.sum_bytes() / 90'000.0;
   return {.step_us = step_us,
-          .sustained_step_us = step_us / (config.tokens >= 128 ? 0.87 : 1),
+          .sustained_step_us = step_us / (config.tokens >= 128 ? 0.93 : 1),
           // A block that shares its SM has loaded its first weights behind the launch ahead.
           .start_us = config.blocks_per_sm > 1 ? 1.3 : 3.5,
           .tile_end_us = move_sums_us,

@@ -45,7 +45,11 @@ constexpr std::array kTwoOfFourDefaults = std::to_array<Default>({
     {128, 128,     2,      3,    128,     1,    1,      1,  false},
     {128, 128,     2,      4,      0,     1,    1,      1,   true},
     {256, 128,     2,      3,     32,     2,    2,      1,  false, For::promoted},
+    {128, 160,     2,      3,      0,     1,    1,      1,   true},
+    {128, 160,     2,      3,    160,     1,    2,      1,  false, For::promoted},
+    {256, 160,     1,      5,    160,     2,    2,      1,  false, For::unpromoted},
     {256, 192,     1,      4,     96,     2,    2,      1,  false, For::unpromoted},
+    {128, 224,     1,      5,    112,     1,    2,      1,  false, For::unpromoted},
     {128, 256,     1,      5,     64,     1,    2,      1,  false, For::unpromoted},
 });
 
@@ -65,8 +69,13 @@ constexpr std::array kDenseDefaults = std::to_array<Default>({
     {128, 128,     2,      3,     64,     1,    1,      1,  false},
     {128, 128,     2,      3,      0,     1,    1,      1,   true},
     {256, 128,     1,      4,    128,     2,    2,      1,  false, For::promoted},
+    { 64, 160,     1,      7,    160,     1,    1,      1,  false, For::unpromoted},
+    {128, 160,     1,      6,      0,     1,    1,      1,   true},
+    {128, 160,     1,      5,    160,     1,    2,      1,  false, For::promoted},
+    {256, 160,     1,      4,     32,     2,    2,      1,  false, For::unpromoted},
     {128, 192,     1,      4,    192,     1,    2,      1,  false},
     {128, 208,     1,      4,    208,     1,    2,      1,  false, For::promoted},
+    {128, 224,     1,      4,    112,     1,    2,      1,  false, For::unpromoted},
     {128, 256,     1,      4,    128,     1,    2,      1,  false, For::unpromoted},
 });
 // clang-format on

@@ -50,6 +50,21 @@ TEST(Planner, GivesAnFp8CubeOneTileForEachWarpgroupWhereTheWavesAllow) {
   EXPECT_EQ(choose(cube, {}).config.warpgroup_tiles, 1);
 }
 
+TEST(Planner, MultipliesNoEmptyTokensWhereADefaultWidthDividesThem) {
+  for (const int n : {160, 224, 320, 448}) {
+    const TestProblem bitmap(28672, 8192, n);
+    for (const Problem& problem :
+         {Problem(bitmap), dense_problem(28672, 8192, n), sparse_problem(kernels::Type::f16, 28672, 8192, n)}) {
+      const Choice choice = choose(problem, {});
+      EXPECT_EQ(n % choice.config.tokens, 0) << n << ": " << describe(choice);
+    }
+  }
+}
+
+TEST(Planner, SharesOutABitmapsLastWaveWhereItIsHalfEmpty) {
+  EXPECT_EQ(choose(TestProblem(28672, 8192, 512), {}).sharing, Sharing::stream_k);
+}
+
 TEST(Planner, SharesAnUnevenMaskOutByCost) {
   EXPECT_EQ(choose(TestProblem(16384, 8192, 16), {}).sharing, Sharing::whole_tiles);
   const TestProblem uneven(16384, 8192, 16, [](std::int64_t row) { return row < 32 ? 1.0 : 0.2; });
