@@ -83,7 +83,11 @@ class Plan {
   std::shared_ptr<const State> state_;
 };
 
-/// Plan::run with a plan that the Weight keeps: the first call with about this many tokens plans, the rest only run.
+/// The count that matmul() plans for: 1, 2, 4 ... 64, then multiples of 32 up to 256, then four to each doubling. That
+/// keeps the plans few however batches vary, and each close enough to choose blocks of the right width.
+std::int64_t rounded_tokens(std::int64_t tokens);
+
+/// Plan::run with a plan that the Weight keeps: the first call with these rounded_tokens() plans, the rest only run.
 void matmul(const Weight& weight, const TensorView& x, const MutableTensorView& y, const RunOptions& options = {},
             Stream stream = nullptr);
 

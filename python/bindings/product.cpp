@@ -120,6 +120,7 @@ void bind_product(nb::module_& module) {
       .def_prop_ro("workspace_bytes", &LayerPlan::workspace_bytes)
       .def("run", &LayerPlan::run, WithoutGil());
 
+  module.def("rounded_tokens", rounded_tokens);
   module.def("matmul", run_weight, WithoutGil());
 }
 

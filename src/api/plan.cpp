@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <set>
 
 #include "api/operands.hpp"
@@ -104,12 +103,11 @@ std::string Plan::kernel() const {
 }
 
 struct PlanCache {
-  /// Token counts round up to a power of two, so that a Weight keeps few plans however its batches vary. A plan lives
-  /// as long as its Weight.
+  /// A plan lives as long as its Weight.
   static const Plan& plan_for(const Weight& weight, const TensorView& x, const MutableTensorView& y,
                               const RunOptions& options) {
     const Weight::State& state = *weight.state_;
-    const auto tokens = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(token_count(state, x))));
+    const std::int64_t tokens = rounded_tokens(token_count(state, x));
     const std::pair key(tokens, x.dtype);
     const std::scoped_lock lock(state.plans_mutex);
     if (const auto known = state.plans.find(key); known != state.plans.end()) return known->second;

@@ -116,9 +116,9 @@ std::optional<plan::Choice> TuningRecords::find_for(const RecordKey& key, std::i
 
 std::optional<plan::Choice> TuningRecords::find(const RecordKey& key) const {
   if (folder().empty()) return std::nullopt;
-  for (auto tokens = static_cast<std::uint64_t>(key.problem.tokens);; tokens = std::bit_ceil(tokens + 1)) {
-    if (auto choice = find_for(key, static_cast<std::int64_t>(tokens))) return choice;
-    if (tokens >= kNarrowestTokens && std::has_single_bit(tokens)) return std::nullopt;
+  for (std::int64_t tokens = key.problem.tokens;; tokens = rounded_tokens(tokens + 1)) {
+    if (auto choice = find_for(key, tokens)) return choice;
+    if (tokens >= kNarrowestTokens && std::has_single_bit(static_cast<std::uint64_t>(tokens))) return std::nullopt;
   }
 }
 

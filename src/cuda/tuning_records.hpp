@@ -30,8 +30,8 @@ class TuningRecords {
   /// Those of the default folder, or none with SIEVEMM_TUNING=off.
   static TuningRecords in_use();
 
-  /// The winner for these tokens; else that for the next powers of two, if it cuts these into as many blocks. It is
-  /// always one of the planner's own candidates: a record only points at one.
+  /// The winner for these tokens; else that for a rounded count up to the next power of two, if it cuts these into as
+  /// many blocks. It is always one of the planner's own candidates: a record only points at one.
   std::optional<plan::Choice> find(const RecordKey& key) const;
 
   /// These throw SystemError if the folder can't be written.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <set>
 
 #include "api/products.hpp"
@@ -175,7 +174,7 @@ std::vector<Candidate> ranked_candidates(const plan::Problem& problem) {
 
 std::vector<std::int64_t> with_rounded(const std::vector<std::int64_t>& tokens) {
   std::set<std::int64_t> all(tokens.begin(), tokens.end());
-  for (const std::int64_t count : tokens) all.insert(std::bit_ceil(static_cast<std::uint64_t>(count)));
+  for (const std::int64_t count : tokens) all.insert(rounded_tokens(count));
   return {all.begin(), all.end()};
 }
 

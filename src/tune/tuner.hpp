@@ -34,7 +34,7 @@ struct Result {
 /// The planner's candidates, by their estimates, without those that only a row of equal layers would favour.
 std::vector<Candidate> ranked_candidates(const plan::Problem& problem);
 
-/// These counts and the powers of two that matmul() rounds them up to, each once and in order.
+/// These counts and those that matmul() rounds them up to, each once and in order.
 std::vector<std::int64_t> with_rounded(const std::vector<std::int64_t>& tokens);
 
 struct Settings {

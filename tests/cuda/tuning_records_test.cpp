@@ -106,6 +106,13 @@ TEST_F(Records, ServeFewerTokensThatMakeAsManyBlocks) {
   EXPECT_EQ(found(key_for(11)), at_16);
 }
 
+TEST_F(Records, ServeTheCountsThatMatmulRoundsUpToThem) {
+  const plan::Choice at_320 = plan::choose(key_for(320).problem, {});
+  records.save(key_for(320), at_320);
+  EXPECT_EQ(found(key_for(300)), plan::describe(at_320));
+  for (const std::int64_t tokens : {256, 321}) EXPECT_EQ(found(key_for(tokens)), "none");
+}
+
 TEST_F(Records, OfABitmapServeMasksAboutAsSparseAndAsEven) {
   const plan::TestProblem even(4096, 4096, 16);
   const plan::TestProblem uneven(4096, 4096, 16, [](std::int64_t row) { return row < 16 ? 0.6 : 0.2; });

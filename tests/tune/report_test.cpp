@@ -49,7 +49,7 @@ TEST(Tuner, LeavesHalfOfEachSmToTheNextLaunch) {
 }
 
 TEST(Tuner, AlsoTakesTheCountsThatMatmulRoundsUpTo) {
-  EXPECT_THAT(with_rounded({24, 1, 32, 100, 1}), ElementsAre(1, 24, 32, 100, 128));
+  EXPECT_THAT(with_rounded({24, 1, 32, 100, 1, 300}), ElementsAre(1, 24, 32, 100, 128, 300, 320));
 }
 
 TEST(TuningReport, TheMeanIsGeometricAndSkipsWhatHasNoRatio) {

@@ -113,7 +113,7 @@ class Packed:
         if x.shape[-1:] != (self.columns,):
             raise InputError(self._why_unfit("input", x, f"(..., {self.columns})", self.dtype))
         tokens = math.prod(x.shape[:-1])
-        return x.shape, dtype, (*x.shape[:-1], self.rows), tokens, self._plan(1 << (tokens - 1).bit_length(), dtype)
+        return x.shape, dtype, (*x.shape[:-1], self.rows), tokens, self._plan(_core.rounded_tokens(tokens), dtype)
 
     def _plan(self, tokens: int, dtype: torch.dtype) -> _core.LayerPlan:
         if (tokens, dtype) not in self._plans:
