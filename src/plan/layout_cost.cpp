@@ -36,7 +36,7 @@ double correction(Layout layout, double density, const Problem& product) {
   if (takes_warp_kernel(product.operands, {}, product.target)) return 1;
   if (layout != Layout::bitmap) return (layout == Layout::dense ? kDense : kTwoOfFour).at(product.tokens);
   // Multiplying zeros draws less power, which leaves a higher clock.
-  return Correction{1.04, 1.10, std::min(1.1 + 0.3 * density, 1.25)}.at(product.tokens);
+  return Correction{1.04, 1.10, std::min(1.17 + 0.32 * density, 1.34)}.at(product.tokens);
 }
 
 double tile_count(const LayoutProblem& problem, int tile_columns) {

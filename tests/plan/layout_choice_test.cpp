@@ -95,6 +95,13 @@ TEST(LayoutChoice, AVastMatrixTakesTheOnlyLayoutThatFits) {
   EXPECT_FALSE(full.fits || full.dense_is_best());
 }
 
+TEST(LayoutCost, AFewZerosDoNotSpeedUpAPrompt) {
+  for (const auto& [m, k] : {kLayers[0], kLayers[1], kLayers[2], kLayers[3], {8192, 4096}}) {
+    const LayoutProblem problem = layer(m, k, 0.2);
+    EXPECT_GT(layout_us(problem, bitmap, 2048), layout_us(problem, dense, 2048)) << m << "x" << k;
+  }
+}
+
 // The choice compares families with each other, so their estimates must be right in microseconds.
 TEST(LayoutCost, IsNearTheTimesRecordedOnAnH100) {
   struct Recorded {
