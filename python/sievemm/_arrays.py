@@ -37,6 +37,9 @@ class Library:
         """Memory for a result: as an array of this library, if those can be written, and as a tensor."""
         return None, _core.empty(dtype, shape, device)
 
+    def announce_write(self, array: Array, what: str) -> None:
+        """Comes before the array's memory is written behind its library's back."""
+
     def adopt(self, tensor: _core.Tensor) -> Array:
         """An array of this library with the tensor's memory."""
         if hasattr(self._example, "__array_namespace__"):
@@ -48,15 +51,17 @@ class _NumPy(Library):
     def borrow(self, array: Array, stream: int) -> _core.Tensor:
         if np.ma.is_masked(array):
             raise InputError("The array has masked elements, and a mask is not a value. Pass array.filled(0).")
-        array = np.asarray(array)
+        may_be_copy, array = not isinstance(array, np.ndarray), np.asarray(array)
+        if array.dtype == object:
+            raise InputError("It is not an array of numbers. Pass one; for a Weight, sievemm.unpack gives it.")
         dtype = dtype_name(array.dtype)
         if _core.bit_width(dtype) < 8:  # ml_dtypes spends a byte on each
             return _read_only(self.borrow(array.astype(np.float32), stream).convert(dtype))
         if not (array.dtype.isnative and array.flags.aligned) or any(s % array.itemsize for s in array.strides):
-            array = array.astype(array.dtype.newbyteorder("="), order="C")
-            array.flags.writeable = False  # a write to the copy would be lost
+            may_be_copy, array = True, array.astype(array.dtype.newbyteorder("="), order="C")
+        writable = array.flags.writeable and not may_be_copy  # a write to a copy would be lost
         strides = [stride // array.itemsize for stride in array.strides]
-        return _core.Tensor(array.ctypes.data, dtype, array.shape, strides, CPU, array.flags.writeable, array)
+        return _core.Tensor(array.ctypes.data, dtype, array.shape, strides, CPU, writable, array)
 
     def empty(self, shape: Sequence[int], dtype: str, device: int) -> tuple[Array | None, _core.Tensor]:
         if _core.bit_width(dtype) < 8:
@@ -98,19 +103,25 @@ class _PyTorch(Library):
                 f"The tensor is {array.layout} on {array.device}, but sievemm takes strided tensors on the CPU or a "
                 "CUDA GPU. Move it, or call to_dense()."
             )
-        array = array.detach().resolve_neg()
+        given = array.detach()
+        array = given.resolve_neg()
         if type(array).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
             array = array.clone()  # a wrapper, such as a packed layer's `weight`, has no memory of its own
         if array.data_ptr() == 0 and array.numel() > 0:
             raise InputError(f"A {type(array).__name__} has no memory to read. Pass an ordinary tensor.")
         dtype = dtype_name(array.dtype)
         return _core.Tensor(
-            array.data_ptr(), dtype, tuple(array.shape), array.stride(), array.get_device(), True, array
+            array.data_ptr(), dtype, tuple(array.shape), array.stride(), array.get_device(), array is given, array
         )
 
     def empty(self, shape: Sequence[int], dtype: str, device: int) -> tuple[Array | None, _core.Tensor]:
         array = sys.modules["torch"].empty(shape, dtype=self.dtype(dtype), device=device_name(device))
         return array, self.borrow(array, 0)
+
+    def announce_write(self, array: Array, what: str) -> None:
+        if array.requires_grad and sys.modules["torch"].is_grad_enabled():
+            raise InputError(f"{what} requires a gradient, but this records none. Detach it, or use sievemm.torch.")
+        sys.modules["torch"].autograd.graph.increment_version(array)  # a backward pass that saved it must now fail
 
     def adopt(self, tensor: _core.Tensor) -> Array:
         dtype = self.dtype(tensor.dtype)
@@ -175,6 +186,11 @@ def borrow(array: Array, what: str, stream: int = 0) -> _core.Tensor:
     if tensor.device != CPU and not library.waits and (own := library.stream(tensor.device)) != stream:
         _core.synchronize(tensor.device, own)
     return tensor
+
+
+def borrow_to_write(array: Array, what: str, stream: int) -> _core.Tensor:
+    library_of(array).announce_write(array, what)
+    return borrow(array, what, stream)
 
 
 def borrow_with_stream(array: Array, what: str) -> tuple[_core.Tensor, int]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias, Unpack
 
 from . import _core
-from ._arrays import Array, borrow, borrow_with_stream, converted, library_of, moved
+from ._arrays import Array, borrow_to_write, borrow_with_stream, converted, library_of, moved
 from ._dtypes import common_types, dtype_name, multipliable
 from .devices import CPU, device_name
 from .errors import InputError
@@ -90,7 +90,7 @@ class Plan:
         """As `matmul`. Without a `workspace` of `workspace_bytes`, a GPU takes one from a pool, in stream order."""
         tensor, stream = borrow_with_stream(x, "X")
         operand = operand_for(self._weight, tensor, stream)
-        scratch = None if workspace is None else borrow(workspace, "The workspace", stream)
+        scratch = None if workspace is None else borrow_to_write(workspace, "The workspace", stream)
         if scratch is not None and scratch.device != self._weight._packed.device:
             raise InputError(
                 f"The workspace is on {device_name(scratch.device)} and W on {self._weight.device}. Move it."
@@ -133,7 +133,7 @@ def _run(
     dtype = _core.output_types(w.dtype)[0] if out_dtype is None else dtype_name(out_dtype)
     shape = (*x.shape[:-1], w.rows)
     if out is not None:
-        y = borrow(out, "out", stream)
+        y = borrow_to_write(out, "out", stream)
         if out_dtype is not None and y.dtype != dtype:
             raise InputError(f"out is {y.dtype}, but out_dtype is {dtype}. Drop one of them.")
     elif x.device == w.device:

@@ -1,15 +1,18 @@
 """The parts of the operation around the product."""
 
+import math
 from numbers import Real
 from typing import Any, Literal, TypedDict
 
 from . import _core
 from ._arrays import Array, borrow, converted, moved
 from .devices import CPU
+from .errors import InputError
 
 _FACTORS = ("alpha", "w_scale", "x_scale", "beta", "out_scale")
 _BIAS_TYPES = ("f16", "bf16", "f32")
 _C_TYPES = (*_BIAS_TYPES, "e4m3", "e5m2", "s8", "s32")
+_ROUNDS_TO_ZERO, _ROUNDS_TO_INF = 2.0**-150, 2.0**128 - 2.0**103  # in float32
 
 
 class Terms(TypedDict, total=False):
@@ -18,7 +21,8 @@ class Terms(TypedDict, total=False):
         Y = clamp(out_scale * activation(alpha * x_scale[n] * w_scale[m] * (X @ W.T) + beta[m] * c + bias[m]))
 
     It is computed in float32 and rounded once. A factor is a number or an array, which is read when the product runs:
-    one value, or for `w_scale` and `beta` one for each row of W, and for `x_scale` one for each token.
+    one value, or for `w_scale` and `beta` one for each row of W, and for `x_scale` one for each token. `c`
+    needs a `beta`.
     """
 
     alpha: float | Array
@@ -43,9 +47,11 @@ class BoundTerms:
         self._device, self._stream = device, stream
         self.has_copies = False
         given: dict[str, Any] = {name: value for name, value in terms.items() if value is not None}
+        if "c" in given and "beta" not in given:
+            raise InputError("c has no effect without beta. Give beta=1 to add it as it is.")
         for name, value in given.items():
             if name in _FACTORS:
-                given[name] = float(value) if isinstance(value, Real) else self._tensor(value, name, ("f32",))
+                given[name] = _number(value, name) if isinstance(value, Real) else self._tensor(value, name, ("f32",))
             elif name in ("bias", "c"):
                 given[name] = self._tensor(value, name, _BIAS_TYPES if name == "bias" else _C_TYPES)
         self.core = _core.Terms(**given)
@@ -57,3 +63,13 @@ class BoundTerms:
             tensor = moved(tensor, self._device, self._stream)
         self.has_copies |= tensor is not borrowed
         return tensor
+
+
+def _number(value: Real, name: str) -> float:
+    number = float(value)
+    if 0 < abs(number) <= _ROUNDS_TO_ZERO or _ROUNDS_TO_INF <= abs(number) < math.inf:
+        raise InputError(
+            f"{name} is {number}, which does not fit float32, in which the terms are computed. Keep its magnitude "
+            "from 1e-45 to 3e38."
+        )
+    return number

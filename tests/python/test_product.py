@@ -59,6 +59,17 @@ def test_out_may_be_strided_and_may_be_c():
     assert (out == product(w, x) + 2).all()
 
 
+def test_c_is_not_read_where_beta_is_given_as_zero():
+    w, x = pruned(8, 32), integers(3, 32)
+    assert (sievemm.matmul(w, x, c=np.full((3, 8), np.nan, np.float32), beta=0) == product(w, x)).all()
+
+
+@pytest.mark.parametrize("alpha", [0, 2.0**-149, float(np.finfo(np.float32).max)])
+def test_a_factor_may_be_any_float32(alpha):
+    one = np.ones((1, 1), np.float32)
+    assert sievemm.matmul(one, one, alpha=alpha).item() == alpha
+
+
 def test_a_vector_a_batch_and_no_tokens():
     w, batch = pruned(8, 32), pruned(2, 8, 32)
     assert (sievemm.matmul(w, integers(32)) == product(w, integers(32))).all()
@@ -147,11 +158,17 @@ def test_other_threads_run_meanwhile(job):
         (lambda w, x: sievemm.matmul(sievemm.pack(w), x.astype(np.float16)), sievemm.InputError, "X is f16"),
         (lambda w, x: sievemm.matmul(w, x, biass=1), TypeError, "'biass' is not a keyword"),
         (lambda w, x: sievemm.matmul(w, x, activation="tanh"), ValueError, "tanh"),
+        (lambda w, x: sievemm.matmul(w, x, c=x[:, :4]), ValueError, "c has no effect without beta"),
+        (lambda w, x: sievemm.verify(w, x, x @ w.T, c=x[:, :4]), ValueError, "c has no effect without beta"),
+        (lambda w, x: sievemm.matmul(w, x, alpha=1e-50), ValueError, "alpha is 1e-50, which does not fit"),
+        (lambda w, x: sievemm.matmul(w, x, w_scale=-1e40), ValueError, "w_scale is -1e.40, which does not fit"),
+        (lambda w, x: sievemm.matmul(w, x, out=list(np.empty((2, 4), "f4"))), ValueError, "read-only"),
         (lambda w, x: sievemm.matmul(w, x, out=np.broadcast_to(x[0, :4], (2, 4))), ValueError, "read-only"),
         (lambda w, x: sievemm.matmul(w, x, out=np.empty((2, 4), ">f4")), ValueError, "read-only"),
         (lambda w, x: sievemm.matmul(w, x, out=np.empty((2, 4), "f4"), out_dtype="f16"), ValueError, "out_dtype"),
         (lambda w, x: sievemm.matmul(w, np.ma.masked_less(x, 0)), ValueError, "masked"),
         (lambda w, x: sievemm.matmul(w, None), ValueError, r"X \(NoneType\)"),
+        (lambda w, x: sievemm.check(sievemm.pack(w)), ValueError, r"W \(Weight\): .*sievemm.unpack"),
         (lambda w, x: sievemm.pack(w[0]), ValueError, "dimension"),
         (lambda w, x: sievemm.pack(w, device="tpu"), ValueError, "'tpu' is not a device"),
         (lambda w, x: sievemm.pack(w, device="cuda:99"), RuntimeError, "GPU"),

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _is_any_autocast_enabled, _is_tracing, _len_torch_dispatch_stack
+from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from ..errors import InputError
@@ -22,16 +23,21 @@ def product(packed: Packed | Handle, x: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _product(packed: Packed | Handle, x: Tensor, bias: Tensor | None) -> Tensor:
+    if forward_ad._current_level >= 0:  # PyTorch would take the derivative of an operator without a rule as zero
+        raise InputError("Forward-mode derivatives can't pass a packed layer. Call sievemm.torch.densify(model) first.")
     quantised = x_scale = None
     if packed.weight_scale is not None:
         quantised, x_scale = _quantise(x.detach(), packed.dtype, packed.input_scale)
-    # The dispatcher takes longer than the launch, so it is left out unless something is recording.
+    # The dispatcher takes longer than the launch, so it is left out unless something is recording, or an operand is
+    # a view whose sign it has yet to apply.
     if (
         is_dynamo_compiling()
         or type(x) is not Tensor
         or (is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)))
         or _is_tracing()
         or _len_torch_dispatch_stack()
+        or x.is_neg()
+        or (bias is not None and bias.is_neg())
     ):
         y: Tensor = torch.ops.sievemm.linear.default(x, packed.ticket, packed.rows, bias, quantised, x_scale)
         return y

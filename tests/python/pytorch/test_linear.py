@@ -8,6 +8,7 @@ import torch
 from layer_samples import integers, pruned_linear
 from sievemm.torch import Linear
 from torch import nn
+from torch.autograd import forward_ad
 
 INPUTS = {
     "vector": lambda make: make(128),
@@ -57,6 +58,37 @@ def test_gradients_flow_to_the_input_and_the_bias(device):
 
     found = gradients(Linear.from_dense(pruned_linear(device=device)))
     torch.testing.assert_close(found, gradients(pruned_linear(device=device)), atol=0, rtol=0)
+
+
+def through_dual_tensors(function, x):
+    with forward_ad.dual_level():
+        return function(forward_ad.make_dual(x, x))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize(
+    "differentiate",
+    [
+        through_dual_tensors,
+        lambda function, x: torch.func.jvp(function, (x,), (x,)),
+        lambda function, x: torch.func.jacfwd(function)(x),
+    ],
+    ids=["dual tensors", "jvp", "jacfwd"],
+)
+def test_a_forward_mode_derivative_is_refused_and_not_zero(differentiate, bias):
+    dense, layer = pair(bias=bias)
+    with pytest.raises(sievemm.InputError, match="Forward-mode"):
+        differentiate(layer, integers(128))
+    assert torch.equal(layer(integers(128)), dense(integers(128)))
+
+
+@pytest.mark.parametrize("negated", ["input", "bias"])
+def test_a_lazily_negated_operand_keeps_its_sign(negated):
+    operands = {"input": torch.ones(1), "bias": torch.ones(1), negated: torch.tensor([3j]).conj().imag}
+    layer = Linear.from_weight(torch.ones(1, 1), operands["bias"])
+    with torch.no_grad():
+        assert layer(operands["input"]).item() == -2
 
 
 def test_a_layer_made_in_inference_mode_can_pass_gradients():
