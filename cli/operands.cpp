@@ -52,18 +52,6 @@ DType own_type(DType stored, const std::string& spec, std::vector<std::string>& 
   return DType::f32;
 }
 
-/// The types that W and X are multiplied in: the narrowest that holds every value of both, but e4m3 and e5m2 stay
-/// mixed. f16 and bf16 each hold every type of 8 bits or fewer.
-std::pair<DType, DType> common_types(DType w, DType x) {
-  const auto either_is = [&](DType dtype) { return w == dtype || x == dtype; };
-  const auto both = [](DType dtype) { return std::pair(dtype, dtype); };
-  if (either_is(DType::f32) || (either_is(DType::f16) && either_is(DType::bf16))) return both(DType::f32);
-  if (either_is(DType::bf16)) return both(DType::bf16);
-  if (either_is(DType::f16) || (either_is(DType::s8) && w != x)) return both(DType::f16);
-  if (operand_type(w) == DType::bf16 || operand_type(x) == DType::bf16) return both(DType::bf16);
-  return {operand_type(w), operand_type(x)};
-}
-
 Precision precision_of(const OperandFiles& files, DType operands) {
   if (!files.fast_accumulation) return files.tf32 ? Precision::tf32 : Precision::standard;
   const std::string why = why_unsupported(cpu(), operands, Layout::automatic, Precision::fast_accumulation);

@@ -1,7 +1,4 @@
-#include <unistd.h>
-
 #include <algorithm>
-#include <iostream>
 #include <mutex>
 #include <nlohmann/json.hpp>
 
@@ -9,6 +6,7 @@
 #include "core/parallel.hpp"
 #include "cuda/precompiled.hpp"
 #include "parse.hpp"
+#include "progress.hpp"
 #include "sievemm/cpu.hpp"
 #include "tune/catalogue.hpp"
 #include "workload.hpp"
@@ -22,33 +20,6 @@ using tune::Platform;
 struct Job {
   gpu::KernelSource source;
   std::string arch;
-};
-
-/// A count on standard error that rewrites its own line, if that is a terminal.
-class Progress {
- public:
-  explicit Progress(std::size_t total) : total_(total) { show(); }
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() {
-    if (is_shown_) std::cerr << "\r\033[K";
-  }
-
-  void advance() {
-    const std::scoped_lock lock(mutex_);
-    ++done_;
-    show();
-  }
-
- private:
-  void show() const {
-    if (is_shown_) std::cerr << fmt::format("\rCompiled {} of {} kernels", done_, total_);
-  }
-
-  bool is_shown_ = isatty(STDERR_FILENO) != 0;
-  std::size_t total_;
-  std::size_t done_ = 0;
-  std::mutex mutex_;
 };
 
 class Precompile final : public Command {
@@ -105,10 +76,14 @@ class Precompile final : public Command {
              platform.arch);
     }
     folder.require_writable(jobs.front().arch);
-    Progress progress(jobs.size());
+    Progress progress("Compiling", jobs.size());
+    std::mutex progress_mutex;
     for_each_in_parallel(jobs, threads_, [&](const Job& job) {
+      {
+        const std::scoped_lock lock(progress_mutex);
+        progress.step(job.arch);
+      }
       folder.store(job.source, job.arch, gpu::compile(job.source, job.arch).cubin);
-      progress.advance();
     });
   }
 

@@ -1,26 +1,11 @@
 #include "sievemm/prune.hpp"
 
 #include "core/fail.hpp"
-#include "core/text.hpp"
 #include "parse.hpp"
 #include "rewrite.hpp"
 
 namespace sievemm::cli {
 namespace {
-
-PruneScope parse_scope(std::string_view text) {
-  const std::string word = lower_case(trim(text));
-  if (word == "row") return PruneScope::row;
-  if (word == "matrix") return PruneScope::matrix;
-  refuse("'{}' is not a scope. Choose matrix or row.", text);
-}
-
-PruneMethod parse_method(std::string_view text) {
-  const std::string word = lower_case(trim(text));
-  if (word == "strip") return PruneMethod::strip;
-  if (word == "tile") return PruneMethod::tile;
-  refuse("'{}' is not a method. Choose strip or tile.", text);
-}
 
 class Prune final : public Rewrite {
  public:
@@ -29,11 +14,11 @@ class Prune final : public Rewrite {
     all.push_back(
         {"--sparsity", "S", "The share of weights to set to zero: 0.7 or 70%", into(sparsity_, parse_sparsity)});
     all.push_back({"--per", "matrix|row", "Prune that share of the matrix (the default), or of each row",
-                   into(per_, parse_scope)});
+                   into(per_, parse_prune_scope)});
     all.push_back({"--pattern", "2:4|1:2", "Instead of --sparsity: keep half of each group along a row",
                    into(pattern_, parse_pattern)});
     all.push_back({"--method", "strip|tile", "Make the pattern along the rows (the default), or along the columns too",
-                   into(method_, parse_method)});
+                   into(method_, parse_prune_method)});
     return all;
   }
 

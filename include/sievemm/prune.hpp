@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "sievemm/matrix.hpp"
 #include "sievemm/pattern.hpp"
@@ -9,6 +10,9 @@ namespace sievemm {
 
 /// The weights that compete with each other.
 enum class PruneScope : std::uint8_t { matrix, row };
+
+/// "matrix" or "row".
+PruneScope parse_prune_scope(std::string_view text);
 
 struct PruneOptions {
   double sparsity = 0;  ///< from 0 to 1
@@ -32,6 +36,9 @@ enum class PruneMethod : std::uint8_t {
   /// takes the one that has the first element, in row order, at which they differ.
   tile,
 };
+
+/// "strip" or "tile".
+PruneMethod parse_prune_method(std::string_view text);
 
 /// A dense copy that has the pattern, on the matrix's device. The weights that are kept keep their bits, and the others
 /// are +0. Groups and tiles that cross an edge count as padded with zeros. A GPU gives the same bits as the host. It

@@ -16,16 +16,6 @@ FormKind parse_form(std::string_view text) {
   refuse("'{}' is not a stored form. Choose dense, bitmask or csr.", text);
 }
 
-PruneScope parse_scope(std::string_view text) {
-  if (text != "matrix" && text != "row") refuse("per is '{}', but it must be 'matrix' or 'row'.", text);
-  return text == "row" ? PruneScope::row : PruneScope::matrix;
-}
-
-PruneMethod parse_method(std::string_view text) {
-  if (text != "strip" && text != "tile") refuse("method is '{}', but it must be 'strip' or 'tile'.", text);
-  return text == "tile" ? PruneMethod::tile : PruneMethod::strip;
-}
-
 /// By the names that they have in a packed file.
 nb::dict parts_of(const Matrix& matrix) {
   nb::dict parts;
@@ -55,12 +45,12 @@ Matrix from_csr(std::int64_t rows, std::int64_t columns, const Array& indices, c
 }
 
 Array prune_to_sparsity(const Matrix& matrix, double sparsity, std::string_view per) {
-  return prune(matrix, {.sparsity = sparsity, .per = parse_scope(per)});
+  return prune(matrix, {.sparsity = sparsity, .per = parse_prune_scope(per)});
 }
 
 void prune_to_pattern(const Matrix& matrix, const Array& result, std::string_view pattern, std::string_view method,
                       Address stream) {
-  prune_into(matrix, result.output(), parse_pattern(pattern), parse_method(method), pointer(stream));
+  prune_into(matrix, result.output(), parse_pattern(pattern), parse_prune_method(method), pointer(stream));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/support.hpp"
 #include "bindings.hpp"
 #include "core/fail.hpp"
 
@@ -42,6 +43,11 @@ std::vector<std::string_view> output_names(std::string_view weights) {
   return names;
 }
 
+std::pair<std::string_view, std::string_view> common_names(std::string_view w, std::string_view x) {
+  const auto [w_dtype, x_dtype] = common_types(parse_dtype(w), parse_dtype(x));
+  return {name(w_dtype), name(x_dtype)};
+}
+
 }  // namespace
 
 Precision parse_precision(std::string_view text) {
@@ -70,6 +76,7 @@ void bind_weight(nb::module_& module) {
   module.def("pack", pack, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());
   module.def("output_types", output_names);
+  module.def("common_types", common_names);
   module.def("operand_type", [](std::string_view weights) { return name(operand_type(parse_dtype(weights))); });
 }
 

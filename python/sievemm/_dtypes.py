@@ -64,16 +64,3 @@ def multipliable(dtype: str, what: str, depth: int = 1) -> str:
     message = f"{what} is {LONG_NAMES[dtype]}, and is multiplied as float32. Convert it first to avoid this copy."
     warnings.warn(message, ConversionWarning, stacklevel=depth + 2)
     return "f32"
-
-
-def common_types(w: str, x: str) -> tuple[str, str]:
-    """The narrowest type that holds every value of both, as on the command line. e4m3 and e5m2 stay mixed."""
-    both = {w, x}
-    if "f32" in both or both == {"f16", "bf16"}:
-        return "f32", "f32"
-    if "bf16" in both:
-        return "bf16", "bf16"
-    if "f16" in both or ("s8" in both and w != x):
-        return "f16", "f16"
-    w, x = _core.operand_type(w), _core.operand_type(x)
-    return ("bf16", "bf16") if "bf16" in (w, x) else (w, x)

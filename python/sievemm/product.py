@@ -5,7 +5,7 @@ from typing import TypeAlias, Unpack
 
 from . import _core
 from ._arrays import Array, borrow_to_write, borrow_with_stream, converted, library_of, moved
-from ._dtypes import common_types, dtype_name, multipliable
+from ._dtypes import dtype_name, multipliable
 from .devices import CPU, device_name
 from .errors import InputError
 from .matrix import Matrix, Source
@@ -109,7 +109,7 @@ def operand_for(w: Weight, x: _core.Tensor, stream: int) -> _core.Tensor:
 
 def make_alike(w: Source, x: _core.Tensor, stream: int) -> _core.Tensor:
     """Converts an unpacked W, and returns X, in the types that they are multiplied in."""
-    w_dtype, x_dtype = common_types(multipliable(w.dtype, "W", 2), multipliable(x.dtype, "X", 2))
+    w_dtype, x_dtype = _core.common_types(multipliable(w.dtype, "W", 2), multipliable(x.dtype, "X", 2))
     w.convert(w_dtype)
     return converted(x, x_dtype, stream)
 

@@ -87,6 +87,16 @@ std::span<const DType> output_types(DType weights) {
   }
 }
 
+std::pair<DType, DType> common_types(DType w, DType x) {
+  const auto either_is = [&](DType dtype) { return w == dtype || x == dtype; };
+  const auto both = [](DType dtype) { return std::pair(dtype, dtype); };
+  if (either_is(f32) || (either_is(f16) && either_is(bf16))) return both(f32);
+  if (either_is(bf16)) return both(bf16);
+  if (either_is(f16) || (either_is(s8) && w != x)) return both(f16);
+  if (operand_type(w) == bf16 || operand_type(x) == bf16) return both(bf16);
+  return {operand_type(w), operand_type(x)};
+}
+
 std::vector<Layout> layouts_to_try(Device device, DType dtype, Layout layout, Precision precision) {
   if (layout != Layout::automatic) return {layout};
   std::vector layouts{Layout::two_of_four, Layout::bitmap, Layout::dense};

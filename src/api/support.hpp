@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "sievemm/pattern.hpp"
@@ -16,6 +17,10 @@ std::string one_of(std::span<const DType> types);
 
 /// The types that X can have with such weights, the usual one first.
 std::span<const DType> x_types(DType weights);
+
+/// The types that W and X are multiplied in: the narrowest that holds every value of both, but e4m3 and e5m2 stay
+/// mixed. f16 and bf16 each hold every type of 8 bits or fewer.
+std::pair<DType, DType> common_types(DType w, DType x);
 
 /// What Layout::two_of_four asks of a matrix.
 constexpr Pattern pattern_for(Precision precision) {

@@ -169,6 +169,8 @@ def test_other_threads_run_meanwhile(job):
         (lambda w, x: sievemm.matmul(w, np.ma.masked_less(x, 0)), ValueError, "masked"),
         (lambda w, x: sievemm.matmul(w, None), ValueError, r"X \(NoneType\)"),
         (lambda w, x: sievemm.check(sievemm.pack(w)), ValueError, r"W \(Weight\): .*sievemm.unpack"),
+        (lambda w, x: sievemm.prune(w, 0.5, per="column"), ValueError, "'column' is not a scope"),
+        (lambda w, x: sievemm.prune(w, pattern="2:4", method="best"), ValueError, "'best' is not a method"),
         (lambda w, x: sievemm.pack(w[0]), ValueError, "dimension"),
         (lambda w, x: sievemm.pack(w, device="tpu"), ValueError, "'tpu' is not a device"),
         (lambda w, x: sievemm.pack(w, device="cuda:99"), RuntimeError, "GPU"),
