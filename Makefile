@@ -5,6 +5,7 @@
 #   make test       the tests; those for a GPU are skipped without one
 #   make test-all   the slow tests too
 #   make test-asan  the C++ and command-line tests under ASan and UBSan
+#   make test-nvrtc compiles each kernel family with the oldest and the newest NVRTC
 #   make test-gpu   the C++ tests on a GPU, then as sm_80, and under compute-sanitizer
 #   make test-arm   the CPU's tests, built for 64-bit Arm and run through qemu
 #   make fuzz       the readers of files under libFuzzer, for FUZZ_SECONDS each
@@ -29,7 +30,7 @@ run_pytest = OMP_WAIT_POLICY=passive SIEVEMM_BIN=$(abspath $(BUILD))/bin/sievemm
   .venv/bin/pytest -q -rsfE --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile tests
 with_tests = -DSIEVEMM_BUILD_TESTS=ON -DSIEVEMM_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 
-.PHONY: all demo test test-all test-arm test-asan test-gpu test-programs fuzz lint format install wheel clean
+.PHONY: all demo test test-all test-arm test-asan test-gpu test-nvrtc test-programs fuzz lint format install wheel clean
 .NOTPARALLEL:
 
 all:
@@ -54,6 +55,10 @@ test-all: test-programs
 
 test-asan: test-programs
 	scripts/test-sanitized $(BUILD) $(JOBS)
+
+test-nvrtc: test-programs
+	@scripts/setup nvrtcs
+	scripts/test-nvrtc $(BUILD)
 
 test-gpu: test-programs
 	scripts/test-gpu $(BUILD)/bin/sievemm_tests $(JOBS)

@@ -34,6 +34,22 @@ target_link_libraries(sievemm_fmt PUBLIC fmt::headers)
 target_compile_definitions(sievemm_fmt PUBLIC
   "FMT_BEGIN_NAMESPACE=namespace fmt { inline namespace in_sievemm {" "FMT_END_NAMESPACE=}}")
 
+# A fetched zlib is compiled into the library that links it, under prefixed names.
+find_package(ZLIB QUIET)
+set(zlib_library ZLIB::ZLIB)
+if(NOT ZLIB_FOUND)
+  message(STATUS "Fetching madler/zlib, as zlib.h is not installed")
+  enable_language(C)
+  FetchContent_Declare(sievemm_zlib_source GIT_REPOSITORY https://github.com/madler/zlib.git
+                       GIT_TAG 04f42ceca40f73e2978b50e93806c2a18c1281fc SOURCE_SUBDIR sources-only)  # v1.2.13
+  FetchContent_MakeAvailable(sievemm_zlib_source)
+  file(GLOB zlib_sources ${sievemm_zlib_source_SOURCE_DIR}/*.c)
+  add_library(sievemm_zlib OBJECT ${zlib_sources})
+  target_include_directories(sievemm_zlib SYSTEM PUBLIC ${sievemm_zlib_source_SOURCE_DIR})
+  target_compile_definitions(sievemm_zlib PUBLIC Z_PREFIX PRIVATE HAVE_UNISTD_H)
+  set(zlib_library $<BUILD_INTERFACE:sievemm_zlib>)
+endif()
+
 if(SIEVEMM_BUILD_CLI)
   sievemm_header_library(CLI11 CLI11::CLI11 HEADER CLI/CLI.hpp FOLDER include
     GITHUB CLIUtils/CLI11 COMMIT 70f8072f9dd2292fd0b9f9e5f58e279f60483ed3)  # v2.1.2

@@ -5,7 +5,7 @@ foreach(header IN LISTS HEADERS)
   string(APPEND entries "    {\"${header}\", R\"embedded(${text})embedded\"},\n")
 endforeach()
 
-file(WRITE ${OUTPUT} "#include \"cuda/nvrtc.hpp\"
+file(WRITE ${OUTPUT} "#include \"cuda/jit/nvrtc.hpp\"
 
 std::span<const sievemm::gpu::EmbeddedHeader> sievemm::gpu::embedded_headers() {
   static constexpr EmbeddedHeader kHeaders[] = {

@@ -6,7 +6,8 @@ install(DIRECTORY include/sievemm TYPE INCLUDE)
 install(TARGETS sievemm EXPORT sievemm-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT sievemm-targets NAMESPACE sievemm:: DESTINATION ${package_folder})
 write_basic_package_version_file(sievemm-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/sievemm-config.cmake ${PROJECT_BINARY_DIR}/sievemm-config-version.cmake
+configure_file(cmake/sievemm-config.cmake.in sievemm-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/sievemm-config.cmake ${PROJECT_BINARY_DIR}/sievemm-config-version.cmake
         DESTINATION ${package_folder})
 
 if(SIEVEMM_BUILD_CLI)

@@ -15,14 +15,16 @@ arguments = parser.parse_args()
 
 tokenizer = AutoTokenizer.from_pretrained(arguments.model)
 model = AutoModelForCausalLM.from_pretrained(arguments.model)
-for layer in model.modules():
-    if isinstance(layer, torch.nn.Linear) and layer is not model.get_output_embeddings():
-        layer.weight.data = sievemm.prune(layer.weight, sparsity=arguments.sparsity, per="row")
+prompt = tokenizer(arguments.prompt, return_tensors="pt")
+
+# Wanda's score needs to see the model at work. Text of your own kind does better than this, which it writes itself.
+torch.manual_seed(0)
+texts = model.generate(**prompt, do_sample=True, min_new_tokens=96, max_new_tokens=96, num_return_sequences=8)
+sievemm.torch.prune(model, arguments.sparsity, calibration=[texts])
 
 print(sievemm.torch.sparsify(model))
 model.save_pretrained(arguments.output)
 tokenizer.save_pretrained(arguments.output)
 
 model = sievemm.torch.from_pretrained(arguments.output, device_map="cuda" if torch.cuda.is_available() else "cpu")
-prompt = tokenizer(arguments.prompt, return_tensors="pt").to(model.device)
-print(tokenizer.decode(model.generate(**prompt, max_new_tokens=16, do_sample=False)[0]))
+print(tokenizer.decode(model.generate(**prompt.to(model.device), max_new_tokens=16, do_sample=False)[0]))

@@ -21,17 +21,19 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 
 get_filename_component(src ../src ABSOLUTE)
 file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${src}/core/*.cpp ${src}/io/*.cpp ${src}/plan/*.cpp ${src}/sparsity/*.cpp)
-list(FILTER readers EXCLUDE REGEX "(writer|pieces|output_folder|companions|checkpoint/reader|layers|layout_[a-z]+|prune[a-z_]*)\\.cpp$")
-foreach(file compiler cubin_cache keyed_files matmul_source nvrtc shared_library tuning_records)
+list(FILTER readers EXCLUDE REGEX "(writer|pieces|output_folder|parallel|layout_[a-z]+|prune[a-z_]*)\\.cpp$")
+foreach(file jit/compiler jit/cubin_cache jit/kept_kernels jit/keyed_files jit/nvrtc runtime/driver
+             runtime/shared_library matmul_source tuning_records)
   list(APPEND readers ${src}/cuda/${file}.cpp)
 endforeach()
-set_property(SOURCE ${src}/cuda/nvrtc.cpp PROPERTY COMPILE_DEFINITIONS SIEVEMM_NVRTC_HINT="")
+set_property(SOURCE ${src}/cuda/jit/nvrtc.cpp PROPERTY COMPILE_DEFINITIONS SIEVEMM_NVRTC_HINT="")
 set_property(SOURCE ${src}/io/mapped_file.cpp
              PROPERTY COMPILE_DEFINITIONS mmap=heap_mmap munmap=heap_munmap madvise=heap_madvise)
 
 add_library(readers STATIC ${readers} ${harness})
 target_include_directories(readers PUBLIC . ../include ${src})
-target_link_libraries(readers PUBLIC sievemm_fmt nlohmann_json::nlohmann_json xxHash::headers ${CMAKE_DL_LIBS})
+target_link_libraries(readers PUBLIC sievemm_fmt nlohmann_json::nlohmann_json xxHash::headers ${zlib_library}
+                      ${CMAKE_DL_LIBS})
 
 foreach(source ${targets})
   get_filename_component(name ${source} NAME_WE)

@@ -1,8 +1,11 @@
 """Writes a few valid inputs for each target, and the words that its format knows: seeds.py FOLDER."""
 
+import io
 import json
 import struct
 import sys
+import zipfile
+from gzip import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +19,15 @@ WORDS = {
     "mtx": "coordinate array real double integer unsigned-integer pattern complex general symmetric skew-symmetric "
     "hermitian -9223372036854775808 1e308 1d-3 inf nan %",
     "smtx": ",",
+    "gzip": "\x1f\x08 \0\0\0\0",
+    "npz": "PK\1\2 PK\3\4 PK\5\6 PK\6\6 PK\6\7 .npy format data |S3 <U3",
+    "scipy_sparse": "csr csc coo bsr dia shape data indices indptr row col offsets s32 s64 u64 f16 f64 bool c64",
     "packed": f"sievemm.form. sievemm.checksum. =csr =bitmask .weight_zero_point .weight_packed {PARTS} "
     "f16 bf16 f64 e4m3 e4m3fnuz e2m1 e2m3 e8m0 c64 s8 s64 u8 u32 bool",
     "checkpoint": r"weight_map metadata ../out ./ .safetensors NaN -Infinity null [] {} \u0000 \u0000sievemm: "
     "quantization_config compression_config quant_method sparsity_config format_version quantization sievemm sparseml "
-    "compressed-tensors config_groups kv_cache_scheme transform_config text_config vocab_size num_experts group",
+    "compressed-tensors config_groups kv_cache_scheme transform_config text_config vocab_size num_experts group "
+    "targets input_activations output_activations symmetric num_bits modelopt quant_algo FP8 hidden_size re:",
     "tuning": "\1 \2 \3 \4 stages stream-K split-K",
 }
 
@@ -66,6 +73,50 @@ def smtx() -> list[bytes]:
     return [b"3, 5, 4\n0 2 2 4\n0 3 1 4\n", b"\xef\xbb\xbf1,9,2\r\n\r\n0\t2\r\n8 1\r\n", b"1, 1, 0\n0 0\n"]
 
 
+def whole_npy_files() -> list[bytes]:
+    return [seed for seed in npy() if not seed.startswith(b"{")]
+
+
+def gzip() -> list[bytes]:
+    files = [(b"n", seed) for seed in whole_npy_files()] + [(b"m", seed) for seed in mtx()]
+    return [kind + stored for kind, seed in files for stored in (seed, compress(seed, mtime=0))]
+
+
+def npz() -> list[bytes]:
+    def archive(members: dict[str, bytes], method: int) -> bytes:
+        stored = io.BytesIO()
+        with zipfile.ZipFile(stored, "w", method) as writer:
+            for name, content in members.items():
+                with writer.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    member.write(content)
+        return stored.getvalue()
+
+    def array(descr: str, shape: tuple[int, ...], data: bytes) -> bytes:
+        header = repr({"descr": descr, "fortran_order": False, "shape": shape}).encode()
+        return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + data
+
+    plain = dict(zip("abcd", whole_npy_files(), strict=True))
+    coo = {name: array("<i8", (2,), longs(2, 1)) for name in ("data", "row", "col")}
+    coo |= {"format": array("|S3", (), b"coo"), "shape": array("<i8", (2,), longs(3, 4))}
+    return [
+        archive(members, method) for members in (plain, coo) for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    ]
+
+
+def scipy_sparse() -> list[bytes]:
+    seeds = [
+        ("csr\nindptr s64 3\nindices s64 3\ndata f16 3", longs(0, 2, 3, 3, 0, 1)),
+        ("csc\nindptr s64 5\nindices s64 2\ndata s64 2", longs(0, 2, 2, 2, 2, 1, 1)),
+        ("coo\nrow s64 2\ncol s64 2\ndata bool 2", longs(1, 1, 3, 3)),
+        ("bsr\nindptr s64 2\nindices s64 1\ndata u8 1 2 2", longs(0, 1, 1)),
+        ("dia\noffsets s64 2\ndata f64 2 3", longs(-1, 2)),
+    ]
+    return [
+        lines.replace("\n", "\nshape s64 2\n", 1).encode() + b"\0" + longs(2, 4) + data + b"\1" * 16
+        for lines, data in seeds
+    ]
+
+
 def packed() -> list[bytes]:
     def csr(name: str, dtype: str) -> str:
         parts = f"{name}.shape s64 2\n{name}.row_offsets s64 2\n{name}.columns u32 2\n{name}.compressed {dtype} 2\n"
@@ -91,7 +142,10 @@ def checkpoint() -> list[bytes]:
     shards = {"a": "a.safetensors", "b_orig": "./b.safetensors", "b_mask": "c.safetensors"}
     quantised = {
         "quant_method": "compressed-tensors",
-        "config_groups": {"g": {"weights": {"strategy": "channel"}}},
+        "config_groups": {
+            "g": {"weights": {"strategy": "channel"}, "targets": ["Linear"]},
+            "h": {"weights": {}, "input_activations": {"dynamic": True}, "targets": ["re:.*(up|gate)_proj$"]},
+        },
         "sparsity_config": {"format": "sparse-bitmask"},
     }
     own = {"quant_method": "sievemm", "format_version": 1, "quantization": quantised}
@@ -110,7 +164,7 @@ def tuning() -> list[bytes]:
 
 
 def main(folder: Path) -> None:
-    for target in (safetensors, npy, mtx, smtx, packed, checkpoint, tuning):
+    for target in (safetensors, npy, mtx, smtx, gzip, npz, scipy_sparse, packed, checkpoint, tuning):
         corpus = folder / target.__name__
         corpus.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(target()):

@@ -41,7 +41,7 @@ def main() -> None:
     prompt = transformers.AutoTokenizer.from_pretrained(options.model)(PROMPT, return_tensors="pt")
     for dtype in (torch.float32, torch.bfloat16, torch.float16):
         dense = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=dtype)
-        sievemm.torch.prune(dense, 0.5)
+        sievemm.torch.prune(dense, 0.5, score="magnitude")  # only the speed counts here
         packed = copy.deepcopy(dense)
         sievemm.torch.sparsify(packed)
         print(f"{dtype}: {compare(dense, packed, prompt, options.tokens)}", flush=True)

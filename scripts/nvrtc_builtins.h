@@ -29,6 +29,9 @@ float fmaxf(float, float);
 float fmaf(float, float, float);
 float erff(float);
 double rint(double);
+double round(double);
+double ceil(double);
+double floor(double);
 double sqrt(double);
 }
 

@@ -31,11 +31,12 @@ def main() -> None:
         model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
         return model.to("cuda" if torch.cuda.is_available() else "cpu")
 
+    scores: dict[str, dict[str, Any]] = {"magnitude": {"score": "magnitude"}, "Wanda": {"calibration": calibration}}
     print(f"dense: {perplexity(load(), text):.1f}", flush=True)
     for label, amount in AMOUNTS.items():
-        for score, batches in (("magnitude", None), ("Wanda", calibration)):
+        for score, how in scores.items():
             model = load()
-            prune(model, calibration=batches, **amount)
+            prune(model, **how, **amount)
             print(f"{label}, {score}: {perplexity(model, text):.1f}", flush=True)
 
 

@@ -30,10 +30,10 @@ def rewrites(source: str, extension: str) -> dict[str, str]:
     """Later commands read what earlier ones wrote. All that is called out* is removed at once."""
     return {
         "inspect": f"inspect {source}",
-        "prune": f"prune {source} --sparsity 70% -o pruned{extension}",
-        "prune --per row": f"prune {source} --sparsity 70% --per row -o out{extension}",
-        "prune --method tile": f"prune {source} --pattern 2:4 --method tile -o out{extension}",
-        "prune --pattern": f"prune {source} --pattern 2:4 -o strips{extension}",
+        "prune": f"prune {source} --score magnitude --sparsity 70% -o pruned{extension}",
+        "prune --per row": f"prune {source} --score magnitude --sparsity 70% --per row -o out{extension}",
+        "prune --method tile": f"prune {source} --score magnitude --pattern 2:4 --method tile -o out{extension}",
+        "prune --pattern": f"prune {source} --score magnitude --pattern 2:4 -o strips{extension}",
         "check": f"check strips{extension}",
         "pack": f"pack pruned{extension} -o packed{extension}",
         "inspect, packed": f"inspect packed{extension}",

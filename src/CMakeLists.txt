@@ -1,5 +1,4 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(bench|tune)/[^/]*$")  # libraries of their own
 add_library(sievemm ${sources} $<TARGET_OBJECTS:sievemm_fmt>)
 add_library(sievemm::sievemm ALIAS sievemm)
 target_compile_features(sievemm PUBLIC cxx_std_20)
@@ -12,11 +11,11 @@ target_include_directories(sievemm_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR
 target_link_libraries(sievemm_internal INTERFACE sievemm_fmt nlohmann_json::nlohmann_json xxHash::headers
                       OpenMP::OpenMP_CXX)
 
-target_link_libraries(sievemm PRIVATE $<BUILD_INTERFACE:sievemm_internal> OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+target_link_libraries(sievemm PRIVATE $<BUILD_INTERFACE:sievemm_internal> OpenMP::OpenMP_CXX ${zlib_library} ${CMAKE_DL_LIBS})
 
 # Device code travels as text: every .cuh, and the headers in kernels/ that the host shares with it.
 file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cuh kernels/*.hpp)
-list(APPEND device_headers bench/draw.hpp core/epilogue.hpp sparsity/rule.hpp verify/launch.hpp verify/number.hpp verify/operation.hpp verify/rule.hpp verify/sums.hpp verify/tally.hpp)
+list(APPEND device_headers core/epilogue.hpp sparsity/rule.hpp verify/launch.hpp verify/number.hpp verify/operation.hpp verify/rule.hpp verify/sums.hpp verify/tally.hpp)
 add_custom_command(
   OUTPUT embedded_headers.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} "-DHEADERS=${device_headers}"
@@ -25,5 +24,5 @@ add_custom_command(
   VERBATIM)
 target_sources(sievemm PRIVATE embedded_headers.cpp)
 
-set(SIEVEMM_NVRTC_HINT "" CACHE FILEPATH "A libnvrtc.so to try at run time when no other is found")
-set_property(SOURCE cuda/nvrtc.cpp PROPERTY COMPILE_DEFINITIONS SIEVEMM_NVRTC_HINT="${SIEVEMM_NVRTC_HINT}")
+set(SIEVEMM_NVRTC_HINT "" CACHE STRING "Files of libnvrtc.so, separated by colons, to try at run time when no other will do")
+set_property(SOURCE cuda/jit/nvrtc.cpp PROPERTY COMPILE_DEFINITIONS SIEVEMM_NVRTC_HINT="${SIEVEMM_NVRTC_HINT}")

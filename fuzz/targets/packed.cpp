@@ -4,10 +4,7 @@
 // tensors' bytes in turn. A line is `NAME TYPE SIZE...` for a tensor, or `KEY=VALUE` for metadata.
 #include "io/packed.hpp"
 
-#include <algorithm>
-
 #include "core/checksum.hpp"
-#include "core/numbers.hpp"
 #include "harness.hpp"
 #include "io/checkpoint/scales.hpp"
 #include "io/tensor_file.hpp"
@@ -15,20 +12,6 @@
 
 namespace sievemm::fuzz {
 namespace {
-
-constexpr std::int64_t kMostTensorBytes = 1 << 12;
-
-/// Its memory ends where it does, so that ASan sees the next byte. Zeros make up for what `data` lacks.
-ConstTensor take_tensor(std::string_view words, std::string_view& data) {
-  const DType dtype = parse_dtype(take_until(words, ' '));
-  Shape shape;
-  while (!words.empty()) shape.push_back(parse_number<std::int64_t>(take_until(words, ' ')).value_or(0));
-  io::require_backed_rows(shape);  // as the container does
-  if (io::bytes_of(dtype, shape) > kMostTensorBytes) refuse("The tensor would slow the search.");
-  const auto bytes = std::make_shared<std::vector<char>>(std::max<std::int64_t>(io::bytes_of(dtype, shape), 1));
-  data.remove_prefix(data.copy(bytes->data(), io::bytes_of(dtype, shape)));
-  return ConstTensor({bytes->data(), dtype, shape}, bytes);
-}
 
 io::Safetensors described_by(std::string_view input) {
   io::Safetensors file;
@@ -61,10 +44,10 @@ void run(std::string_view input) {
   io::Safetensors file = described_by(input);
   if (io::is_packed(file.metadata)) supply_checksums(file);
   io::Contents contents = io::read_tensors(std::move(file));
-  io::require_known_quantization(contents);
+  io::require_plain_scales(contents);
   use_each(contents);
   for (const auto& [tensor_name, read] : contents.tensors) {
-    if (const auto scales = io::read_scales(contents, tensor_name)) use(scales->weight);
+    if (const auto scales = io::read_scales({contents, io::Quantization(), tensor_name})) use(scales->weight);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <vector>
 
-#include "cuda/compiler.hpp"
+#include "cuda/jit/compiler.hpp"
 #include "cuda/tuning_records.hpp"
 #include "harness.hpp"
 #include "plan/planner.hpp"

@@ -20,23 +20,44 @@ struct Checkpoint;
 
 /// Whether `spec` is "FOLDER" or "FOLDER:NAME".
 bool names_a_folder(const std::string& spec);
+/// Whether it names a folder or one of its shards, which has config.json beside it.
+bool names_a_checkpoint(const std::string& spec);
+
+/// Whether an 8-bit layer rounds X to the type of its weights, and what it divides X by first.
+enum class InputRounding : std::uint8_t {
+  none,    ///< only the weights are quantised
+  token,   ///< each token's largest magnitude becomes the type's
+  tensor,  ///< the same for all tokens together
+  fixed,   ///< the stored LayerScales::input
+};
+
+/// One layer of all the experts of a mixture, in one tensor: `experts` matrices of one size, one after another.
+struct ExpertStack {
+  std::int64_t experts = 0;
+  bool is_transposed = false;  ///< each is stored [in, out]
+};
 
 /// What an 8-bit layer's stored values are multiplied by. Both are f32 vectors.
 struct LayerScales {
   ConstTensor weight;                ///< one number, or one for each output feature
-  std::optional<ConstTensor> input;  ///< one number: X is divided by it before it is rounded to 8 bits
+  std::optional<ConstTensor> input;  ///< one number, for InputRounding::fixed
 };
 
 /// An open folder, whose shards read as one file. A weight has its name and its shape in the model's state_dict,
 /// however it is stored: dense, with a mask, by compressed-tensors or packed.
 class CheckpointReader : public FileReader {
  public:
-  /// `spec` is "FOLDER", or "FOLDER:NAME" for one of its tensors. Refuses a quantisation that sievemm can't multiply.
+  /// `spec` is "FOLDER", or "FOLDER/SHARD" for the tensors in that file; ":NAME" after either names one tensor. Refuses
+  /// a quantisation that sievemm can't read.
   explicit CheckpointReader(const std::string& spec);
+  /// The config of `folder`, with host tensors that were read in another way, as they are stored.
+  CheckpointReader(const std::string& folder, std::map<std::string, ConstTensor> tensors, Metadata metadata = {});
 
   /// The text of config.json as it would be if every weight were stored dense. It has a quantization_config only if
   /// the model is quantised.
   const std::string& config() const;
+  /// The text of that quantization_config, or of the one that stands for hf_quant_config.json. Empty without either.
+  const std::string& quantization() const;
   /// Whether its quant_method is "sievemm".
   bool is_packed() const;
 
@@ -45,8 +66,18 @@ class CheckpointReader : public FileReader {
   bool is_linear(const std::string& name, const StoredTensor& tensor) const;
   /// Whether it is stored [in, out], as GPT-2's Conv1D has it, so that W is its transpose.
   bool is_transposed(const std::string& name) const;
-  /// Empty unless the weight `name` has 8-bit values and a scale.
+  /// Whether it belongs to a router of experts.
+  bool is_router(const std::string& name) const;
+  /// Empty unless it holds a layer of several experts.
+  std::optional<ExpertStack> stack(const std::string& name) const;
+
+  /// Empty unless the weight `name` has 8-bit values and a scale. Refuses one whose values need anything else.
   std::optional<LayerScales> scales(const std::string& name) const;
+  /// Refuses a layer that does anything else to its activations. `layer` is its name in the loaded model, if that is
+  /// known: the config may go by either.
+  InputRounding input_rounding(const std::string& name, const std::string& layer = "") const;
+  /// The scales and zero points of its layer, as they are stored.
+  std::map<std::string, ConstTensor> scale_tensors(const std::string& name) const;
 
   /// The files and subfolders that a copy leaves out, such as the same weights in other formats.
   std::vector<std::string> left_out() const;

@@ -24,6 +24,10 @@ constexpr Device cuda(int index = 0) { return {Device::Kind::cuda, index}; }
 std::string name(Device device);
 
 /// A `cudaStream_t` or `CUstream`. Null is the default stream. The CPU ignores it.
+///
+/// sievemm works in each GPU's primary context, as the CUDA runtime, PyTorch and CuPy do, and its operands must be
+/// memory of that context. A stream of another context of the GPU is an InputError, and so is the default stream while
+/// such a context is current.
 using Stream = void*;
 
 struct GpuInfo {

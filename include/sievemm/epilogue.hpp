@@ -29,11 +29,27 @@ struct Factor {
   float number = 1;  ///< unused with a tensor
   std::optional<TensorView> tensor;
 
-  Factor(double value) : number(static_cast<float>(value)) {}
+  /// Throws InputError for a number that f32 would turn into 0 or Inf.
+  Factor(double value) : number(static_cast<float>(value)) {
+    if (number != value) require_fit(value);
+  }
   template <class Void>
   Factor(const BasicView<Void>& values) : tensor(values) {}
 
+  /// A 0 that can be told from one that the caller gave.
+  static Factor absent() {
+    Factor zero = 0;
+    zero.given_ = false;
+    return zero;
+  }
+
   bool is(float value) const { return !tensor && number == value; }
+  bool is_absent() const { return !given_ && is(0); }
+
+ private:
+  static void require_fit(double value);
+
+  bool given_ = true;
 };
 
 struct Clamp {

@@ -56,13 +56,26 @@ enum class Cause : std::uint8_t {
   transposed_w,
   transposed_x,
   transposed_y,
+  swapped_rows,
+  swapped_tokens,
+  swapped_columns,
   bias_axis,
   scale_axis,
   missing_scale,
   missing_term,
+  doubled_scale,
+  doubled_term,
+  misplaced_term,
+  wrong_activation,
   constant_scale,
+  constant_offset,
   missing_k,
+  repeated_k,
+  stale_accumulator,
+  truncation,
+  rounding_mode,
   unwritten,
+  // Only where the errors are.
   edge,
   tile,
   unknown,
@@ -90,14 +103,19 @@ struct Region {
 struct Diagnosis {
   Cause cause = Cause::unknown;
   std::string explanation;
-  Region region = {};  ///< the smallest that holds every suspect and wrong element
+  Region region = {};  ///< the smallest that holds every element that shows the cause
   /// For a shortcut: the options under which the result is ok, and the same as arguments of `sievemm verify`.
   std::optional<VerifyOptions> accepted_by = {};
   std::string option = {};
   std::optional<double> factor = {};  ///< for constant_scale
-  std::optional<Range> columns = {};  ///< for missing_k
+  std::optional<Range> columns = {};  ///< for missing_k and repeated_k
 
   bool is_shortcut() const { return accepted_by.has_value(); }
+};
+
+struct Examination {
+  Verification verification;
+  std::optional<Diagnosis> diagnosis = {};  ///< empty if the result is ok
 };
 
 /// Y, with the tokens of a whole batch one below the other, cut into cells whose sides are powers of two.
@@ -115,8 +133,8 @@ struct ErrorMap {
   std::vector<std::vector<Cell>> cells = {};  ///< [token / cell_tokens][row / cell_rows]
 };
 
-/// A Reference that can say more. It borrows W and X, and keeps its sums on the host, wherever they were computed, so
-/// it is the slower way to get only a verdict. Y is read after the work queued on the options' stream.
+/// Gives the verdict of `verify`, and more. It borrows W and X, and keeps its sums on the host, wherever they were
+/// computed, so it is the slower way to get only a verdict. Y is read after the work queued on the options' stream.
 class Examiner {
  public:
   Examiner(const Matrix& w, const TensorView& x, const RunOptions& run = {}, const VerifyOptions& options = {});
@@ -127,6 +145,8 @@ class Examiner {
   Measures measure(const TensorView& y, const CutlassRule& rule = {}) const;
   /// The mistake or shortcut that fits a suspect or wrong result. Empty for one that is ok.
   std::optional<Diagnosis> diagnose(const TensorView& y) const;
+  /// The verdict and the diagnosis, for the work of one.
+  Examination examine(const TensorView& y) const;
   /// With at most `most_cells` along each side.
   ErrorMap map(const TensorView& y, int most_cells = 128) const;
 

@@ -25,7 +25,7 @@ Matrix to_form(const Matrix& matrix, FormKind kind);
 /// Row-major, without gaps. It shares the memory of a matrix that is so already.
 ConstTensor to_dense(const Matrix& matrix);
 
-/// The same form in another type, rounded to nearest even. Throws InputError, naming the element, if one overflows.
+/// The same form in another type, by the rules of convert().
 Matrix with_dtype(const Matrix& matrix, DType dtype);
 
 /// A dense matrix becomes a view of the same memory, and a sparse one a CSR copy.

@@ -1,5 +1,5 @@
-// Files of tensors: .safetensors (packed or plain), .npy, .mtx, .smtx and .raw. The extension names the format. Every
-// error names the file, and the tensor.
+// Files of tensors: .safetensors (packed or plain), .npy, .npz, .mtx, .smtx and .raw, some of them gzipped. The
+// extension names the format. Every error names the file, and the tensor.
 #pragma once
 
 #include <cstdint>
@@ -59,7 +59,7 @@ class FileReader {
   std::shared_ptr<const State> state_;
 };
 
-/// The one tensor that `spec` names, in its stored form.
+/// The one tensor that `spec` names, in its stored form. Both refuse a checkpoint's weight that has a scale.
 Matrix load_matrix(const std::string& spec);
 /// The one tensor that `spec` names, dense, with any strides.
 ConstTensor load_tensor(const std::string& spec);
@@ -79,14 +79,16 @@ class TensorWriter {
   /// `again`, which must make the same matrix, `matrix` is only measured, and need not stay in memory until commit().
   virtual FormKind add_packed(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) = 0;
 
-  /// Returns the output's size in bytes. Call it once.
+  /// Returns the output's size in bytes. Call it once. Refuses names that would load as the parts of one weight.
   virtual std::int64_t commit() = 0;
 };
 
 class FileWriter final : public TensorWriter {
  public:
   /// Fails at once if `path` can't be written. Only .safetensors holds metadata, packed matrices or several tensors.
-  explicit FileWriter(const std::string& path, Metadata metadata = {});
+  /// The file may not replace any of the `inputs`, which are named as for FileReader, and is no more open than they
+  /// are.
+  explicit FileWriter(const std::string& path, Metadata metadata = {}, const std::vector<std::string>& inputs = {});
   ~FileWriter() override;
 
   using TensorWriter::add;

@@ -45,17 +45,17 @@ struct Workspace {
 /// The terms of the operation in epilogue.hpp. Tensors are on the Weight's device, with any strides. With a batch of
 /// matrices, what is [m] may also be [batch, m].
 struct RunOptions {
-  Factor alpha = 1;    ///< one value
-  Factor w_scale = 1;  ///< one value, or [m]
-  Factor x_scale = 1;  ///< one value, or one for each token: X's shape without its last dimension
-  Factor beta = 0;     ///< one value, or [m]
-  /// Y's shape, in any type that a Y can have. It may be Y itself. With beta = 0 it is not read.
+  Factor alpha = 1;                ///< one value
+  Factor w_scale = 1;              ///< one value, or [m]
+  Factor x_scale = 1;              ///< one value, or one for each token: X's shape without its last dimension
+  Factor beta = Factor::absent();  ///< one value, or [m]
+  /// Y's shape, in any type that a Y can have. It may be Y itself. It needs a beta, and is not read if that is 0.
   std::optional<TensorView> c = {};
   std::optional<TensorView> bias = {};  ///< [m], in f16, bf16 or f32
   Activation activation = Activation::none;
   Factor out_scale = 1;  ///< one value
   std::optional<Clamp> clamp = {};
-  Workspace workspace = {};  ///< without one, a GPU run takes its own from the stream's memory pool
+  Workspace workspace = {};  ///< without one, a GPU run takes its own from a pool, in stream order
 };
 
 /// A kernel chosen, compiled and loaded for one Weight and token count. It is immutable, and serves any number of

@@ -86,8 +86,8 @@ using ConstTensor = Owning<const void>;
 /// A row-major tensor of zeros in host memory, aligned to 64 bytes.
 Tensor zeros(DType dtype, Shape shape);
 
-/// A row-major copy of a host tensor in `dtype`, rounded to nearest even. With the tensor's own type, every bit is
-/// kept. Throws InputError, naming the element, if a value overflows.
+/// A row-major copy of a host tensor in `dtype`. Floats round to nearest even, and with the tensor's own type every bit
+/// is kept. Throws InputError, naming the element, if a value overflows, or an integer type can't hold it exactly.
 Tensor convert(const TensorView& source, DType dtype);
 
 }  // namespace sievemm

@@ -16,8 +16,8 @@ namespace sievemm {
 
 enum class Verdict : std::uint8_t {
   ok,
-  suspect,  ///< rounding could leave this error, but it rarely comes near
-  wrong,    ///< no order of summing gives this result
+  suspect,  ///< rounding could leave these errors, but it rarely comes near
+  wrong,    ///< no order of summing gives this result, or its errors fit a mistake
 };
 
 /// The spelling of JSON reports.
@@ -38,9 +38,10 @@ struct Verification {
   /// Empty only if Y is.
   std::optional<JudgedElement> worst = {};
   std::int64_t elements = 0;
+  /// These count elements by their own bounds. What they share can make the verdict worse than that of any one.
   std::int64_t suspect_elements = 0;
   std::int64_t wrong_elements = 0;
-  std::string explanation;  ///< one sentence on why the error is or is not rounding
+  std::string explanation;  ///< why the error is or is not rounding
 
   bool ok() const { return verdict == Verdict::ok; }
 };
@@ -61,10 +62,17 @@ struct VerifyOptions {
   int threads = 0;          ///< on the CPU; 0 follows OpenMP
   Stream stream = nullptr;  ///< operands on a GPU are read after the work queued here
   Shortcuts shortcuts = {};
+  /// For `verify` and an Examiner: the type that Y was rounded to, if it is stored in another. By default
+  /// judged_type().
+  std::optional<DType> out_dtype = {};
 };
 
+/// The type that a result stored as `y` is judged in: its own if a product writes that, and else f32. Only s8 operands
+/// give integers, s8 or s32. With others, rounding to an integer would excuse an error of a half.
+DType judged_type(DType y, DType operands);
+
 /// The f64 result of one product, with its error bounds. It holds no reference to the operands, is immutable, and
-/// judges any number of results, of any output type. Every tensor may be on any device, with any strides.
+/// judges any number of results, each in its own output type. Every tensor may be on any device, with any strides.
 class Reference {
  public:
   /// `run` holds the terms that the product runs with. Returns when the reference is complete, so the product may then
@@ -74,7 +82,8 @@ class Reference {
   Reference(std::span<const Matrix> w, const TensorView& x, const RunOptions& run = {},
             const VerifyOptions& options = {});
 
-  /// Judges every element of `y`, after the work queued on `stream`.
+  /// Judges every element of `y`, and what their errors share, after the work queued on `stream`. This is the first
+  /// half of `verify`, whose search for a mistake needs the operands.
   Verification judge(const TensorView& y, Stream stream = nullptr) const;
 
   Device device() const;
@@ -84,7 +93,8 @@ class Reference {
   std::shared_ptr<const State> state_;
 };
 
-/// Computes a Reference and judges one result. Refuses a C that the product has overwritten with Y.
+/// Judges one result as a Reference does. If that leaves a doubt, it looks for a mistake that fits the errors, which
+/// makes the result wrong. Refuses a C that the product has overwritten with Y.
 Verification verify(const Matrix& w, const TensorView& x, const TensorView& y, const RunOptions& run = {},
                     const VerifyOptions& options = {});
 Verification verify(std::span<const Matrix> w, const TensorView& x, const TensorView& y, const RunOptions& run = {},

@@ -52,6 +52,9 @@ std::vector<Matrix> matrices_of(const ConstTensor& tensor, Stream stream = nullp
 
 /// A matrix W[m,k] or a batch of them, packed once for one device. It is immutable, and serves any number of threads
 /// and streams at once. Copies share the memory. Unless it is in_place(), it holds no reference to its source.
+///
+/// It may be destroyed while its runs are still queued, on any stream and with any allocator: if it has run, the last
+/// of its copies and Plans waits for the GPU before the memory goes back.
 class Weight {
  public:
   /// Returns when packing is complete.
@@ -87,8 +90,8 @@ class Weight {
 
   /// Whether runs read the source's own memory. They do if Layout::dense was named, the source is on the Weight's GPU
   /// in a type that needs no widening, and every row is contiguous and starts at a multiple of 16 bytes. Then
-  /// - the memory must outlive the Weight, its Plans and their queued runs. A Tensor with an owner is kept alive, but a
-  ///   view is the caller's to keep;
+  /// - the memory must outlive the Weight and its Plans. A Tensor with an owner is kept alive, but a view is the
+  ///   caller's to keep;
   /// - a run sees every change that was queued before it in its stream, and nothing may write W while it runs. A Y that
   ///   overlaps W is refused.
   /// Any other source is copied, on the CPU always, and later changes to it have no effect.

@@ -57,5 +57,6 @@ void bind_weight(nb::module_& module);
 void bind_product(nb::module_& module);
 void bind_reports(nb::module_& module);
 void bind_files(nb::module_& module);
+void bind_checkpoint(nb::module_& module);
 
 }  // namespace sievemm::python

@@ -1,7 +1,6 @@
-// Files and checkpoint folders.
+// Files of tensors.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/variant.h>
 
 #include <filesystem>
@@ -9,7 +8,7 @@
 #include <variant>
 
 #include "bindings.hpp"
-#include "sievemm/checkpoint.hpp"
+#include "sievemm/io.hpp"
 
 namespace sievemm::python {
 namespace {
@@ -24,12 +23,6 @@ Stored read(const FileReader& file, const std::string& name) {
   return Array(std::get<ConstTensor>(stored));
 }
 
-std::optional<std::pair<Array, std::optional<Array>>> scales(const CheckpointReader& folder, const std::string& name) {
-  const std::optional<LayerScales> found = folder.scales(name);
-  if (!found) return std::nullopt;
-  return std::pair<Array, std::optional<Array>>(found->weight, found->input);
-}
-
 std::int64_t write_file(const Path& path, const Tensors& tensors, const Metadata& metadata) {
   FileWriter file(path.string(), metadata);
   for (const auto& [name, stored] : tensors) {
@@ -40,19 +33,6 @@ std::int64_t write_file(const Path& path, const Tensors& tensors, const Metadata
     }
   }
   return file.commit();
-}
-
-/// The tensors that stand for a matrix in a packed checkpoint.
-std::map<std::string, Array> packed_parts(const std::string& name, const Matrix& matrix) {
-  Metadata metadata;
-  const std::map<std::string, ConstTensor> parts = packed_tensors(name, matrix, metadata);
-  return {parts.begin(), parts.end()};
-}
-
-Metadata checksum_entries(const std::string& name, const Array& array) {
-  Metadata metadata;
-  record_checksum(name, array.tensor, metadata);
-  return metadata;
 }
 
 }  // namespace
@@ -67,17 +47,7 @@ void bind_files(nb::module_& module) {
       .def("read_matrix", &FileReader::read_matrix, WithoutGil())
       .def("read", read, WithoutGil());
 
-  nb::class_<CheckpointReader, FileReader>(module, "CheckpointReader")
-      .def(
-          "__init__", [](CheckpointReader* self, const Path& spec) { new (self) CheckpointReader(spec.string()); },
-          WithoutGil())
-      .def("config", &CheckpointReader::config)
-      .def("scales", scales, WithoutGil());
-
   module.def("write_file", write_file, WithoutGil());
-  module.def("packed_parts", packed_parts, WithoutGil());
-  module.def("checksum_entries", checksum_entries, WithoutGil());
-  module.def("packed_config", packed_config);
 }
 
 }  // namespace sievemm::python

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "sievemm/forms.hpp"
 #include "sievemm/prune.hpp"
+#include "sparsity/scaled.hpp"
 
 namespace sievemm::python {
 namespace {
@@ -53,6 +54,14 @@ void prune_to_pattern(const Matrix& matrix, const Array& result, std::string_vie
   prune_into(matrix, result.output(), parse_pattern(pattern), parse_prune_method(method), pointer(stream));
 }
 
+/// `prune` takes the real weights as a Matrix, and returns a tensor that it may give away.
+Array prune_by_real_values(const Matrix& codes, const Array& scales, const nb::callable& prune) {
+  return prune_scaled(codes, scales.tensor, [&](const Matrix& real) {
+    const auto kept = nb::cast<Array>(prune(real));
+    return Tensor(kept.output(), kept.tensor.owner);
+  });
+}
+
 }  // namespace
 
 void bind_matrix(nb::module_& module) {
@@ -80,6 +89,7 @@ void bind_matrix(nb::module_& module) {
   module.def("from_bitmask", from_bitmask, WithoutGil());
   module.def("from_csr", from_csr, WithoutGil());
   module.def("prune_to_sparsity", prune_to_sparsity, WithoutGil());
+  module.def("prune_scaled", prune_by_real_values);
   module.def("prune_to_pattern", prune_to_pattern, WithoutGil());
 }
 

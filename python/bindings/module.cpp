@@ -1,15 +1,15 @@
-#include <omp.h>
-#include <pthread.h>
+#include <new>
 
 #include "bindings.hpp"
+#include "core/allocation.hpp"
 #include "sievemm/error.hpp"
 
 namespace sievemm::python {
 namespace {
 
 /// A message may quote a file's name or bytes, which need not be UTF-8.
-void set_error(const char* type, const Error& error) {
-  const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
+void set_error(const char* type, const char* text) {
+  const nb::object message = nb::bytes(text).attr("decode")("utf-8", "backslashreplace");
   PyErr_SetObject(nb::module_::import_("sievemm.errors").attr(type).ptr(), message.ptr());
 }
 
@@ -17,15 +17,13 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const InputError& error) {
-    set_error("InputError", error);
+    set_error("InputError", error.what());
   } catch (const Error& error) {
-    set_error("PlatformError", error);
+    set_error("PlatformError", error.what());
+  } catch (const std::bad_alloc&) {
+    set_error("PlatformError", kOutOfMemory);
   }
 }
-
-/// A forked child has none of its parent's threads, and GNU OpenMP would wait for them for ever. So they end first, and
-/// each side starts new ones when it needs them.
-void end_idle_threads() { omp_pause_resource_all(omp_pause_soft); }
 
 }  // namespace
 
@@ -43,7 +41,6 @@ NB_MODULE(_core, module) {
   using namespace sievemm::python;
   nb::set_leak_warnings(false);  // PyTorch keeps models alive until the process ends
   nb::register_exception_translator(translate);
-  pthread_atfork(end_idle_threads, nullptr, nullptr);
   module.attr("version") = SIEVEMM_VERSION;
   bind_tensor(module);
   bind_matrix(module);
@@ -51,4 +48,5 @@ NB_MODULE(_core, module) {
   bind_product(module);
   bind_reports(module);
   bind_files(module);
+  bind_checkpoint(module);
 }

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "bindings.hpp"
+#include "cuda/runtime/allocation.hpp"
 
 namespace sievemm::python {
 namespace {
@@ -76,7 +77,8 @@ class LayerPlan {
       : weight_(weight),
         plan_(weight, {.tokens = tokens}),
         y_dtype_(parse_dtype(y_dtype)),
-        w_scale_(std::move(w_scale)) {}
+        w_scale_(std::move(w_scale)),
+        reads_of_scale_(weight.device()) {}
 
   std::size_t workspace_bytes() const { return plan_.workspace_bytes(); }
 
@@ -85,7 +87,10 @@ class LayerPlan {
            Address stream) const {
     const Device device = weight_.device();
     RunOptions options{.workspace = {pointer(workspace), workspace_bytes()}};
-    if (w_scale_) options.w_scale = w_scale_->tensor;
+    if (w_scale_) {
+      options.w_scale = w_scale_->tensor;
+      reads_of_scale_.note();
+    }
     if (x_scale != 0) options.x_scale = TensorView(pointer(x_scale), DType::f32, {tokens}, device);
     if (bias != 0) options.bias = TensorView(pointer(bias), y_dtype_, {weight_.rows()}, device);
     plan_.run({pointer(x), operand_type(weight_.dtype()), {tokens, weight_.columns()}, device},
@@ -97,6 +102,7 @@ class LayerPlan {
   Plan plan_;
   DType y_dtype_;
   std::optional<Array> w_scale_;
+  gpu::QueuedWork reads_of_scale_;
 };
 
 }  // namespace

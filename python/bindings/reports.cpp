@@ -52,10 +52,11 @@ nb::object diagnosis_of(const std::vector<Matrix>& w, bool is_batch, const Array
 
 nb::object verify_result(const std::vector<Matrix>& w, bool is_batch, const Array& x, const Array& y,
                          const Terms& terms, std::string_view precision, std::tuple<bool, int, bool, bool> shortcuts,
-                         bool diagnose, Address stream) {
+                         std::optional<std::string_view> out_dtype, bool diagnose, Address stream) {
   const VerifyOptions options{.precision = parse_precision(precision),
                               .stream = pointer(stream),
-                              .shortcuts = std::make_from_tuple<Shortcuts>(shortcuts)};
+                              .shortcuts = std::make_from_tuple<Shortcuts>(shortcuts),
+                              .out_dtype = out_dtype ? std::optional(parse_dtype(*out_dtype)) : std::nullopt};
   const Verification result = without_gil([&] {
     return is_batch ? verify(w, x.tensor, y.tensor, terms.options, options)
                     : verify(w.at(0), x.tensor, y.tensor, terms.options, options);
@@ -108,7 +109,8 @@ nb::list devices() {
 void bind_reports(nb::module_& module) {
   module.def("statistics", statistics_of);
   module.def("check", check_pattern);
-  module.def("verify", verify_result);
+  module.def("verify", verify_result, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg(), nb::arg());
   module.def("estimate", estimate, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
   module.def("devices", devices);
 }

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from . import _core
 from ._dtypes import LONG_NAMES, dtype_name, numpy_dtype
 from .devices import CPU, device_name
-from .errors import InputError
+from .errors import InputError, PlatformError
 
 Array: TypeAlias = Any  # NumPy's, PyTorch's, CuPy's, or any other with DLPack
 
@@ -40,6 +41,10 @@ class Library:
     def announce_write(self, array: Array, what: str) -> None:
         """Comes before the array's memory is written behind its library's back."""
 
+    def made_from(self, result: Array, activations: Sequence[Array]) -> Array:
+        """Tells a library with gradients that the result depends on these."""
+        return result
+
     def adopt(self, tensor: _core.Tensor) -> Array:
         """An array of this library with the tensor's memory."""
         if hasattr(self._example, "__array_namespace__"):
@@ -66,7 +71,10 @@ class _NumPy(Library):
     def empty(self, shape: Sequence[int], dtype: str, device: int) -> tuple[Array | None, _core.Tensor]:
         if _core.bit_width(dtype) < 8:
             return super().empty(shape, dtype, device)
-        array = np.empty(shape, numpy_dtype(dtype))
+        try:
+            array = np.empty(shape, numpy_dtype(dtype))
+        except MemoryError as error:
+            raise PlatformError(f"Out of memory: {error}. Free some, or use fewer tokens.") from None
         return array, self.borrow(array, 0)
 
     def adopt(self, tensor: _core.Tensor) -> Array:
@@ -123,6 +131,12 @@ class _PyTorch(Library):
             raise InputError(f"{what} requires a gradient, but this records none. Detach it, or use sievemm.torch.")
         sys.modules["torch"].autograd.graph.increment_version(array)  # a backward pass that saved it must now fail
 
+    def made_from(self, result: Array, activations: Sequence[Array]) -> Array:
+        if not sys.modules["torch"].is_grad_enabled():
+            return result
+        learning = [one for one in activations if getattr(one, "requires_grad", False)]
+        return _without_gradient().apply(result, *learning) if learning and result.is_floating_point() else result
+
     def adopt(self, tensor: _core.Tensor) -> Array:
         dtype = self.dtype(tensor.dtype)
         if not tensor.writable:  # PyTorch has no read-only tensors
@@ -134,6 +148,23 @@ class _PyTorch(Library):
         if not hasattr(sys.modules["torch"], LONG_NAMES[dtype]):
             raise InputError(f"PyTorch has no {dtype}. Convert the values first, or ask for a NumPy array.")
         return getattr(sys.modules["torch"], LONG_NAMES[dtype])
+
+
+@cache
+def _without_gradient() -> Any:
+    """A backward pass that went around the product, as through a residual, would be wrong without a word."""
+
+    class WithoutGradient(sys.modules["torch"].autograd.Function):  # type: ignore[name-defined,misc]
+        @staticmethod
+        def forward(context: Any, result: Array, *activations: Array) -> Array:
+            context.mark_dirty(result)
+            return result
+
+        @staticmethod
+        def backward(context: Any, gradient: Array) -> None:
+            raise InputError("sievemm.matmul has no gradient. Use a sievemm.torch.Linear, or detach X and c.")
+
+    return WithoutGradient
 
 
 class _CuPy(Library):
@@ -188,6 +219,12 @@ def borrow(array: Array, what: str, stream: int = 0) -> _core.Tensor:
     return tensor
 
 
+def is_out_of_order(array: Array, leader: Library, device: int, stream: int) -> bool:
+    """Whether the array's library could read or reuse it while work on `stream`, the leader's, is still queued."""
+    library = library_of(array)
+    return library not in (leader, NUMPY) and (library.waits or library.stream(device) != stream)
+
+
 def borrow_to_write(array: Array, what: str, stream: int) -> _core.Tensor:
     library_of(array).announce_write(array, what)
     return borrow(array, what, stream)
@@ -205,7 +242,7 @@ def moved(tensor: _core.Tensor, device: int, stream: int) -> _core.Tensor:
 
 
 def converted(tensor: _core.Tensor, dtype: str, stream: int) -> _core.Tensor:
-    """Rounds on the host, where a value that overflows is an error."""
+    """Converts on the host, where a value that does not fit is an error."""
     return tensor if tensor.dtype == dtype else moved(moved(tensor, CPU, stream).convert(dtype), tensor.device, stream)
 
 

@@ -1,13 +1,14 @@
-"""Tells the library of the NVRTC that the extra `[cuda]` installs, which is not on the loader's path."""
+"""Tells the library of the NVRTCs that pip has installed, which are not on the loader's path."""
 
 import os
 import sys
-from pathlib import Path
+
+_PACKAGES = ("nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib")  # of CUDA 13 and 12
 
 
 def locate() -> None:
-    for folder in filter(os.path.isabs, sys.path):
-        library = Path(folder, "nvidia/cu13/lib/libnvrtc.so.13")
-        if library.exists():
-            os.environ.setdefault("SIEVEMM_NVRTC", str(library))
-            return
+    """Through the environment, so that the command and child processes find them too."""
+    folders = [os.path.join(root, package) for root in filter(os.path.isabs, sys.path) for package in _PACKAGES]
+    if found := list(filter(os.path.isdir, folders)):
+        given = filter(None, os.environ.get("SIEVEMM_NVRTC_PATH", "").split(":"))
+        os.environ["SIEVEMM_NVRTC_PATH"] = ":".join(dict.fromkeys([*given, *found]))

@@ -1,8 +1,9 @@
 """A weight matrix as it is stored."""
 
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -15,20 +16,51 @@ from .errors import InputError
 Form: TypeAlias = Literal["dense", "bitmask", "csr"]
 
 
+class Scale(NamedTuple):
+    values: _core.Tensor  # f32, on the host
+    is_by_column: bool
+
+
+def row_scale(w: "Array | Matrix") -> _core.Tensor | None:
+    """The `w_scale` that W brings along."""
+    scale = w._read_scale() if isinstance(w, Matrix) else None
+    if scale is not None and scale.is_by_column and scale.values.shape != (1,):
+        raise InputError("W has a scale for each column, but a product's scales go with the rows. Pass W.T.")
+    return scale and scale.values
+
+
 class Matrix:
     """A matrix in host memory, in one of the forms that a file can hold. It serves wherever a weight is asked for.
 
     `Matrix(w)` shares the memory of a 2-D array or of a scipy.sparse CSR matrix, so don't change that meanwhile.
+
+    An 8-bit weight of a checkpoint comes with its `scale`, which `matmul`, `pack`, `verify`, `prune` and `save` heed.
     """
+
+    _read_scale: Callable[[], "Scale | None"] = staticmethod(lambda: None)  # on demand, since it may be refused
 
     def __init__(self, w: "Array | Matrix") -> None:
         self._matrix: _core.Matrix = Source(w).on_host().only()
+        if isinstance(w, Matrix):
+            self._read_scale = w._read_scale
 
     @classmethod
     def _wrap(cls, matrix: _core.Matrix) -> Self:
         self = cls.__new__(cls)
         self._matrix = matrix
         return self
+
+    def _with(self, matrix: _core.Matrix) -> "Matrix":
+        """Other values for the same weights."""
+        other = self._wrap(matrix)
+        other._read_scale = self._read_scale
+        return other
+
+    @property
+    def scale(self) -> Array | None:
+        """What the stored values are multiplied by: float32, one number or one for each of the layer's outputs."""
+        scale = self._read_scale()
+        return None if scale is None else NUMPY.adopt(scale.values)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -46,18 +78,21 @@ class Matrix:
     @property
     def T(self) -> "Matrix":
         """The transpose: a view of a dense matrix, and a CSR copy of a sparse one."""
-        return self._wrap(self._matrix.transposed())
+        other = self._wrap(self._matrix.transposed())
+        read = self._read_scale
+        other._read_scale = lambda: (scale := read()) and scale._replace(is_by_column=not scale.is_by_column)
+        return other
 
     def astype(self, dtype: object) -> "Matrix":
-        """The same form, rounded to nearest even. A value that overflows is an InputError."""
-        return self._wrap(self._matrix.with_dtype(dtype_name(dtype)))
+        """The same form. Floats round to nearest even; an overflow, or a changed integer value, is an InputError."""
+        return self._with(self._matrix.with_dtype(dtype_name(dtype)))
 
     def to_form(self, form: Form) -> "Matrix":
         """The sparse forms leave out every zero, so a -0 comes back as +0."""
-        return self._wrap(self._matrix.to_form(form))
+        return self._with(self._matrix.to_form(form))
 
     def to_dense(self, like: Array = None) -> Array:
-        """An array of the same library as `like`, or else of NumPy. It is read-only if it shares the memory."""
+        """The stored values, in the library of `like` or else in NumPy. They are read-only if they share the memory."""
         return library_of(like).adopt(self._matrix.to_dense())
 
     def to_scipy(self) -> Any:
@@ -102,6 +137,10 @@ class Source:
             self.matrices = [w._matrix]
         elif is_scipy_sparse(w):
             self.matrices = [_from_scipy(w)]
+        elif isinstance(w, list | tuple) and any(row_scale(one) is not None for one in w):
+            raise InputError(
+                "W is a list of matrices that come with scales, which a batch would lose. Pass each alone."
+            )
         elif stream is None:
             dense, self.stream = borrow_with_stream(w, "W")
             self._hold(dense)

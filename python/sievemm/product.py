@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import TypeAlias, Unpack
 
 from . import _core
-from ._arrays import Array, borrow_to_write, borrow_with_stream, converted, library_of, moved
+from ._arrays import Array, borrow_to_write, borrow_with_stream, converted, is_out_of_order, library_of, moved
 from ._dtypes import dtype_name, multipliable
 from .devices import CPU, device_name
 from .errors import InputError
-from .matrix import Matrix, Source
-from .terms import BoundTerms, Terms
+from .matrix import Matrix, Source, row_scale
+from .terms import BoundTerms, Terms, with_scale
 from .weight import Weight, pack_source
 
 TileShape: TypeAlias = tuple[int, int, int]
@@ -21,7 +21,8 @@ def matmul(
 ) -> Array:
     """Y[..., m] = X[..., k] @ W[m,k].T with the keywords of `Terms`, as the kind of array and on the device of X.
 
-    With PyTorch and CuPy it only queues work on their current stream. It records no gradient: see `sievemm.torch`.
+    With PyTorch and CuPy it only queues work on X's library's current stream, unless another operand belongs to
+    a library with another stream: then it waits for the result. A backward pass through it fails: see `sievemm.torch`.
 
     Args:
         w: a `Weight`. Anything else is packed for this one call, in the narrowest type that holds both W and X.
@@ -42,7 +43,8 @@ def matmul(
     def launch(x: _core.Tensor, y: _core.Tensor, terms: _core.Terms, stream: int) -> None:
         _core.matmul(packed, x, y, terms, stream)
 
-    return _run(launch, packed, x, operand, stream, out, out_dtype, terms, wait=is_temporary or operand is not tensor)
+    wait = is_temporary or operand is not tensor
+    return _run(launch, packed, scale_of(w), x, operand, stream, out, out_dtype, terms, wait)
 
 
 class Plan:
@@ -99,7 +101,13 @@ class Plan:
         def launch(x: _core.Tensor, y: _core.Tensor, terms: _core.Terms, stream: int) -> None:
             self._plan.run(x, y, terms, scratch, stream)
 
-        return _run(launch, self._weight._packed, x, operand, stream, out, out_dtype, terms, wait=operand is not tensor)
+        packed = self._weight._packed
+        wait = operand is not tensor or is_out_of_order(workspace, library_of(x), packed.device, stream)
+        return _run(launch, packed, self._weight._scale, x, operand, stream, out, out_dtype, terms, wait)
+
+
+def scale_of(w: Weight | Array | Matrix) -> _core.Tensor | None:
+    return w._scale if isinstance(w, Weight) else row_scale(w)
 
 
 def operand_for(w: Weight, x: _core.Tensor, stream: int) -> _core.Tensor:
@@ -117,6 +125,7 @@ def make_alike(w: Source, x: _core.Tensor, stream: int) -> _core.Tensor:
 def _run(
     launch: _Launch,
     w: _core.Weight,
+    scale: _core.Tensor | None,
     like: Array,
     x: _core.Tensor,
     stream: int,
@@ -129,8 +138,10 @@ def _run(
     if x.device not in (CPU, w.device):
         where = device_name(x.device)
         raise InputError(f"X is on {where} and W on {device_name(w.device)}. Pack W with device='{where}', or move X.")
-    library, bound = library_of(like), BoundTerms(terms, w.device, stream)
+    library, bound = library_of(like), BoundTerms(with_scale(terms, scale), w.device, stream)
     dtype = _core.output_types(w.dtype)[0] if out_dtype is None else dtype_name(out_dtype)
+    if scale is not None and out_dtype is None and dtype == "s32":  # W stands for real numbers
+        dtype = "f32"
     shape = (*x.shape[:-1], w.rows)
     if out is not None:
         y = borrow_to_write(out, "out", stream)
@@ -142,6 +153,9 @@ def _run(
         y = _core.empty(dtype, shape, w.device)
     operand = moved(x, w.device, stream)
     launch(operand, y, bound.core, stream)
-    if w.device != CPU and (wait or library.waits or bound.has_copies or operand is not x):
-        _core.synchronize(w.device, stream)
-    return library.adopt(moved(y, x.device, stream)) if out is None else out
+    if w.device != CPU:
+        wait = wait or library.waits or bound.has_copies or operand is not x
+        if wait or any(is_out_of_order(array, library, w.device, stream) for array in (out, *terms.values())):
+            _core.synchronize(w.device, stream)
+    result = library.adopt(moved(y, x.device, stream)) if out is None else out
+    return library_of(result).made_from(result, (like, terms.get("c")))

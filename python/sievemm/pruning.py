@@ -7,7 +7,7 @@ from . import _core
 from ._arrays import Array, is_scipy_sparse, library_of, moved
 from .devices import CPU
 from .errors import InputError
-from .matrix import Matrix, Source
+from .matrix import Matrix, Source, row_scale
 
 Pattern: TypeAlias = Literal["2:4", "1:2"]
 
@@ -32,6 +32,15 @@ def prune(
         raise InputError("prune takes a sparsity or a pattern. Give one of them, such as sparsity=0.5.")
     if (pattern is not None and per != "matrix") or (pattern is None and method != "strip"):
         raise InputError("`per` goes with a sparsity, and `method` with a pattern. Drop the one that does not apply.")
+    if isinstance(w, Matrix) and (scale := row_scale(w)) is not None:
+
+        def survivors(real: _core.Matrix) -> _core.Tensor:
+            kept: _core.Tensor = prune(
+                Matrix._wrap(real), sparsity, per=per, pattern=pattern, method=method
+            )._matrix.to_dense()
+            return kept.convert(kept.dtype)
+
+        return w._with(_core.matrices_of(_core.prune_scaled(w._matrix, scale, survivors), 0)[0])
     source, library = Source(w), library_of(w)
     matrix, device = source.only(), source.device
     if pattern is None:

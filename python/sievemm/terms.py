@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any, Literal, TypedDict
 
 from . import _core
-from ._arrays import Array, borrow, converted, moved
+from ._arrays import NUMPY, Array, borrow, converted, moved
 from .devices import CPU
 from .errors import InputError
 
@@ -34,6 +34,24 @@ class Terms(TypedDict, total=False):
     activation: Literal["relu", "gelu", "gelu-tanh", "silu"] | None
     out_scale: float | Array
     clamp: tuple[float, float] | None
+
+
+def with_scale(terms: Terms, scale: _core.Tensor | None) -> Terms:
+    """With the scale that W brings along. The caller may have given it too."""
+    if scale is None:
+        return terms
+    given, alpha = terms.get("w_scale"), terms.get("alpha")
+    if given is not None and not _has_values(given, scale):
+        raise InputError("W comes with its scale, and w_scale gives another. Give a further factor as alpha.")
+    if given is None and alpha is not None and not isinstance(alpha, Real) and _has_values(alpha, scale):
+        return terms
+    return terms | {"w_scale": scale}
+
+
+def _has_values(factor: float | Array, scale: _core.Tensor) -> bool:
+    """One number stands for a row of equal ones."""
+    given, own = (NUMPY.adopt(converted(borrow(one, "The scale"), "f32", 0)).ravel() for one in (factor, scale))
+    return (given.size == own.size or min(given.size, own.size) == 1) and bool((given == own).all())
 
 
 class BoundTerms:

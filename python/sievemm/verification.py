@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Literal, Unpack
 
 from . import _core
-from ._arrays import Array, borrow, borrow_with_stream, converted
+from ._arrays import Array, borrow, borrow_with_stream
+from ._dtypes import dtype_name
 from .devices import CPU
 from .matrix import Matrix, Source
-from .product import make_alike
-from .terms import BoundTerms, Terms
+from .product import make_alike, scale_of
+from .terms import BoundTerms, Terms, with_scale
 from .weight import Precision, Weight
 
 
@@ -35,6 +36,7 @@ class Diagnosis:
 class Verification:
     """A verdict: "ok"; "suspect" if rounding could leave this error but rarely comes near; or "wrong".
 
+    Errors that fit a mistake are wrong even if each element is within its own bound, by which the counts go.
     `exact` says that the operands allowed a test without tolerance. `worst` is None only for an empty Y.
     """
 
@@ -64,6 +66,7 @@ def verify(
     x: Array,
     y: Array,
     *,
+    out_dtype: object = None,
     precision: Precision | None = None,
     f16_accumulation: bool = False,
     rounded_partials: int = 0,
@@ -72,16 +75,18 @@ def verify(
     diagnose: bool = True,
     **terms: Unpack[Terms],
 ) -> Verification:
-    """Judges every element of Y against the operation in float64, by bounds that follow from the operands.
+    """Judges every element of Y against the operation in float64, and then what their errors share.
 
     Y may come from any library or kernel, and the arrays may be on any device. W and X are converted as `matmul`
     converts them.
 
     Args:
+        out_dtype: the type that Y was rounded to, if it is stored in another. By default that is Y's own type if a
+            product writes that, and else float32. Integers count as int8 or int32 only with int8 operands.
         precision: the shortcut that the product was allowed: by default a Weight's own, or none.
         f16_accumulation, rounded_partials, round_before_bias, sums_through_f32: allow the shortcuts that other
             libraries take, as the options of `sievemm verify` do.
-        diagnose: looks for the cause of a result that is not ok, which takes longer than the verdict.
+        diagnose: names the cause of a result that is not ok, which takes longer. The verdict is the same without it.
     """
     result, stream = borrow_with_stream(y, "Y")
     if isinstance(w, Weight):
@@ -90,9 +95,7 @@ def verify(
     else:
         source = Source(w, stream)
     operand = make_alike(source, borrow(x, "X", stream), stream)
-    if result.dtype == "f64":  # the bounds are those of float32, as W and X are
-        result = converted(result, "f32", stream)
-    bound = BoundTerms(terms, CPU, stream)
+    bound = BoundTerms(with_scale(terms, scale_of(w)), CPU, stream)
     shortcuts = f16_accumulation, rounded_partials, round_before_bias, sums_through_f32
     fields = _core.verify(
         source.matrices,
@@ -102,6 +105,7 @@ def verify(
         bound.core,
         precision or "standard",
         shortcuts,
+        None if out_dtype is None else dtype_name(out_dtype),
         diagnose,
         stream,
     )

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 from . import _core
-from ._arrays import PYTORCH, Array, library_of
+from ._arrays import NUMPY, PYTORCH, Array, borrow, library_of, moved
 from ._dtypes import dtype_name, multipliable
 from .devices import CPU, device_index, device_name
-from .matrix import Matrix, Source
+from .matrix import Matrix, Source, row_scale
 
 Layout: TypeAlias = Literal["auto", "dense", "bitmap", "2:4", "gather", "split"]
 Precision: TypeAlias = Literal["standard", "tf32", "fast_accumulation"]
@@ -16,11 +16,13 @@ Precision: TypeAlias = Literal["standard", "tf32", "fast_accumulation"]
 class Weight:
     """A matrix W[m,k], or a batch of them, that `pack` has arranged for one device's kernels.
 
-    It never changes, and serves any number of threads and streams at once.
+    It never changes, and serves any number of threads and streams at once. It may be deleted while its products are
+    still queued on a GPU, and then waits for them.
     """
 
     def __init__(self, packed: _core.Weight, in_pytorch: bool = False) -> None:
         self._packed, self._in_pytorch = packed, in_pytorch
+        self._scale: _core.Tensor | None = None  # that of a checkpoint's Matrix, on the device
 
     def _unpack(self) -> _core.Tensor:
         """Memory from PyTorch's allocator may be used only on its current stream. The values are complete on return."""
@@ -67,7 +69,8 @@ class Weight:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (unpack(self), self.device, self.layout, self.precision)
+        scale = self._scale and NUMPY.adopt(self._scale)
+        return _restore, (unpack(self), self.device, self.layout, self.precision, scale)
 
     def __repr__(self) -> str:
         return f"Weight(shape={self.shape}, dtype={self.dtype!r}, device={self.device!r}, layout={self.layout!r})"
@@ -86,7 +89,8 @@ def pack(
 
     Args:
         device: "cpu", "cuda" or "cuda:N". By default, where W is.
-        dtype: rounds W to this type first. Without it, float64 and wide integers become float32, with a warning.
+        dtype: converts W to this type first. A float type rounds, and int8 takes only the integers that it holds.
+            Without it, float64 and wide integers become float32, with a warning.
         layout: "auto" picks the fastest.
         precision: a shortcut that a GPU may take: "tf32" for float32, or "fast_accumulation" for fp8.
         tokens: the token counts that "auto" and "gather" prepare for. Any other still works. By default, decoding.
@@ -94,7 +98,10 @@ def pack(
     source = Source(w)
     source.convert(multipliable(source.dtype, "W") if dtype is None else dtype_name(dtype))
     index = source.device if device is None else device_index(device)
-    return pack_source(source, index, layout, precision, tokens, in_pytorch=library_of(w) is PYTORCH)
+    scale = row_scale(w)
+    weight = pack_source(source, index, layout, precision, tokens, in_pytorch=library_of(w) is PYTORCH)
+    weight._scale = scale and moved(scale, index, 0)
+    return weight
 
 
 def pack_source(
@@ -117,7 +124,7 @@ def pack_source(
 
 
 def unpack(w: Weight, like: Array = None) -> Array:
-    """The dense weights, with +0 for every zero: in NumPy, or on W's device in the library of `like`."""
+    """The stored values, with +0 for every zero: in NumPy, or where W is in the library of `like`."""
     return library_of(like).adopt(w._unpack())
 
 
@@ -126,5 +133,7 @@ def _allocate_in_pytorch(size: int, device: int) -> tuple[int, object]:
     return tensor.address, array
 
 
-def _restore(dense: Array, device: str, layout: Layout, precision: Precision) -> Weight:
-    return pack(dense, device=device, layout=layout, precision=precision)
+def _restore(dense: Array, device: str, layout: Layout, precision: Precision, scale: Array = None) -> Weight:
+    weight = pack(dense, device=device, layout=layout, precision=precision)
+    weight._scale = None if scale is None else moved(borrow(scale, "The scale"), weight._packed.device, 0)
+    return weight

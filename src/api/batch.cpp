@@ -1,3 +1,5 @@
+#include "api/batch.hpp"
+
 #include "api/transfer.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
@@ -26,9 +28,8 @@ std::vector<Matrix> matrices_of(const ConstTensor& tensor, Stream stream) {
     refuse("W has 2 dimensions, or 3 as a batch, and this tensor ({}) has {}. Reshape it to rows x columns.",
            to_string(tensor.shape), tensor.rank());
   }
-  // An empty tensor of any batch size takes no memory, but its matrices do.
-  if (constexpr std::int64_t kMostMatrices = 1 << 20; tensor.shape[0] > kMostMatrices) {
-    refuse("W is {}, but a batch has at most {} matrices. Split it.", to_string(tensor.shape), kMostMatrices);
+  if (tensor.shape[0] > kMaxBatch) {
+    refuse("W is {}, but a batch has at most {} matrices. Split it.", to_string(tensor.shape), kMaxBatch);
   }
   const std::int64_t stride_bits = tensor.size() > 0 ? tensor.strides[0] * bit_width(tensor.dtype) : 0;
   const bool copies = stride_bits % 8 != 0 && tensor.device.is_cuda();

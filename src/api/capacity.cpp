@@ -9,11 +9,11 @@ namespace {
 
 constexpr double kGiB = 1 << 30;
 /// Packing for a GPU visits every zero, and past this many for each entry the CPU is done sooner.
-constexpr std::int64_t kMostElementsPerEntry = 1024;
+constexpr std::int64_t kMaxElementsPerEntry = 1024;
 
 bool is_almost_empty(const Matrix& w) {
   const auto* csr = std::get_if<CsrForm>(&w.form());
-  return csr != nullptr && csr->values.size() < w.rows() * w.columns() / kMostElementsPerEntry;
+  return csr != nullptr && csr->values.size() < w.rows() * w.columns() / kMaxElementsPerEntry;
 }
 
 /// What each element takes at least, be it zero.
@@ -36,7 +36,7 @@ std::string why_better_on_cpu(std::span<const Matrix> matrices, Layout layout, s
   }
   if (layout != Layout::automatic || !std::ranges::all_of(matrices, is_almost_empty)) return {};
   return fmt::format("W stores fewer than 1 in {} of its elements, and the CPU visits only those.",
-                     kMostElementsPerEntry);
+                     kMaxElementsPerEntry);
 }
 
 }  // namespace sievemm

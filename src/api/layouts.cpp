@@ -11,9 +11,9 @@
 #include "cpu/bands.hpp"
 #include "cpu/gather_weight.hpp"
 #include "cpu/panels.hpp"
-#include "cuda/driver.hpp"
+#include "cuda/jit/target.hpp"
 #include "cuda/pattern.hpp"
-#include "cuda/target.hpp"
+#include "cuda/runtime/driver.hpp"
 #include "cuda/tiled_weight.hpp"
 #include "cuda/types.hpp"
 #include "plan/layout_choice.hpp"
@@ -41,16 +41,16 @@ plan::LayoutProblem surveyed(std::span<const Matrix> matrices, DType operands, c
   problem.expected_tokens = query.tokens;
   const int tile_columns = kernels::kSlabRowBytes * 8 / bit_width(operands);
   double nonzeros = 0;
-  double crowded_tiles = 0;
+  double violating_tiles = 0;
   for (const Matrix& matrix : matrices) {
     const Survey found = survey(matrix, pattern_for(query.precision), tile_columns, query.stream);
     nonzeros += static_cast<double>(found.nonzeros);
-    crowded_tiles += static_cast<double>(found.crowded_tiles);
+    violating_tiles += static_cast<double>(found.violating_tiles);
   }
   const std::int64_t tiles = ceil_div(problem.rows, kSurveyTileRows) * ceil_div(problem.columns, tile_columns);
   const auto count = static_cast<double>(problem.matrices);
   problem.density = nonzeros / std::max(count * problem.elements(), 1.0);
-  problem.crowded_share = crowded_tiles / std::max(count * static_cast<double>(tiles), 1.0);
+  problem.violating_share = violating_tiles / std::max(count * static_cast<double>(tiles), 1.0);
   return problem;
 }
 
@@ -62,7 +62,7 @@ void offer_layouts(plan::LayoutProblem& problem, DType operands, Precision preci
                                        {Layout::split, Family::split},
                                        {Layout::gather, Family::dense}}) {
     if (!why_unsupported(cuda(), operands, layout, precision).empty()) continue;
-    if (layout == (problem.crowded_share > 0 ? Layout::two_of_four : Layout::split)) continue;
+    if (layout == (problem.violating_share > 0 ? Layout::two_of_four : Layout::split)) continue;
     problem.layouts[layout] = gpu::kernel_operands(family, operands, operands, precision);
   }
 }
@@ -77,7 +77,7 @@ LayoutEstimate choose_for_cpu(const plan::LayoutProblem& problem, DType operands
     estimate.bytes = problem.matrices * cpu_backend::band_bytes(operands, problem.rows, problem.columns, nonzeros);
     estimate.reason = "With so few nonzeros, gather is the CPU's fastest.";
   } else {
-    estimate.layouts = {problem.crowded_share > 0 ? Layout::bitmap : Layout::two_of_four};
+    estimate.layouts = {problem.violating_share > 0 ? Layout::bitmap : Layout::two_of_four};
     estimate.bytes = problem.matrices * cpu_backend::panel_bytes(operands, problem.rows, problem.columns, nonzeros);
     estimate.reason = "The CPU holds all but the sparsest weights as a bitmap.";
   }

@@ -123,6 +123,10 @@ void require_type(const WeightData& weight, DType dtype, std::span<const DType> 
          one_of(allowed));
 }
 
+void require_beta_for_c(const RunOptions& options) {
+  if (options.c && options.beta.is_absent()) refuse("C has no effect without beta. Give beta = 1 to add it as it is.");
+}
+
 std::int64_t token_count(const WeightData& weight, const TensorView& x) {
   element_count(x.shape);  // refuses sizes whose product would overflow
   std::int64_t tokens = 1;
@@ -145,6 +149,7 @@ void check_operands(const WeightData& weight, const TensorView& x, const TensorV
   inputs.check_by_token(options.x_scale, "x_scale");
   inputs.check_by_row(options.beta, "beta");
   inputs.check_scalar(options.out_scale, "out_scale");
+  require_beta_for_c(options);
   if (!options.beta.is(0)) inputs.check_c(options.c);
   if (options.bias) inputs.check_bias(*options.bias);
   if (options.activation > Activation::silu) {

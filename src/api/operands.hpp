@@ -19,6 +19,9 @@ inline constexpr std::array kOutputTypes = {DType::f16,  DType::bf16, DType::f32
 /// Refuses operands and terms that don't fit the weight or each other.
 void check_operands(const WeightData& weight, const TensorView& x, const TensorView& y, const RunOptions& options);
 
+/// Refuses a C that would be ignored because no beta was given.
+void require_beta_for_c(const RunOptions& options);
+
 /// The tokens that X brings to each matrix. X need not have been checked.
 std::int64_t token_count(const WeightData& weight, const TensorView& x);
 

@@ -82,6 +82,7 @@ void Plan::run(const TensorView& x, const MutableTensorView& y, const RunOptions
            name(state.x_dtype));
   }
   check_workspace(options.workspace, state.workspace_bytes);
+  state.weight.runs->note();
   const Products products(x, y, options, state.weight.batch.has_value());
   for (std::int64_t matrix = 0; matrix < std::ssize(state.kernels); ++matrix) {
     for (std::int64_t part = 0; part < products.parts(); ++part) {
@@ -109,10 +110,14 @@ struct PlanCache {
     const Weight::State& state = *weight.state_;
     const std::int64_t tokens = rounded_tokens(token_count(state, x));
     const std::pair key(tokens, x.dtype);
-    const std::scoped_lock lock(state.plans_mutex);
+    std::unique_lock lock(state.plans_mutex);
     if (const auto known = state.plans.find(key); known != state.plans.end()) return known->second;
+    // Planning may compile for seconds, which must not hold up threads whose plan is there. Of two alike, one stays.
+    lock.unlock();
     check_operands(state, x, y, options);  // so that a bad call compiles nothing
-    return state.plans.try_emplace(key, weight, PlanOptions{.tokens = tokens, .x_dtype = x.dtype}).first->second;
+    const Plan plan(weight, {.tokens = tokens, .x_dtype = x.dtype});
+    lock.lock();
+    return state.plans.try_emplace(key, plan).first->second;
   }
 };
 

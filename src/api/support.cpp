@@ -17,7 +17,7 @@ constexpr std::array kFp8Outputs = {bf16, f16, f32, e4m3, e5m2};
 constexpr std::array kS8Outputs = {s32, s8, f16, bf16, f32};
 
 /// One more product of -128 and -128 would overflow s32.
-constexpr std::int64_t kMostS8Columns = std::numeric_limits<std::int32_t>::max() / (128 * 128);
+constexpr std::int64_t kMaxS8Columns = std::numeric_limits<std::int32_t>::max() / (128 * 128);
 
 bool is_fp8(DType dtype) { return dtype == e4m3 || dtype == e5m2; }
 
@@ -127,9 +127,9 @@ std::string why_unfit(std::span<const Matrix> matrices, const WeightOptions& opt
   }
   const Matrix& first = matrices[0];
   const DType type = dtype.value_or(first.dtype());
-  if (type == s8 && first.columns() > kMostS8Columns) {
+  if (type == s8 && first.columns() > kMaxS8Columns) {
     return fmt::format("W has k = {}, but s8 sums can overflow s32 past k = {}. Split W along k, or use --dtype f32.",
-                       first.columns(), kMostS8Columns);
+                       first.columns(), kMaxS8Columns);
   }
   return why_unsupported(device_for(matrices, options), type, options.layout, options.precision);
 }

@@ -4,7 +4,7 @@
 
 #include "core/fail.hpp"
 #include "cuda/gather_launcher.hpp"
-#include "cuda/target.hpp"
+#include "cuda/jit/target.hpp"
 #include "cuda/types.hpp"
 #include "plan/candidates.hpp"
 #include "plan/nearest.hpp"
@@ -45,7 +45,7 @@ TileResources resources_of(const Config& config, const plan::Target& target) {
     resources.shared_bytes = warp.shared_bytes();
     resources.blocks_per_sm = plan::warp_family::resident_blocks(config, target);
   } else {
-    resources.registers = config.multiplier_registers();
+    resources.registers = config.consumer_registers();
     resources.shared_bytes = config.shared_bytes();
     resources.blocks_per_sm = config.blocks_per_sm;
   }

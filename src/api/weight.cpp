@@ -180,6 +180,7 @@ Weight Weight::clone() const {
     for (auto& matrix : packing.matrices) matrix = matrix->clone();
   }
   data.borrowed.clear();
+  data.runs = std::make_shared<const gpu::QueuedWork>(data.device);
   return Weight(std::make_shared<const State>(std::move(data)));
 }
 

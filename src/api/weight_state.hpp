@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/backend.hpp"
+#include "cuda/runtime/allocation.hpp"
 #include "plan/layout_cost.hpp"
 #include "sievemm/matmul.hpp"
 
@@ -33,6 +34,8 @@ struct WeightData {
   /// What a Plan needs to choose between two packings.
   std::shared_ptr<const plan::LayoutProblem> layout_problem = {};
   std::vector<ConstTensor> borrowed = {};  ///< the source of each matrix if they are used in place, else empty
+  /// Last, so that it waits before any memory above is released.
+  std::shared_ptr<const gpu::QueuedWork> runs = std::make_shared<const gpu::QueuedWork>(device);
 
   Shape shape() const { return batch ? Shape{*batch, rows, columns} : Shape{rows, columns}; }
 };

@@ -7,6 +7,7 @@
 #include "core/arithmetic.hpp"
 #include "core/element.hpp"
 #include "core/fail.hpp"
+#include "core/parallel.hpp"
 #include "core/transpose.hpp"
 #include "core/view.hpp"
 #include "sievemm/tensor.hpp"
@@ -17,7 +18,7 @@ namespace {
 // A multiple of 8 elements, so that no two chunks share a byte.
 constexpr std::int64_t kChunk = 1 << 16;
 
-/// Converts elements [first, last) and returns `last`, or stops at the first that overflows and returns its number.
+/// Converts elements [first, last) and returns `last`, or stops at the first that is refused and returns its number.
 std::int64_t convert_chunk(const TensorView& source, const Tensor& result, std::int64_t first, std::int64_t last) {
   const int source_width = bit_width(source.dtype);
   const int result_width = bit_width(result.dtype);
@@ -27,7 +28,7 @@ std::int64_t convert_chunk(const TensorView& source, const Tensor& result, std::
     const std::int64_t row_end = std::min(last, round_up(index + 1, row_length));
     for (std::int64_t offset = element_offset(source, index); index < row_end; ++index, offset += step) {
       std::optional<std::uint64_t> bits = load_bits(source.data, source_width, offset);
-      if (source.dtype != result.dtype) bits = encode(result.dtype, decode(source.dtype, *bits));
+      if (source.dtype != result.dtype) bits = recode(source.dtype, result.dtype, *bits);
       if (!bits) return index;
       store_bits(result.data, result_width, index, *bits);
     }
@@ -38,7 +39,7 @@ std::int64_t convert_chunk(const TensorView& source, const Tensor& result, std::
 /// Threads share it, as clearing the fresh pages takes longer than the copy.
 void copy_bytes(const char* from, std::int64_t bytes, char* to) {
   constexpr std::int64_t kPiece = 2 << 20;
-#pragma omp parallel for if (bytes > kPiece)
+#pragma omp parallel for num_threads(team_if(bytes > kPiece))
   for (std::int64_t first = 0; first < bytes; first += kPiece) {
     std::memcpy(to + first, from + first, std::min(kPiece, bytes - first));
   }
@@ -51,7 +52,7 @@ void copy_transposed(const TensorView& source, const Tensor& result) {
   const std::int64_t rows = source.shape[0];
   const std::int64_t columns = source.shape[1];
   const std::int64_t pitch = source.strides[1];
-#pragma omp parallel for if (rows * columns > kChunk)
+#pragma omp parallel for num_threads(team_if(rows* columns > kChunk))
   for (std::int64_t top = 0; top < rows; top += kBlock) {
     for (std::int64_t left = 0; left < columns; left += kBlock) {
       transpose(bytes, {source.as<char>() + (left * pitch + top) * bytes, pitch}, std::min(kBlock, columns - left),
@@ -81,17 +82,16 @@ Tensor convert(const TensorView& source, DType dtype) {
   // An opaque type is refused here, since an exception can't leave the parallel loop.
   if (source.dtype != dtype) encode(dtype, decode(source.dtype, 0));
 
-  std::int64_t overflow = count;
-#pragma omp parallel for reduction(min : overflow) if (count > kChunk)
+  std::int64_t misfit = count;
+#pragma omp parallel for reduction(min : misfit) num_threads(team_if(count > kChunk))
   for (std::int64_t first = 0; first < count; first += kChunk) {
     const std::int64_t last = std::min(count, first + kChunk);
     const std::int64_t reached = convert_chunk(source, result, first, last);
-    if (reached < last) overflow = std::min(overflow, reached);
+    if (reached < last) misfit = std::min(misfit, reached);
   }
-  if (overflow < count) {
-    const std::uint64_t bits = load_bits(source.data, bit_width(source.dtype), element_offset(source, overflow));
-    refuse("The value {} at [{}] does not fit {}. Choose a wider type, or scale the values.",
-           decode(source.dtype, bits), fmt::join(coordinates(source.shape, overflow), ", "), name(dtype));
+  if (misfit < count) {
+    const std::uint64_t bits = load_bits(source.data, bit_width(source.dtype), element_offset(source, misfit));
+    refuse_to_recode(source.dtype, dtype, bits, fmt::format("{}", fmt::join(coordinates(source.shape, misfit), ", ")));
   }
   return result;
 }

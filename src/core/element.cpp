@@ -73,6 +73,16 @@ std::optional<std::uint64_t> encode_integer(const ElementFormat& format, double 
   return static_cast<std::uint64_t>(static_cast<std::int64_t>(rounded)) & format.nonzero_bits();
 }
 
+/// Not by way of a double, which rounds past 2^53.
+std::optional<std::uint64_t> recode_integer(const ElementFormat& from, const ElementFormat& to, std::uint64_t bits) {
+  const bool is_negative = from.encoding == Encoding::signed_integer && (bits & from.sign_bit()) != 0;
+  const bool to_signed = to.encoding == Encoding::signed_integer;
+  const std::uint64_t wide = is_negative ? bits | ~from.nonzero_bits() : bits;
+  const std::uint64_t largest = to.nonzero_bits() >> (to_signed ? 1 : 0);
+  if (is_negative ? !to_signed || ~wide > largest : wide > largest) return std::nullopt;
+  return wide & to.nonzero_bits();
+}
+
 const ElementFormat& numeric_format(DType dtype) {
   const ElementFormat& format = element_format(dtype);
   if (format.encoding == Encoding::opaque) {
@@ -96,6 +106,26 @@ std::optional<std::uint64_t> encode(DType dtype, double value) {
   if (dtype == DType::boolean) return value != 0 ? 1 : 0;
   const ElementFormat& format = numeric_format(dtype);
   return format.is_float() ? encode_float(format, value) : encode_integer(format, value);
+}
+
+std::optional<std::uint64_t> recode(DType from, DType to, std::uint64_t bits) {
+  const ElementFormat& format = element_format(to);
+  if (!format.is_integer() || to == DType::boolean) return encode(to, decode(from, bits));
+  if (element_format(from).is_integer()) return recode_integer(element_format(from), format, bits);
+  const double value = decode(from, bits);
+  return value == std::trunc(value) ? encode_integer(format, value) : std::nullopt;
+}
+
+void refuse_to_recode(DType from, DType to, std::uint64_t bits, std::string_view place) {
+  const double value = decode(from, bits);
+  if (encode(to, value)) {
+    refuse(
+        "The value {} at [{}] is no integer, so {} would change it. Choose a float type, or quantise the values and "
+        "give "
+        "their scale.",
+        value, place, name(to));
+  }
+  refuse("The value {} at [{}] does not fit {}. Choose a wider type, or scale the values.", value, place, name(to));
 }
 
 }  // namespace sievemm

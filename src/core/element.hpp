@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <string_view>
 
 #include "sievemm/dtype.hpp"
 
@@ -26,6 +27,9 @@ struct ElementFormat {
   int exponent_bias = 0;
 
   constexpr bool is_float() const { return encoding <= Encoding::float_finite; }
+  constexpr bool is_integer() const {
+    return encoding == Encoding::signed_integer || encoding == Encoding::unsigned_integer;
+  }
   constexpr std::uint64_t sign_bit() const { return std::uint64_t{1} << (bits - 1); }
 
   /// An element is zero if none of these bits is set. This is the one definition of zero: +0, and -0 where it exists.
@@ -44,6 +48,12 @@ double decode(DType dtype, std::uint64_t bits);
 
 /// Rounds once, to nearest even. Empty if a finite value overflows, or the type lacks the Inf or NaN that it is given.
 std::optional<std::uint64_t> encode(DType dtype, double value);
+
+/// An element's bits in another type. Empty if it overflows, or if `to` is an integer type that would change it.
+std::optional<std::uint64_t> recode(DType from, DType to, std::uint64_t bits);
+
+/// Throws the InputError for an element that recode() does not take. `place` is its coordinates, such as "3, 7".
+[[noreturn]] void refuse_to_recode(DType from, DType to, std::uint64_t bits, std::string_view place);
 
 /// Element `index` of an array of `width`-bit elements, at any alignment.
 inline std::uint64_t load_bits(const void* array, int width, std::int64_t index) {

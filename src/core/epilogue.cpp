@@ -1,6 +1,7 @@
 #include "sievemm/epilogue.hpp"
 
 #include <array>
+#include <cmath>
 
 #include "core/epilogue.hpp"
 #include "core/fail.hpp"
@@ -21,6 +22,13 @@ static_assert(agree(Activation::relu, epilogue::Curve::relu) && agree(Activation
               agree(Activation::silu, epilogue::Curve::silu));
 
 }  // namespace
+
+void Factor::require_fit(double value) {
+  if (const auto rounded = static_cast<float>(value); rounded == 0 || std::isinf(rounded)) {
+    refuse("The factor {} does not fit f32, in which the terms are computed. Keep its magnitude from 1e-45 to 3e38.",
+           value);
+  }
+}
 
 std::string_view name(Activation activation) { return kNames.at(static_cast<std::size_t>(activation)); }
 

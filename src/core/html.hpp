@@ -4,12 +4,14 @@
 #include <string>
 #include <string_view>
 
+#include "core/printable.hpp"
+
 namespace sievemm::html {
 
 /// Text that stays text in an element, in a quoted attribute and in SVG.
 inline std::string escaped(std::string_view text) {
   std::string result;
-  for (const char c : text) {
+  for (const char c : printable(text)) {
     switch (c) {
       case '&': result += "&amp;"; break;
       case '<': result += "&lt;"; break;

@@ -74,7 +74,7 @@ void stream_whole_columns(MicroKernels& kernels, std::integer_sequence<int, Toke
 inline MicroKernels with_whole_columns(MicroKernels kernels, DType dtype) {
   with_element_type(dtype, [&]<class Element>(Element) {
     if constexpr (sizeof(Element) < sizeof(float)) {
-      stream_whole_columns<Element>(kernels, std::make_integer_sequence<int, kMostTileTokens>{});
+      stream_whole_columns<Element>(kernels, std::make_integer_sequence<int, kMaxTileTokens>{});
     }
   });
   return kernels;

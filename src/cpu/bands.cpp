@@ -28,10 +28,10 @@ std::int64_t band_rows(std::int64_t rows) {
 
 /// A narrow chunk of X stays in the L1 cache, but each group has its sums to load and store.
 std::int64_t chunk_columns(std::int64_t rows, std::int64_t columns, std::int64_t nonzeros) {
-  constexpr double kLeastSteps = 24;
+  constexpr double kMinSteps = 24;
   const double gap = static_cast<double>(rows) * static_cast<double>(columns) / static_cast<double>(nonzeros + 1);
   return static_cast<std::int64_t>(
-      std::bit_ceil(static_cast<unsigned>(std::clamp<double>(kLeastSteps * gap, 128, 1 << 15))));
+      std::bit_ceil(static_cast<unsigned>(std::clamp<double>(kMinSteps * gap, 128, 1 << 15))));
 }
 
 /// One row's nonzeros in one chunk, as entries of the CSR form.
@@ -198,7 +198,7 @@ Bands pack_bands(const Matrix& matrix) {
 
 void expand_bands(const Bands& w, void* dense) {
   with_elements(w.dtype(), [&]<class E>(E) {
-#pragma omp parallel for if (w.rows * w.columns > kParallelWork)
+#pragma omp parallel for num_threads(team_if(w.rows* w.columns > kParallelWork))
     for (std::int64_t band = 0; band < w.count(); ++band) expand_band<E>(w, band, dense);
   });
 }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "core/parallel.hpp"
 #include "cpu/schedule.hpp"
 #include "cpu/sums.hpp"
 
@@ -107,7 +108,7 @@ void multiply(const Bands& w, const Product& product, const MicroKernels& kernel
       static_cast<int>(std::clamp<std::int64_t>(std::min(work / kWorkPerThread, w.count()), 1, most_threads));
   const Scratch<float> x(1, (w.columns + ceil_div(w.columns, w.chunk_columns)) * pitch);
   const ThreadSums sums(threads, (w.band_rows + 1) * pitch, w.dtype());
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(team(threads))
   for (std::int64_t first = 0; first < tokens.end; first += pass_tokens) {
     Pass(w, product, kernels, tokens.piece(first, pass_tokens), x[0]).run(threads, sums.of(omp_get_thread_num()));
   }

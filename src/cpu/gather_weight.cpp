@@ -14,11 +14,11 @@ namespace {
 
 // docs/cpu.md has the measurements.
 /// Below this, gather gains more with a batch of tokens than it may lose with one.
-constexpr double kMostDensity = 0.18;
+constexpr double kMaxDensity = 0.18;
 /// With these tokens, the bitmap multiplies its zeros too and gather fills its vectors.
-constexpr std::int64_t kLeastBestTokens = 16;
-constexpr std::int64_t kMostBestTokens = 64;
-constexpr double kMostDensityAtBest = 0.35;
+constexpr std::int64_t kMinBestTokens = 16;
+constexpr std::int64_t kMaxBestTokens = 64;
+constexpr double kMaxDensityAtBest = 0.35;
 
 class GatherPlan final : public PlannedKernel {
  public:
@@ -71,9 +71,9 @@ std::unique_ptr<PackedWeight> pack_gather(const Matrix& matrix) {
 
 bool prefers_gather(std::int64_t rows, std::int64_t columns, double density, std::span<const std::int64_t> tokens) {
   const bool at_best =
-      !tokens.empty() && std::ranges::min(tokens) >= kLeastBestTokens && std::ranges::max(tokens) <= kMostBestTokens;
+      !tokens.empty() && std::ranges::min(tokens) >= kMinBestTokens && std::ranges::max(tokens) <= kMaxBestTokens;
   return rows > 0 && columns > 0 && columns - 1 <= std::numeric_limits<std::uint32_t>::max() &&
-         density < (at_best ? kMostDensityAtBest : kMostDensity);
+         density < (at_best ? kMaxDensityAtBest : kMaxDensity);
 }
 
 }  // namespace sievemm::cpu_backend

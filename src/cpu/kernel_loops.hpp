@@ -44,10 +44,10 @@ template <class Isa>
 MicroKernels micro_kernels(DType dtype) {
   constexpr int kTileTokens = Isa::kSumVectors * Isa::kLanes / kPanelRows;
   constexpr int kGatherTokens = 32;  // more would push a chunk of X out of the L1 cache
-  constexpr int kGatherVectors = std::min(kMostGatherVectors, kGatherTokens / Isa::kLanes);
+  constexpr int kGatherVectors = std::min(kMaxGatherVectors, kGatherTokens / Isa::kLanes);
   return with_element_type(dtype, []<class Element>(Element) {
     return instantiate<Isa, Element>(std::make_integer_sequence<int, kTileTokens>{},
-                                     std::make_integer_sequence<int, kMostSkipVectors>{},
+                                     std::make_integer_sequence<int, kMaxSkipVectors>{},
                                      std::make_integer_sequence<int, kGatherVectors>{});
   });
 }

@@ -25,7 +25,7 @@
 namespace sievemm::cpu_backend {
 
 constexpr int kPanelRows = 32;
-constexpr int kMostTileTokens = 12;
+constexpr int kMaxTileTokens = 12;
 constexpr int kValuePadding = 64;
 
 /// Bit r is set if row r of the panel has a nonzero in this column.
@@ -47,13 +47,13 @@ using ExpandKernel = PanelCursor (*)(PanelCursor w, std::int64_t columns, const 
 /// Multiplies by a dense panel. Meanwhile it prefetches from `upcoming` on.
 using DenseKernel = void (*)(const float* w, std::int64_t columns, const float* x, float* sums, const void* upcoming);
 
-constexpr int kMostSkipColumns = 64;
-constexpr int kMostSkipVectors = 8;
+constexpr int kMaxSkipColumns = 64;
+constexpr int kMaxSkipVectors = 8;
 
 /// Some columns of a panel, in a form that can be walked by rows.
 struct alignas(64) OpenPanel {
-  std::array<float, std::size_t{kMostSkipColumns} * kPanelRows> values;  ///< in the panel's order
-  std::array<std::uint32_t, kMostSkipColumns> starts;                    ///< the values before each column
+  std::array<float, std::size_t{kMaxSkipColumns} * kPanelRows> values;  ///< in the panel's order
+  std::array<std::uint32_t, kMaxSkipColumns> starts;                    ///< the values before each column
   std::array<std::uint64_t, kPanelRows> row_masks;  ///< bit c is set if the row has a nonzero in column c
 };
 
@@ -63,7 +63,7 @@ using OpenKernel = PanelCursor (*)(PanelCursor w, std::int64_t columns, OpenPane
 using SkipKernel = void (*)(const OpenPanel& w, const float* x, float* sums, PanelCursor upcoming);
 
 constexpr int kGroupRows = 16;
-constexpr int kMostGatherVectors = 4;
+constexpr int kMaxGatherVectors = 4;
 
 /// Rows of the gather layout that each take `steps` nonzeros. A step is one nonzero of each of them.
 struct RowGroup {
@@ -86,15 +86,15 @@ using GatherKernel = void (*)(const GatherRun& w, const float* x, float* sums);
 struct MicroKernels {
   int lanes = 0;
   bool fused = false;
-  int tile_tokens = 0;                                    ///< the most whose sums fit a column kernel's registers
-  std::array<StreamKernel, kMostTileTokens> stream = {};  ///< by tokens - 1
-  std::array<ExpandKernel, kMostTileTokens> expand = {};  ///< by tokens - 1
-  std::array<DenseKernel, kMostTileTokens> dense = {};    ///< by tokens - 1
+  int tile_tokens = 0;                                   ///< the most whose sums fit a column kernel's registers
+  std::array<StreamKernel, kMaxTileTokens> stream = {};  ///< by tokens - 1
+  std::array<ExpandKernel, kMaxTileTokens> expand = {};  ///< by tokens - 1
+  std::array<DenseKernel, kMaxTileTokens> dense = {};    ///< by tokens - 1
   PairKernel pair = nullptr;
   OpenKernel open = nullptr;
-  std::array<SkipKernel, kMostSkipVectors> skip = {};        ///< by vectors - 1
-  int gather_vectors = 0;                                    ///< the most that it has a gather kernel for
-  std::array<GatherKernel, kMostGatherVectors> gather = {};  ///< by vectors - 1
+  std::array<SkipKernel, kMaxSkipVectors> skip = {};        ///< by vectors - 1
+  int gather_vectors = 0;                                   ///< the most that it has a gather kernel for
+  std::array<GatherKernel, kMaxGatherVectors> gather = {};  ///< by vectors - 1
   GatherKernel gather_one_token = nullptr;
 };
 

@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/parallel.hpp"
 #include "cpu/multiply.hpp"
 #include "cpu/schedule.hpp"
 #include "cpu/sums.hpp"
@@ -153,7 +154,7 @@ void multiply_by_columns(const Panels& w, const Product& product, const MicroKer
   const Scratch<float> x(1, pass_tokens * w.columns);
   const Scratch<float> dense(threads, pass_tokens > kernels.tile_tokens ? kSlabColumns * kPanelRows : 0);
   const ThreadSums sums(threads, kGroupPanels * kPanelRows * pass_tokens, w.dtype());
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(team(threads))
   for (std::int64_t first = 0; first < tokens.end; first += pass_tokens) {
     const int thread = omp_get_thread_num();
     Pass(w, product, kernels, tokens.piece(first, pass_tokens), x[0]).run(threads, sums.of(thread), dense[thread]);

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/parallel.hpp"
 #include "cpu/multiply.hpp"
 #include "cpu/schedule.hpp"
 #include "cpu/sums.hpp"
@@ -21,8 +22,8 @@ constexpr std::int64_t kGroupPanels = 8;
 
 std::int64_t slab_columns(std::int64_t pitch) {
   static const std::int64_t l1_bytes = std::max<std::int64_t>(sysconf(_SC_LEVEL1_DCACHE_SIZE), 32 << 10);
-  const std::size_t needed = kMostSkipColumns * pitch * sizeof(float) + sizeof(OpenPanel);
-  return static_cast<std::int64_t>(needed) < l1_bytes ? kMostSkipColumns : kMostSkipColumns / 2;
+  const std::size_t needed = kMaxSkipColumns * pitch * sizeof(float) + sizeof(OpenPanel);
+  return static_cast<std::int64_t>(needed) < l1_bytes ? kMaxSkipColumns : kMaxSkipColumns / 2;
 }
 
 class Pass {
@@ -84,11 +85,11 @@ class Pass {
 void multiply_by_rows(const Panels& w, const Product& product, const MicroKernels& kernels, int most_threads) {
   const Range tokens = {0, product.tokens};
   const std::int64_t pass_tokens =
-      even_piece(tokens.size(), std::int64_t{kMostSkipVectors} * kernels.lanes, kernels.lanes);
+      even_piece(tokens.size(), std::int64_t{kMaxSkipVectors} * kernels.lanes, kernels.lanes);
   const int threads = useful_threads(w, pass_tokens, most_threads);
   const Scratch<float> x(1, pass_tokens * w.columns);
   const ThreadSums sums(threads, kGroupPanels * kPanelRows * pass_tokens, w.dtype());
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(team(threads))
   for (std::int64_t first = 0; first < tokens.end; first += pass_tokens) {
     Pass(w, product, kernels, tokens.piece(first, pass_tokens), x[0]).run(threads, sums.of(omp_get_thread_num()));
   }

@@ -11,6 +11,7 @@
 #include "core/allocation.hpp"
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "core/parallel.hpp"
 #include "core/transpose.hpp"
 #include "cpu/elements.hpp"
 #include "sparsity/elements.hpp"
@@ -21,20 +22,20 @@ namespace sievemm::cpu_backend {
 namespace {
 
 constexpr double kGiB = 1 << 30;
-constexpr double kMostBitmapGiB = 32;
+constexpr double kMaxBitmapGiB = 32;
 constexpr std::int64_t kWeightsPerThread = 1 << 18;
 
 /// A sparse form can describe a matrix with far more elements than memory has bits.
 void require_bitmap_fits(const Matrix& matrix) {
   const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  const double limit = std::min(kMostBitmapGiB, memory / kGiB / 2);
+  const double limit = std::min(kMaxBitmapGiB, memory / kGiB / 2);
   const double panel_bytes = static_cast<double>(matrix.columns()) * sizeof(ColumnMask) + sizeof(std::int64_t);
   const double needed = static_cast<double>(ceil_div(matrix.rows(), kPanelRows)) * panel_bytes / kGiB;
   if (needed > limit) {
     refuse(
         "Packing a {}x{} matrix takes a bit for each element, {:.1f} GiB, and the limit is {:.1f} GiB (half of memory, "
         "at most {} GiB). Choose the layout gather, which stores only the nonzeros.",
-        matrix.rows(), matrix.columns(), needed, limit, kMostBitmapGiB);
+        matrix.rows(), matrix.columns(), needed, limit, kMaxBitmapGiB);
   }
 }
 
@@ -125,7 +126,7 @@ bool for_each_patch(const Matrix& matrix, VectorLevel level, const Visit& visit)
   const PatchReader<Word> reader(matrix, level, threads);
   std::atomic<bool> going = true;
   // Long runs keep two threads from both clearing one fresh huge page.
-#pragma omp parallel for num_threads(threads) schedule(guided)
+#pragma omp parallel for num_threads(team(threads)) schedule(guided)
   for (std::int64_t panel = 0; panel < panels; ++panel) {
     for (std::int64_t first = 0; first < matrix.columns() && going; first += reader.width()) {
       if (!visit(reader.read(panel, first))) going = false;
@@ -145,7 +146,7 @@ std::optional<std::int64_t> count_nonzeros(const Patch<Word>& patch, const MaskC
     for (std::int64_t first = 0; first < patch.columns; first += kPiece) {
       const std::int64_t columns = std::min(kPiece, patch.columns - first);
       count += codec.mark(patch.at(row, first), columns, mask.data());
-      if (pattern && count_crowded_groups(level, mask.data(), columns, *pattern) > 0) return std::nullopt;
+      if (pattern && count_violating_groups(level, mask.data(), columns, *pattern) > 0) return std::nullopt;
     }
   }
   return count;
@@ -239,7 +240,7 @@ void expand_panels(const Panels& w, void* dense) {
   const MaskCodec codec(w.dtype(), chosen_vector_level());
   with_element_type(w.dtype(), [&]<class Element>(Element) {
     using Word = typename Elements<8 * sizeof(Element)>::Word;
-#pragma omp parallel for num_threads(threads_for(w.rows, w.columns)) schedule(guided)
+#pragma omp parallel for num_threads(team(threads_for(w.rows, w.columns))) schedule(guided)
     for (std::int64_t panel = 0; panel < w.count(); ++panel) expand_panel(w, panel, codec, static_cast<Word*>(dense));
   });
 }

@@ -88,10 +88,10 @@ template <class Isa, int Vectors>
 SIEVEMM_TARGET void skip_kernel(const OpenPanel& w, const float* x, float* sums, PanelCursor upcoming) {
   using Sums = RowSums<Isa, Vectors>;
   constexpr std::size_t kRowBytes = Sums::kTokens * sizeof(float);
-  for (std::size_t byte = 0; byte <= kMostSkipColumns * sizeof(ColumnMask); byte += kCacheLine) {
+  for (std::size_t byte = 0; byte <= kMaxSkipColumns * sizeof(ColumnMask); byte += kCacheLine) {
     prefetch<Cache::l2>(upcoming.masks, byte);
   }
-  std::array<std::uint32_t, kMostSkipColumns> next = w.starts;
+  std::array<std::uint32_t, kMaxSkipColumns> next = w.starts;
   for (std::size_t row = 0; row < kPanelRows; ++row, sums += Sums::kTokens) {
     Sums chains;
     chains.load(sums);

@@ -32,7 +32,7 @@ std::int64_t first_panel(const Panels& w, std::int64_t tokens, std::int64_t inde
 double skip_cycles(double density, std::int64_t tokens, std::int64_t lanes) {
   constexpr double kLatency = 4;
   constexpr double kOpening = 24;
-  const std::int64_t vectors = even_piece(tokens, kMostSkipVectors * lanes, lanes) / lanes;
+  const std::int64_t vectors = even_piece(tokens, kMaxSkipVectors * lanes, lanes) / lanes;
   const double per_nonzero = 1.1 * std::max(kLatency, static_cast<double>(vectors + 1) / 2);
   return static_cast<double>(ceil_div(tokens, vectors * lanes)) * (kOpening + kPanelRows * density * per_nonzero);
 }

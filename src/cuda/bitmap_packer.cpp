@@ -6,8 +6,9 @@
 #include <cstring>
 
 #include "core/arithmetic.hpp"
-#include "cuda/allocation.hpp"
+#include "core/parallel.hpp"
 #include "cuda/dense_pass.hpp"
+#include "cuda/runtime/allocation.hpp"
 #include "kernels/dense_tile.hpp"
 
 namespace sievemm::gpu::bitmap_packer {
@@ -30,7 +31,7 @@ void for_each_tile(const Matrix& matrix, Word nonzero_bits, Visit visit) {
   const int threads = static_cast<int>(std::clamp<std::int64_t>(bands, 1, omp_get_max_threads()));
   const std::int64_t band_rows = std::min<std::int64_t>(bitmap::kTileRows, matrix.rows());
   const Tensor scratch = zeros(matrix.dtype(), {threads, band_rows, columns});
-#pragma omp parallel for num_threads(threads) schedule(dynamic)
+#pragma omp parallel for num_threads(team(threads)) schedule(dynamic)
   for (u32 band = 0; band < bands; ++band) {
     Word* elements = scratch.as<Word>() + omp_get_thread_num() * band_rows * columns;
     const std::int64_t top = std::int64_t{band} * bitmap::kTileRows;

@@ -4,8 +4,8 @@
 
 #include "core/arithmetic.hpp"
 #include "cuda/dense_pass.hpp"
+#include "cuda/runtime/tensor_map.hpp"
 #include "cuda/strided_copy.hpp"
-#include "cuda/tensor_map.hpp"
 
 namespace sievemm::gpu::dense_packer {
 namespace {

@@ -1,10 +1,10 @@
-// A dense matrix on a GPU, in rows that the copy engine can read.
+// A dense matrix on a GPU, in rows that TMA can read.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "cuda/compiler.hpp"
+#include "cuda/jit/compiler.hpp"
 #include "cuda/packed_tiles.hpp"
 #include "sievemm/matrix.hpp"
 #include "sievemm/memory.hpp"

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
-#include "cuda/allocation.hpp"
+#include "cuda/runtime/allocation.hpp"
 #include "sievemm/memory.hpp"
 
 namespace sievemm::gpu {
@@ -36,7 +36,7 @@ LaunchShape threads_for(std::int64_t items, Device device) {
 
 kernels::Census take_census(Device device, Stream stream, const std::function<void(void* census)>& launch) {
   kernels::Census census{};
-  const DeviceScope scope(device);
+  const DeviceScope scope(device, stream);
   const StreamMemory tally(sizeof census, device, stream);
   check(driver().cuMemsetD8Async(tally.data(), 0, sizeof census, stream), "clear memory");
   launch(tally.data());

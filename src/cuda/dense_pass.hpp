@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "core/element.hpp"
-#include "cuda/kernel.hpp"
+#include "cuda/jit/kernel.hpp"
 #include "kernels/pattern_arguments.hpp"
 #include "sievemm/pattern.hpp"
 

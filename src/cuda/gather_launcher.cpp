@@ -6,8 +6,8 @@
 
 #include "core/arithmetic.hpp"
 #include "cuda/gather_weight.hpp"
+#include "cuda/jit/target.hpp"
 #include "cuda/output.hpp"
-#include "cuda/target.hpp"
 
 namespace sievemm::gpu {
 namespace {
@@ -56,7 +56,7 @@ std::string GatherLauncher::name() const {
 }
 
 void GatherLauncher::run(const Product& product, Workspace /*workspace*/, Stream stream) const {
-  constexpr std::int64_t kMostGridRows = 65535;
+  constexpr std::int64_t kMaxGridRows = 65535;
   const GatherCopy& copy = weight_.copies()[launch_.copy];
   gather::Arguments arguments = copy.arguments(launch_.parts);
   arguments.columns = static_cast<kernels::u32>(weight_.problem().columns);
@@ -67,10 +67,10 @@ void GatherLauncher::run(const Product& product, Workspace /*workspace*/, Stream
   arguments.x_has_vectors = has_vectors(product, arguments.columns);
   arguments.output = output_of(product, weight_.problem().rows);
   const std::int64_t width = std::int64_t{launch_.block.planes} * gather::kPlaneTokens;
-  for (std::int64_t first = 0; first < product.tokens; first += kMostGridRows * width) {
+  for (std::int64_t first = 0; first < product.tokens; first += kMaxGridRows * width) {
     arguments.first_token = static_cast<kernels::u32>(first);
     kernel_.launch({.grid = {copy.outline().bands * launch_.parts,
-                             std::min(ceil_div(product.tokens - first, width), kMostGridRows), 1},
+                             std::min(ceil_div(product.tokens - first, width), kMaxGridRows), 1},
                     .threads = gather::kThreads,
                     .shared_bytes = shared_bytes_,
                     .cluster = static_cast<int>(arguments.parts),

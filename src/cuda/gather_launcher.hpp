@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/backend.hpp"
-#include "cuda/kernel.hpp"
+#include "cuda/jit/kernel.hpp"
 #include "plan/gather_cost.hpp"
 
 namespace sievemm::gpu {

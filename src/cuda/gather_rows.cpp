@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/arithmetic.hpp"
+#include "core/parallel.hpp"
 #include "sievemm/memory.hpp"
 #include "sparsity/nonzeros.hpp"
 
@@ -33,7 +34,7 @@ void GatherRows::append(const Matrix& matrix) {
   const Nonzeros<Elements<16>> source(matrix);
   const std::int64_t first = rows();
   starts_.resize(first + matrix.rows() + 1);
-#pragma omp parallel for schedule(dynamic, 64) if (source.is_large())
+#pragma omp parallel for schedule(dynamic, 64) num_threads(team_if(source.is_large()))
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
     std::int64_t count = 0;
     source.in_row(row, [&](std::int64_t, std::uint16_t) { ++count; });
@@ -41,7 +42,7 @@ void GatherRows::append(const Matrix& matrix) {
   }
   std::partial_sum(starts_.begin() + first, starts_.end(), starts_.begin() + first);
   entries_.resize(nonzeros());
-#pragma omp parallel for schedule(dynamic, 64) if (source.is_large())
+#pragma omp parallel for schedule(dynamic, 64) num_threads(team_if(source.is_large()))
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
     Entry* next = entries_.data() + starts_[first + row];
     source.in_row(

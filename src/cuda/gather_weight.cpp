@@ -2,8 +2,8 @@
 
 #include "core/fail.hpp"
 #include "cuda/gather_launcher.hpp"
-#include "cuda/precompiled.hpp"
-#include "cuda/target.hpp"
+#include "cuda/jit/precompiled.hpp"
+#include "cuda/jit/target.hpp"
 #include "cuda/tiled_weight.hpp"
 
 namespace sievemm::gpu {

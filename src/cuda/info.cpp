@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include "core/numbers.hpp"
-#include "cuda/driver.hpp"
-#include "cuda/precompiled.hpp"
-#include "cuda/target.hpp"
+#include "cuda/jit/precompiled.hpp"
+#include "cuda/jit/target.hpp"
+#include "cuda/runtime/driver.hpp"
 #include "sievemm/device.hpp"
 #include "sievemm/error.hpp"
 
@@ -20,20 +20,28 @@ std::string failure_of(Attempt attempt) {
   }
 }
 
-int driver_version() {
-  int version = 0;
-  gpu::check(gpu::driver().cuDriverGetVersion(&version), "read the driver's version");
-  return version;
-}
-
-/// A driver loads no kernel from a later major version of CUDA.
-std::string why_driver_is_too_old(const gpu::CompilerIdentity& compiler) {
-  const int major = driver_version() / 1000;
-  if (parse_number<int>(split(compiler.version, '.')[0]).value_or(0) <= major) return {};
+/// A driver loads no cubin from a later major version of CUDA, and no PTX from any later version.
+std::string why_compiler_is_unfit(const gpu::CompilerIdentity& compiler, Device device) {
+  const std::vector<std::string_view> parts = split(compiler.version, '.');
+  const std::pair release(parse_number<int>(parts.front()).value_or(0), parse_number<int>(parts.back()).value_or(0));
+  const std::pair driver = gpu::driver_version().value_or(release);
+  if (!gpu::driver_serves(release.first)) {
+    return fmt::format(
+        "The driver is for CUDA {0}, and can't load the kernels of NVRTC {1} ({2}). Update the driver, or install "
+        "PyPI's nvidia-cuda-nvrtc-cu{0}, and set SIEVEMM_NVRTC to its libnvrtc.so.{0} if it is not found.",
+        driver.first, compiler.version, compiler.path);
+  }
+  const int own = gpu::properties(device).compute_capability;
+  const int target = gpu::target_of(device).compute_capability;
+  if (!compiler.knows(target)) {
+    return fmt::format("{} is sm_{}, and NVRTC {} ({}) compiles nothing that it can run. Install a newer NVRTC.",
+                       name(device), own, compiler.version, compiler.path);
+  }
+  if (target == own || release <= driver) return {};
   return fmt::format(
-      "The driver is for CUDA {0}, and can't load the kernels of NVRTC {1} ({2}). Update the driver, or install PyPI's "
-      "nvidia-cuda-nvrtc-cu{0} and set SIEVEMM_NVRTC to its libnvrtc.so.{0}.",
-      major, compiler.version, compiler.path);
+      "{0} is to run the kernels of sm_{1} as PTX, and a driver for CUDA {2}.{3} can't read that of NVRTC {4} ({5}). "
+      "Update the driver, or set SIEVEMM_NVRTC to an NVRTC no newer than {2}.{3}.",
+      name(device), target, driver.first, driver.second, compiler.version, compiler.path);
 }
 
 }  // namespace
@@ -50,15 +58,14 @@ std::string why_unusable(Device device) {
   if (folder.serves(arch)) return {};
   const gpu::CubinCache cache;
   const std::string why = gpu::why_no_kernels(arch, folder, cache);
-  return why.empty() ? why_driver_is_too_old(cache.compiler()) : why;
+  return why.empty() ? why_compiler_is_unfit(cache.compiler(), device) : why;
 }
 
 CudaInfo cuda_info() {
   CudaInfo info;
   info.why_no_driver = failure_of([&] {
-    const int version = driver_version();
-    info.driver_version = fmt::format("{}.{}", version / 1000, version % 1000 / 10);
     info.gpus = gpu::gpus();
+    if (const auto cuda = gpu::driver_version()) info.driver_version = fmt::format("{}.{}", cuda->first, cuda->second);
   });
   for (GpuInfo& found : info.gpus) found.why_unusable = why_unusable(found.device);
   info.why_no_compiler = failure_of([&] {

@@ -2,11 +2,11 @@
 
 #include "core/arithmetic.hpp"
 #include "core/log.hpp"
-#include "cuda/allocation.hpp"
-#include "cuda/batons.hpp"
+#include "cuda/gate_words.hpp"
 #include "cuda/matmul_source.hpp"
 #include "cuda/output.hpp"
-#include "cuda/tensor_map.hpp"
+#include "cuda/runtime/allocation.hpp"
+#include "cuda/runtime/tensor_map.hpp"
 #include "plan/planner.hpp"
 #include "plan/scheduler.hpp"
 
@@ -32,7 +32,7 @@ Launcher::Launcher(const TiledWeight& weight, const plan::Problem& problem, cons
       overlap_launches_(overlap_launches && !choice.config.is_warp_kernel()),
       kernel_(weight.device(), matmul_source(choice.config), shared_bytes_of(choice.config)),
       copy_x_(weight.device(), element_bytes()),
-      batons_(batons(weight.device())) {
+      gate_words_(gate_words(weight.device())) {
   StreamMemory::prepare(weight.device());
   if (problem_.rows == 0) return;
   if (problem_.operands.family == kernels::Family::dense && !choice.config.is_warp_kernel()) {
@@ -88,7 +88,7 @@ std::optional<kernels::TensorMap> Launcher::map_y(const Product& product) const 
   const int bytes = bit_width(product.y_dtype) / 8;
   const int box_tokens = choice_.config.staged_tokens;
   const Strided<const void> y{product.y.data, product.y.row_stride, product.y.column_stride};
-  // Rows end on the copy engine's unit too, so that it can't touch what follows them.
+  // Rows end on TMA's unit too, so that it can't touch what follows them.
   if (box_tokens == 0 || bytes != 2 || problem_.rows * bytes % kMapAlignment != 0 ||
       !is_mappable(y, bytes, product.tokens)) {
     return std::nullopt;
@@ -116,7 +116,7 @@ void Launcher::run(const Product& product, Workspace workspace, Stream stream) c
   const std::int64_t copied_tokens = is_mappable(product.x, element_bytes(), product.tokens) ? 0 : product.tokens;
   const std::int64_t scratch_bytes = partial.total() + copied_tokens * copied_pitch() * element_bytes();
 
-  const DeviceScope scope(weight_.device());
+  const DeviceScope scope(weight_.device(), stream);
   const StreamMemory own(workspace.data != nullptr ? 0 : scratch_bytes, weight_.device(), stream);
   char* scratch = static_cast<char*>(workspace.data != nullptr ? workspace.data : own.data());
   const bool is_warp_kernel = choice_.config.is_warp_kernel();
@@ -128,7 +128,7 @@ void Launcher::run(const Product& product, Workspace workspace, Stream stream) c
       .stages_y = y.has_value(),
       .output = output_of(product, problem_.rows),
       .partial_sums = {reinterpret_cast<kernels::u64*>(scratch), scratch + partial.counters},
-      .batons = batons_,
+      .gate_words = gate_words_,
       .idle_blocks = static_cast<kernels::u32>(shape.grid[0]) - schedule.workers * choice_.config.team_blocks,
       .schedule = schedule};
   if (is_warp_kernel) return kernel_.launch(shape, stream, arguments, weight_.matrix(), rows_of(x));

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "core/backend.hpp"
-#include "cuda/kernel.hpp"
+#include "cuda/jit/kernel.hpp"
 #include "cuda/strided_copy.hpp"
 #include "cuda/tiled_weight.hpp"
 #include "kernels/arguments.hpp"
@@ -38,7 +38,7 @@ class Launcher final : public PlannedKernel {
   bool overlap_launches_;
   Kernel kernel_;
   StridedCopy copy_x_;
-  kernels::BatonWord* batons_;
+  kernels::GateWord* gate_words_;
   std::optional<kernels::RowMaps> w_maps_;  // of a dense W
   kernels::Schedule schedule_{};            // for the planned tokens
   std::size_t workspace_bytes_ = 0;

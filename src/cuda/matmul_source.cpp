@@ -75,15 +75,23 @@ std::string_view name_of(kernels::Family family) {
 
 std::string spelled(kernels::Extents shape) { return fmt::format("{{{}, {}, {}}}", shape.m, shape.n, shape.k); }
 
+// The bindings stop compiling when a struct gains a field, and the names stop a kernel's when the fields change places.
+
+std::string spelled(const kernels::Operands& operands) {
+  const auto& [family, w, x, promotes, full_f32] = operands;
+  return fmt::format("{{.family = sievemm::kernels::Family::{}, .w = {}, .x = {}, .promotes = {}, .full_f32 = {}}}",
+                     name_of(family), spelled(w), spelled(x), promotes, full_f32);
+}
+
 std::string spelled(const Config& config) {
-  const kernels::Operands& operands = config.operands;
+  const auto& [operands, rows, tokens, columns, stage_columns, stages, blocks_per_sm, cluster_sums, column_groups,
+               warpgroup_tiles, team_blocks, staged_tokens, warp, instruction] = config;
   return fmt::format(
-      "sievemm::kernels::Config{{{{sievemm::kernels::Family::{}, {}, {}, {}, {}}}, "
-      "{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}}",
-      name_of(operands.family), spelled(operands.w), spelled(operands.x), operands.promotes, operands.full_f32,
-      config.rows, config.tokens, config.columns, config.stage_columns, config.stages, config.blocks_per_sm,
-      config.cluster_sums, config.column_groups, config.warpgroup_tiles, config.team_blocks, config.staged_tokens,
-      spelled(config.warp), spelled(config.instruction));
+      "sievemm::kernels::Config{{.operands = {}, .rows = {}, .tokens = {}, .columns = {}, .stage_columns = {}, "
+      ".stages = {}, .blocks_per_sm = {}, .cluster_sums = {}, .column_groups = {}, .warpgroup_tiles = {}, "
+      ".team_blocks = {}, .staged_tokens = {}, .warp = {}, .instruction = {}}}",
+      spelled(operands), rows, tokens, columns, stage_columns, stages, blocks_per_sm, cluster_sums, column_groups,
+      warpgroup_tiles, team_blocks, staged_tokens, spelled(warp), spelled(instruction));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/compiler.hpp"
+#include "cuda/jit/compiler.hpp"
 #include "kernels/config.hpp"
 
 namespace sievemm::gpu {

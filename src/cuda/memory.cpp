@@ -6,8 +6,8 @@
 #include "core/fail.hpp"
 #include "core/placement.hpp"
 #include "core/view.hpp"
-#include "cuda/allocation.hpp"
-#include "cuda/driver.hpp"
+#include "cuda/runtime/allocation.hpp"
+#include "cuda/runtime/driver.hpp"
 #include "cuda/strided_copy.hpp"
 
 namespace sievemm {
@@ -60,7 +60,7 @@ void copy(const TensorView& source, const MutableTensorView& destination, Stream
     std::memmove(destination.data, source.data, bytes);
     return;
   }
-  const gpu::DeviceScope scope(device);
+  const gpu::DeviceScope scope(device, stream);
   gpu::check(gpu::driver().cuMemcpyAsync(destination.data, source.data, bytes, stream), "copy a tensor");
   synchronize(device, stream);
 }
@@ -79,7 +79,7 @@ Tensor copy_to(const TensorView& source, Device device, Stream stream) {
 
 void synchronize(Device device, Stream stream) {
   if (!device.is_cuda()) return;
-  const gpu::DeviceScope scope(device);
+  const gpu::DeviceScope scope(device, stream);
   gpu::check(gpu::driver().cuStreamSynchronize(stream), "finish the queued work");
 }
 

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "core/arithmetic.hpp"
-#include "cuda/allocation.hpp"
 #include "cuda/dense_pass.hpp"
+#include "cuda/runtime/allocation.hpp"
 #include "sievemm/memory.hpp"
 #include "sparsity/elements.hpp"
 #include "sparsity/magnitude.hpp"
@@ -132,7 +132,7 @@ Survey survey(const TensorView& matrix, Pattern pattern, int tile_columns, Strea
                     tally);
     });
   });
-  return {static_cast<std::int64_t>(census.nonzeros), static_cast<std::int64_t>(census.crowded_tiles)};
+  return {static_cast<std::int64_t>(census.nonzeros), static_cast<std::int64_t>(census.violating_tiles)};
 }
 
 std::vector<KernelSource> pattern_sources(DType dtype) {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "cuda/compiler.hpp"
+#include "cuda/jit/compiler.hpp"
 #include "sievemm/prune.hpp"
 #include "sparsity/survey.hpp"
 

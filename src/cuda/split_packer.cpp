@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "cuda/allocation.hpp"
+#include "core/parallel.hpp"
 #include "cuda/dense_pass.hpp"
+#include "cuda/runtime/allocation.hpp"
 #include "cuda/two_of_four_packer.hpp"
 #include "kernels/split_tile.hpp"
 
@@ -28,17 +29,21 @@ std::int64_t for_each_piece(const Matrix& matrix, const TileIndex& index, Word n
   constexpr int kColumns = kernels::two_of_four::Piece<Word>::kColumns;
   const std::int64_t pieces = std::int64_t{index.column_tiles} * kTilePieces;
   std::int64_t nonzeros = 0;
-#pragma omp parallel for schedule(dynamic, kTileRows) reduction(+ : nonzeros)
+  FirstFailure failure;
+#pragma omp parallel for schedule(dynamic, kTileRows) reduction(+ : nonzeros) num_threads(team_if())
   for (std::int64_t row = 0; row < std::int64_t{index.row_tiles} * kTileRows; ++row) {
-    std::vector<Word> dense(pieces * kColumns);
-    if (row < matrix.rows()) matrix.read_row(row, 0, matrix.columns(), dense.data());
-    for (std::int64_t piece = 0; piece < pieces; ++piece) {
-      kernels::split::Parts<Word> parts;
-      nonzeros += parts.compress(&dense[piece * kColumns], nonzero_bits);
-      visit(parts, row / kTileRows * index.column_tiles + piece / kTilePieces, static_cast<int>(row % kTileRows),
-            static_cast<int>(piece % kTilePieces));
-    }
+    failure.attempt([&] {
+      std::vector<Word> dense(pieces * kColumns);
+      if (row < matrix.rows()) matrix.read_row(row, 0, matrix.columns(), dense.data());
+      for (std::int64_t piece = 0; piece < pieces; ++piece) {
+        kernels::split::Parts<Word> parts;
+        nonzeros += parts.compress(&dense[piece * kColumns], nonzero_bits);
+        visit(parts, row / kTileRows * index.column_tiles + piece / kTilePieces, static_cast<int>(row % kTileRows),
+              static_cast<int>(piece % kTilePieces));
+      }
+    });
   }
+  failure.rethrow();
   return nonzeros;
 }
 
@@ -55,7 +60,7 @@ std::int64_t mark_on_host(const Matrix& matrix, const TileIndex& index, std::vec
 std::int64_t mark_on_gpu(const TensorView& dense, const TileIndex& index, std::vector<u8>& broken, Stream stream) {
   if (broken.empty()) return 0;
   const Device device = dense.device;
-  const DeviceScope scope(device);
+  const DeviceScope scope(device, stream);
   const StreamMemory marks(broken.size(), device, stream);
   check(driver().cuMemsetD8Async(marks.data(), 0, broken.size(), stream), "clear memory");
   const kernels::Census census = take_census(device, stream, [&](void* tally) {

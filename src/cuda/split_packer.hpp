@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "cuda/compiler.hpp"
+#include "cuda/jit/compiler.hpp"
 #include "cuda/packed_tiles.hpp"
 #include "sievemm/matrix.hpp"
 #include "sievemm/memory.hpp"

@@ -19,10 +19,10 @@ KernelSource StridedCopy::source(int element_bytes) {
 void StridedCopy::operator()(Strided<const void> matrix, std::int64_t rows, std::int64_t columns, void* destination,
                              std::int64_t pitch, Stream stream) const {
   using Arguments = kernels::StridedCopyArguments;
-  constexpr std::int64_t kMostBlocks = 1 << 16;
+  constexpr std::int64_t kMaxBlocks = 1 << 16;
   const std::int64_t tiles = ceil_div(rows, Arguments::kTile) * ceil_div(columns, Arguments::kTile);
   if (tiles == 0) return;
-  kernel_.launch({.grid = {std::min(tiles, kMostBlocks), 1, 1}, .threads = Arguments::kThreads}, stream,
+  kernel_.launch({.grid = {std::min(tiles, kMaxBlocks), 1, 1}, .threads = Arguments::kThreads}, stream,
                  Arguments{.source = matrix.data,
                            .row_stride = matrix.row_stride,
                            .column_stride = matrix.column_stride,

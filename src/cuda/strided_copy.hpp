@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/view.hpp"
-#include "cuda/kernel.hpp"
+#include "cuda/jit/kernel.hpp"
 
 namespace sievemm::gpu {
 

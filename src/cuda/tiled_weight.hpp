@@ -38,7 +38,7 @@ class TiledWeight final : public PackedWeight {
   Allocator allocator_;
 };
 
-/// The copy engine takes 32-bit coordinates, and a team of blocks may overhang the matrix.
+/// TMA takes 32-bit coordinates, and a team of blocks may overhang the matrix.
 constexpr std::int64_t kLargestDimension = (std::int64_t{1} << 31) - 1024;
 
 void require_plannable(std::int64_t tokens);

@@ -10,7 +10,7 @@
 #include "core/log.hpp"
 #include "core/numbers.hpp"
 #include "core/text.hpp"
-#include "cuda/cubin_cache.hpp"
+#include "cuda/jit/cubin_cache.hpp"
 #include "cuda/matmul_source.hpp"
 #include "cuda/types.hpp"
 #include "kernels/bitmap_tile.hpp"

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "cuda/keyed_files.hpp"
+#include "cuda/jit/keyed_files.hpp"
 #include "plan/problem.hpp"
 #include "sievemm/matmul.hpp"
 

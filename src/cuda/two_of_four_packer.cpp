@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/arithmetic.hpp"
+#include "core/parallel.hpp"
 #include "cuda/dense_pass.hpp"
 #include "kernels/two_of_four_tile.hpp"
 
@@ -75,16 +76,20 @@ std::optional<PackedTiles> pack_on_host(const Matrix& matrix) {
   const std::shared_ptr<void> memory(::operator new(index.bytes()), [](void* bytes) { ::operator delete(bytes); });
   std::atomic<std::int64_t> nonzeros = 0;
   std::atomic<bool> breaks_pattern = false;
-#pragma omp parallel for schedule(dynamic, kTileRows)
+  FirstFailure failure;
+#pragma omp parallel for schedule(dynamic, kTileRows) num_threads(team_if())
   for (std::int64_t row = 0; row < std::int64_t{index.row_tiles} * kTileRows; ++row) {
-    if (breaks_pattern) continue;
-    auto* band = static_cast<kernels::u8*>(memory.get()) + row / kTileRows * (index.tiles_bytes / index.row_tiles);
-    const std::int64_t count = with_nonzero_bits(index.dtype, [&](auto nonzero_bits) {
-      return compress_row(matrix, row, nonzero_bits, std::int64_t{index.column_tiles} * kTilePieces, band);
+    failure.attempt([&] {
+      if (breaks_pattern) return;
+      auto* band = static_cast<kernels::u8*>(memory.get()) + row / kTileRows * (index.tiles_bytes / index.row_tiles);
+      const std::int64_t count = with_nonzero_bits(index.dtype, [&](auto nonzero_bits) {
+        return compress_row(matrix, row, nonzero_bits, std::int64_t{index.column_tiles} * kTilePieces, band);
+      });
+      if (count < 0) breaks_pattern = true;
+      nonzeros += count;
     });
-    if (count < 0) breaks_pattern = true;
-    nonzeros += count;
   }
+  failure.rethrow();
   if (breaks_pattern) return std::nullopt;
   index.nonzeros = nonzeros;
   return PackedTiles{std::make_shared<const TileIndex>(std::move(index)), memory, cpu()};

@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "cuda/compiler.hpp"
-#include "cuda/kernel.hpp"
+#include "cuda/jit/compiler.hpp"
+#include "cuda/jit/kernel.hpp"
 #include "cuda/packed_tiles.hpp"
 #include "kernels/pattern_arguments.hpp"
 #include "sievemm/matrix.hpp"

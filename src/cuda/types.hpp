@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/fail.hpp"
 #include "kernels/config.hpp"
 #include "sievemm/weight.hpp"
 
@@ -15,9 +16,11 @@ inline constexpr std::array kKernelTypes = {DType::f16,  DType::bf16, DType::f32
 
 constexpr DType host_type(kernels::Type type) { return kKernelTypes.at(static_cast<std::size_t>(type)); }
 
-/// For one of kKernelTypes.
+/// Throws InputError unless it is one of kKernelTypes.
 constexpr kernels::Type kernel_type(DType dtype) {
-  return static_cast<kernels::Type>(std::ranges::find(kKernelTypes, dtype) - kKernelTypes.begin());
+  const auto* found = std::ranges::find(kKernelTypes, dtype);
+  if (found == kKernelTypes.end()) refuse("No GPU kernel takes {}. Convert the tensor to f32.", name(dtype));
+  return static_cast<kernels::Type>(found - kKernelTypes.begin());
 }
 
 constexpr kernels::Operands kernel_operands(kernels::Family family, DType w, DType x, Precision precision) {

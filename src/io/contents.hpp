@@ -17,6 +17,10 @@ namespace sievemm::io {
 
 inline constexpr std::size_t kMaxRank = 64;  // NumPy's own limit
 
+inline void require_rank(const Shape& shape) {
+  if (shape.size() > kMaxRank) refuse("The shape has {} dimensions, past the limit of {}.", shape.size(), kMaxRank);
+}
+
 /// How many rows or elements a file may have us allocate without storing anything for them.
 inline constexpr std::int64_t kMaxUnbacked = 1 << 24;
 
@@ -26,6 +30,14 @@ inline void require_backed_rows(const Shape& shape) {
   if (element_count(shape) == 0 && element_count({shape.begin(), shape.end() - 1}) > kMaxUnbacked) {
     refuse("It is {}, so it is empty, and past the limit of 2^24 rows for an empty tensor. Correct its shape.",
            to_string(shape));
+  }
+}
+
+/// CSR has an offset for each row, empty or not, so a short list of entries must not announce billions.
+inline void require_backed_rows(std::int64_t rows, std::int64_t entries) {
+  if (constexpr std::int64_t kRowsPerEntry = 16; rows > kMaxUnbacked + kRowsPerEntry * entries) {
+    refuse("{} rows with {} entries are past the limit of 2^24 rows and {} more for each entry. Drop the empty rows.",
+           rows, entries, kRowsPerEntry);
   }
 }
 

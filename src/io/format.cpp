@@ -13,16 +13,6 @@ std::string extension_of(const std::string& path) {
   return lower_case(std::filesystem::path(path).extension().native());
 }
 
-std::optional<Format> known_format(const std::string& path) {
-  const std::string extension = extension_of(path);
-  if (extension == ".safetensors") return Format::safetensors;
-  if (extension == ".npy") return Format::npy;
-  if (extension == ".smtx") return Format::smtx;
-  if (extension == ".mtx") return Format::mtx;
-  if (extension == ".raw") return Format::raw;
-  return std::nullopt;
-}
-
 std::filesystem::file_status status_of(const std::string& path) {
   std::error_code unreadable;
   return std::filesystem::status(path, unreadable);
@@ -34,6 +24,25 @@ bool is_folder(const std::string& path) { return is_directory(status_of(path)); 
 
 bool has_known_extension(const std::string& path) { return known_format(path).has_value(); }
 
+bool is_gzipped(const std::string& path) { return extension_of(path) == ".gz"; }
+
+std::string stem_of(const std::string& path) {
+  const std::filesystem::path stem = std::filesystem::path(path).stem();
+  return is_gzipped(path) ? stem.stem() : stem;
+}
+
+std::optional<Format> known_format(const std::string& path) {
+  const std::string extension = extension_of(is_gzipped(path) ? std::filesystem::path(path).stem().native() : path);
+  if (extension == ".npy") return Format::npy;
+  if (extension == ".smtx") return Format::smtx;
+  if (extension == ".mtx") return Format::mtx;
+  if (is_gzipped(path)) return std::nullopt;
+  if (extension == ".safetensors") return Format::safetensors;
+  if (extension == ".npz") return Format::npz;
+  if (extension == ".raw") return Format::raw;
+  return std::nullopt;
+}
+
 Format input_format(const std::string& path) {
   if (is_folder(path)) return Format::safetensors;  // a checkpoint
   if (const std::optional<Format> format = known_format(path)) return *format;
@@ -41,24 +50,21 @@ Format input_format(const std::string& path) {
     refuse("Cannot open it: No such file or directory. Check the path.");
   }
   const std::string extension = extension_of(path);
-  if (extension == ".gz") refuse("sievemm does not read compressed files. Unpack it first, with gunzip or tar.");
+  if (extension == ".gz") {
+    refuse("Of gzipped files, sievemm reads .mtx.gz, .smtx.gz and .npy.gz. Unpack it first, with gunzip or tar.");
+  }
   if (extension == ".pt" || extension == ".pth" || extension == ".bin") {
     refuse(
         "sievemm does not read {} files. Load it in Python with torch.load and save it with "
         "safetensors.torch.save_file. If it is a raw dump, name it FILE.raw:bf16:4096x512.",
         extension);
   }
-  if (extension == ".npz") {
-    refuse(
-        "sievemm does not read .npz files. Load it in Python with numpy.load, or SciPy's scipy.sparse.load_npz, "
-        "and save it as .npy, or as .mtx with scipy.io.mmwrite.");
-  }
-  refuse("Its extension names no format that sievemm reads. Use .safetensors, .npy, .mtx, .smtx or .raw.");
+  refuse("Its extension names no format that sievemm reads. Use .safetensors, .npy, .npz, .mtx, .smtx or .raw.");
 }
 
 Format output_format(const std::string& path) {
   const std::optional<Format> format = known_format(path);
-  if (!format || format == Format::smtx) {
+  if (!format || format == Format::smtx || format == Format::npz || is_gzipped(path)) {
     refuse("Its extension names no format that sievemm writes. End the name with .safetensors, .npy, .mtx or .raw.");
   }
   return *format;

@@ -1,16 +1,22 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace sievemm::io {
 
-enum class Format : std::uint8_t { safetensors, npy, smtx, raw, mtx };
+enum class Format : std::uint8_t { safetensors, npy, smtx, raw, mtx, npz };
 
 bool is_folder(const std::string& path);
 bool has_known_extension(const std::string& path);
+bool is_gzipped(const std::string& path);
+/// What a format without names calls its tensor: "w" for "folder/w.mtx.gz".
+std::string stem_of(const std::string& path);
 
-/// By the extension, in any letter case. Refuses any other, with the way to convert it.
+/// By the extension, in any letter case. For a gzipped file, that of its contents.
+std::optional<Format> known_format(const std::string& path);
+/// These refuse any other extension, with the way to convert it.
 Format input_format(const std::string& path);
 Format output_format(const std::string& path);
 

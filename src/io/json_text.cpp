@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/fail.hpp"
+#include "core/printable.hpp"
 
 namespace sievemm::io {
 namespace {
@@ -62,6 +63,13 @@ void require_within_limits(std::string_view text, std::string_view subject) {
 
 }  // namespace
 
+bool is_utf8(const std::string& text) {
+  const auto with = [json = Json(text)](Json::error_handler_t handler) { return json.dump(-1, ' ', false, handler); };
+  return with(Json::error_handler_t::replace) == with(Json::error_handler_t::ignore);
+}
+
+std::string as_utf8(const std::string& text) { return is_utf8(text) ? text : printable(text); }
+
 void require_shallow(std::string_view text, int limit, std::string_view subject) {
   int depth = 0;
   outside_strings(text, [&](std::size_t i) -> std::size_t {
@@ -85,6 +93,14 @@ Json parse_python_object(std::string_view text) {
     refuse("It is not valid JSON: {:.200}.", reason.substr(reason.find(' ') + 1));
   }
 }
+
+const Json& member(const Json& object, const char* key) {
+  static const Json absent;
+  const auto found = object.find(key);
+  return found != object.end() ? *found : absent;
+}
+
+std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 
 std::string python_text(const Json& object) {
   std::string text = object.dump(2, ' ', false, Json::error_handler_t::replace);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "sievemm/tensor.hpp"
 
@@ -12,6 +13,8 @@ namespace sievemm::io {
 class MappedFile {
  public:
   explicit MappedFile(const std::string& path);
+  /// A file that was unpacked into `memory`.
+  MappedFile(std::string_view bytes, std::shared_ptr<const void> memory) : bytes_(bytes), mapping_(std::move(memory)) {}
 
   std::string_view bytes() const { return bytes_; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/parallel.hpp"
 #include "sparsity/elements.hpp"
 #include "sparsity/magnitude.hpp"
 
@@ -23,7 +24,7 @@ bool multiply(const TensorView& original, const TensorView& mask, const MutableT
   const auto zero_sign = static_cast<Word>(magnitude.sign & ~element_format(dtype).nonzero_bits());
   const std::int64_t count = original.size();
   bool fits = true;
-#pragma omp parallel for reduction(&& : fits) if (E::kWholeBytes && count > kParallelWork)
+#pragma omp parallel for reduction(&& : fits) num_threads(team_if(E::kWholeBytes&& count > kParallelWork))
   for (std::int64_t i = 0; i < count; ++i) {
     const Word bits = E::load(original.data, i);
     const Word factor = E::load(mask.data, i);

@@ -18,9 +18,6 @@ using mtx::Lines;
 using mtx::refuse_line;
 using mtx::Symmetry;
 
-// CSR has an offset for each row, empty or not, so a short file must not announce billions.
-constexpr std::int64_t kRowsPerEntry = 16;
-
 struct Entry {
   std::uint32_t row;
   std::uint32_t column;
@@ -145,12 +142,7 @@ void merge(std::vector<Entry>& entries, DType dtype) {
 }
 
 Matrix read_coordinates(Lines& lines, const Header& header) {
-  if (header.rows > kMaxUnbacked + kRowsPerEntry * header.entries) {
-    refuse_line(header.size_line,
-                fmt::format("{} rows with {} entries are past the limit of 2^24 rows and {} more for each "
-                            "entry. Drop the empty rows.",
-                            header.rows, header.entries, kRowsPerEntry));
-  }
+  about(fmt::format("Line {}", header.size_line), [&] { require_backed_rows(header.rows, header.entries); });
   std::vector<Entry> entries = read_entries(lines, header);
   merge(entries, header.dtype);
   const Tensor offsets = zeros(DType::s64, {header.rows});

@@ -12,8 +12,8 @@ namespace sievemm::io::mtx {
 namespace {
 
 constexpr std::string_view kBanner = "%%MatrixMarket matrix coordinate real general";
-constexpr std::int64_t kMostSize = std::numeric_limits<std::uint32_t>::max();
-constexpr std::int64_t kMostElements = std::int64_t{1} << 56;
+constexpr std::int64_t kMaxSize = std::numeric_limits<std::uint32_t>::max();
+constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
 
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
 bool is_plain(char c) { return (c >= ' ' && c <= '~') || c == '\t'; }
@@ -80,7 +80,7 @@ void Lines::split_words(std::string_view line) {
                                      "compressed or UTF-16. Remove the character, or convert the file.",
                                      odd - line.begin() + 1, static_cast<unsigned char>(*odd)));
   }
-  for (word_count_ = 0; word_count_ <= kMostWords; ++word_count_) {
+  for (word_count_ = 0; word_count_ <= kMaxWords; ++word_count_) {
     const auto* first = std::ranges::find_if_not(line, is_blank);
     if (first == line.end()) return;
     const auto* last = std::find_if(first, line.end(), is_blank);
@@ -138,7 +138,7 @@ Header Lines::read_banner() {
     refuse_line(number_, fmt::format("'{}' is no banner. A Matrix Market file starts with a line such as `{}`.",
                                      excerpt(line_), kBanner));
   }
-  require_words(kMostWords, "%%MatrixMarket matrix FORMAT FIELD SYMMETRY");
+  require_words(kMaxWords, "%%MatrixMarket matrix FORMAT FIELD SYMMETRY");
   if (word(1) != "matrix") refuse_line(number_, fmt::format("It holds a '{}'. Save it as a matrix.", excerpt(word(1))));
   if (word(2) != "coordinate" && word(2) != "array") {
     refuse_line(number_, fmt::format("'{}' is not a format. It must be coordinate or array.", excerpt(word(2))));
@@ -156,9 +156,9 @@ Header Lines::read_header() {
   if (!advance()) refuse_line(number_, "The file ends before its line of sizes. It seems cut short.");
   require_words(header.is_array ? 2 : 3, header.is_array ? "rows columns" : "rows columns entries");
   header.size_line = number_;
-  header.rows = whole_number(0, "count of rows", 0, kMostSize);
-  header.columns = whole_number(1, "count of columns", 0, kMostSize);
-  if (header.rows > 0 && header.columns > kMostElements / header.rows) {
+  header.rows = whole_number(0, "count of rows", 0, kMaxSize);
+  header.columns = whole_number(1, "count of columns", 0, kMaxSize);
+  if (header.rows > 0 && header.columns > kMaxElements / header.rows) {
     refuse_line(number_, fmt::format("{}x{} is past the limit of 2^56 elements. Split the matrix.", header.rows,
                                      header.columns));
   }
@@ -166,7 +166,7 @@ Header Lines::read_header() {
     refuse_line(number_, fmt::format("The matrix is {}x{}, but only a square one has a symmetry. Call it general.",
                                      header.rows, header.columns));
   }
-  header.entries = header.is_array ? values_in_array(header) : whole_number(2, "count of entries", 0, kMostElements);
+  header.entries = header.is_array ? values_in_array(header) : whole_number(2, "count of entries", 0, kMaxElements);
   return header;
 }
 

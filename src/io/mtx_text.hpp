@@ -44,7 +44,7 @@ class Lines {
   std::int64_t number() const { return number_; }
 
  private:
-  static constexpr int kMostWords = 5;
+  static constexpr int kMaxWords = 5;
 
   std::string_view next_line();
   void split_words(std::string_view line);
@@ -52,7 +52,7 @@ class Lines {
 
   std::string_view rest_;
   std::string_view line_;
-  std::array<std::string_view, kMostWords + 1> words_;
+  std::array<std::string_view, kMaxWords + 1> words_;
   int word_count_ = 0;
   std::int64_t number_ = 0;
 };

@@ -1,7 +1,10 @@
+#include <algorithm>
+#include <limits>
 #include <string>
 
 #include "core/element.hpp"
 #include "core/fail.hpp"
+#include "io/contents.hpp"
 #include "io/mtx.hpp"
 #include "sievemm/forms.hpp"
 
@@ -48,6 +51,7 @@ std::string spelled(const TensorView& values, std::int64_t index) {
 void write_array(const TensorView& dense, Text& text) {
   const std::int64_t rows = dense.shape[0];
   const std::int64_t count = dense.size();
+  require_backed_rows(dense.shape);
   text.append(
       fmt::format("%%MatrixMarket matrix array {} general\n{} {}\n", field_of(dense.dtype), rows, dense.shape[1]));
   for (std::int64_t i = 0; i < count; ++i) text.append(spelled(dense, i % rows * dense.shape[1] + i / rows));
@@ -56,6 +60,7 @@ void write_array(const TensorView& dense, Text& text) {
 void write_coordinates(const Matrix& matrix, Text& text) {
   const auto& csr = std::get<CsrForm>(matrix.form());
   const std::int64_t entries = csr.values.size();
+  require_backed_rows(matrix.rows(), entries);
   text.append(fmt::format("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n", field_of(matrix.dtype()),
                           matrix.rows(), matrix.columns(), entries));
   for (std::int64_t row = 0, entry = 0; row < matrix.rows(); ++row) {
@@ -73,6 +78,10 @@ void require_fits_mtx(DType dtype, const Shape& shape) {
   if (shape.size() != 2) {
     refuse("A Matrix Market file holds 2 dimensions, and this tensor ({}) has {}. Write .npy or .safetensors.",
            to_string(shape), shape.size());
+  }
+  if (std::ranges::max(shape) > std::numeric_limits<std::uint32_t>::max()) {
+    refuse("{} is past the limit of 2^32 - 1 rows and columns for Matrix Market. Write a .safetensors file.",
+           to_string(shape));
   }
   if (element_format(dtype).encoding == Encoding::opaque) {
     refuse("{} elements are only copied, and can't be written as text. Write a .safetensors file.", name(dtype));

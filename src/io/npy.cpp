@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kLengthAt = kMagic.size() + 2;
-constexpr std::size_t kMaxHeaderBytes = 1 << 20;
+constexpr std::size_t kMaxHeaderBytes = kMaxNpyStart - kLengthAt - 4;
 
 using TypeCode = std::pair<DType, std::string_view>;
 constexpr auto kTypeCodes = std::to_array<TypeCode>({{DType::f16, "f2"},
@@ -33,10 +33,20 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({{DType::f16, "f2"},
                                                      {DType::c64, "c8"}});
 
 struct Header {
-  DType dtype = DType::f32;
+  std::string_view descr;
+  std::string_view type_code;  ///< descr without its byte order
   bool big_endian = false;
   bool fortran_order = false;
   Shape shape;
+
+  DType dtype() const {
+    const auto* type = std::ranges::find(kTypeCodes, type_code, &TypeCode::second);
+    if (type != kTypeCodes.end()) return type->first;
+    refuse(
+        "NumPy's type '{}' is not one that sievemm reads. Save floats or integers of up to 64 bits; bf16 and fp8 "
+        "need .safetensors.",
+        excerpt(descr));
+  }
 };
 
 /// Reads {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), } with its keys in any order.
@@ -110,15 +120,8 @@ class HeaderParser {
 
   void read_type(std::string_view descr) {
     header_.big_endian = descr.starts_with('>');
-    const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    const auto* type = std::ranges::find(kTypeCodes, code, &TypeCode::second);
-    if (type == kTypeCodes.end()) {
-      refuse(
-          "NumPy's type '{}' is not one that sievemm reads. Save floats or integers of up to 64 bits; bf16 and fp8 "
-          "need .safetensors.",
-          excerpt(descr));
-    }
-    header_.dtype = type->first;
+    header_.descr = descr;
+    header_.type_code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
   }
 
   void read_size() {
@@ -159,7 +162,7 @@ ConstTensor byte_swapped(const TensorView& tensor) {
 ConstTensor read_npy(const MappedFile& file) {
   const std::string_view text = header_text(file.bytes());
   const Header header = HeaderParser(text).parse();
-  ConstTensor tensor = file.tensor_from(text.end() - file.bytes().begin(), header.dtype, header.shape);
+  ConstTensor tensor = file.tensor_from(text.end() - file.bytes().begin(), header.dtype(), header.shape);
   tensor = header.big_endian ? byte_swapped(tensor) : aligned(tensor);
   if (header.fortran_order) {
     tensor.strides = row_major_strides({header.shape.rbegin(), header.shape.rend()});
@@ -168,11 +171,27 @@ ConstTensor read_npy(const MappedFile& file) {
   return tensor;
 }
 
+std::size_t npy_file_size(std::string_view start) {
+  const std::string_view text = header_text(start);
+  const Header header = HeaderParser(text).parse();
+  return text.end() - start.begin() + bytes_of(header.dtype(), header.shape);
+}
+
+std::optional<std::string> read_npy_word(std::string_view start) {
+  const std::string_view text = header_text(start);
+  if (HeaderParser(text).parse().type_code.find_first_of("SU") != 0) return std::nullopt;
+  std::string word(text.end(), start.end());
+  std::erase(word, '\0');  // a character of type U has four bytes
+  return word;
+}
+
 std::string npy_header(DType dtype, const Shape& shape) {
   const auto* type = std::ranges::find(kTypeCodes, dtype, &TypeCode::first);
   if (type == kTypeCodes.end()) {
     refuse(".npy has no {} type. Write a .safetensors file or, for a product, pass --out-dtype f32.", name(dtype));
   }
+  require_rank(shape);
+  require_backed_rows(shape);
   std::string sizes;
   for (const std::int64_t size : shape) sizes += fmt::format("{}, ", size);
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",

@@ -1,34 +1,19 @@
 #include "io/output_file.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <filesystem>
 #include <random>
+#include <utility>
 
 #include "core/fail.hpp"
 
 namespace sievemm::io {
 namespace {
 
-std::string hidden_sibling(const std::filesystem::path& path) {
-  std::error_code missing;
-  if (std::filesystem::exists(path, missing) && !std::filesystem::is_regular_file(path, missing)) {
-    refuse("It exists and is not a regular file. Choose another name for the output.");
-  }
-  return path.parent_path() / hidden_name();
-}
-
-/// A private file stays private when it is replaced. The umask applies too.
-mode_t permissions_for(const std::string& path) {
-  struct stat earlier = {};
-  return stat(path.c_str(), &earlier) == 0 ? earlier.st_mode & 0666 : 0666;
-}
-
-[[noreturn]] void fail_to_write() {
-  fail("Cannot write it: {}. No file was changed. Make room, or choose another disk.", system_reason());
+[[noreturn]] void fail_to_write(const std::string& reason = system_reason()) {
+  fail("Cannot write it: {}. No file was changed. Make room, or choose another disk.", reason);
 }
 
 constexpr const char* kOpenFiles = "/proc/self/fd";
@@ -54,8 +39,10 @@ std::string hidden_name() {
   return fmt::format("{}{:08x}{:08x}.tmp", kHiddenPrefix, random(), random());
 }
 
-OutputFile::OutputFile(const std::string& path)
-    : path_(path), hidden_path_(hidden_sibling(path)), file_(create(hidden_path_, permissions_for(path))) {
+OutputFile::OutputFile(Destination destination)
+    : destination_(std::move(destination)),
+      hidden_path_(std::filesystem::path(destination_.path()).parent_path() / hidden_name()),
+      file_(create(hidden_path_, destination_.permissions())) {
   if (file_.number() >= 0) return;
   if (errno == ENOSPC || errno == EDQUOT || errno == EIO) fail_to_write();
   refuse("Cannot create it: {}. Choose a folder that exists and that you may write to.", system_reason());
@@ -79,7 +66,7 @@ void OutputFile::write_at(std::int64_t offset, std::string_view bytes) {
 std::int64_t OutputFile::commit() {
   // Without the sync, a power cut could leave the new name on a file whose data never reached the disk.
   if (fdatasync(file_.number()) != 0 || !give_name(file_.number(), hidden_path_)) fail_to_write();
-  if (std::rename(hidden_path_.c_str(), path_.c_str()) != 0) fail_to_write();
+  if (const std::error_code error = destination_.receive(hidden_path_)) fail_to_write(error.message());
   committed_ = true;
   return size_;
 }

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "io/descriptor.hpp"
+#include "io/destination.hpp"
 
 namespace sievemm::io {
 
@@ -16,7 +17,7 @@ std::string hidden_name();
 /// A file that appears whole or not at all. It is written in the same folder, unnamed or hidden, then renamed.
 class OutputFile {
  public:
-  explicit OutputFile(const std::string& path);
+  explicit OutputFile(Destination destination);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   /// Removes what was not committed.
@@ -26,8 +27,10 @@ class OutputFile {
   /// Returns the file's size.
   std::int64_t commit();
 
+  const Destination& destination() const { return destination_; }
+
  private:
-  std::string path_;
+  Destination destination_;
   std::string hidden_path_;
   Descriptor file_;
   std::int64_t size_ = 0;

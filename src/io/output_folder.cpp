@@ -1,12 +1,14 @@
 #include "io/output_folder.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
 #include "core/context.hpp"
 #include "io/format.hpp"
 #include "io/output_file.hpp"
+#include "io/permissions.hpp"
 
 namespace sievemm::io {
 namespace {
@@ -27,6 +29,11 @@ void require_empty(const fs::path& folder) {
   refuse("The folder is not empty, and nothing in it is replaced. Remove it, or choose another name.");
 }
 
+std::error_code make_folder(const fs::path& folder, const std::vector<std::string>& sources) {
+  const mode_t permissions = permissions_in(folder.parent_path(), sources);
+  return {mkdir(folder.c_str(), permissions) == 0 ? 0 : errno, std::generic_category()};
+}
+
 struct Move {
   fs::path from;
   fs::path to;
@@ -36,7 +43,7 @@ struct Move {
 std::error_code move_all(const std::vector<Move>& moves) {
   std::error_code error;
   for (std::size_t made = 0; made < moves.size(); ++made) {
-    fs::rename(moves[made].from, moves[made].to, error);
+    error = rename_to_free_name(moves[made].from, moves[made].to);
     if (!error) continue;
     for (std::error_code stuck; made-- > 0;) fs::rename(moves[made].to, moves[made].from, stuck);
     break;
@@ -55,7 +62,6 @@ std::error_code replace_files(const fs::path& hidden, const fs::path& folder, co
     const fs::file_status status = fs::symlink_status(folder / name, missing);
     if (exists(status) && !is_directory(status)) moves.push_back({folder / name, earlier / name});
   };
-  set_aside(last);
   std::ranges::for_each(obsolete, set_aside);
   for (const fs::path& entry : fs::directory_iterator(hidden, error)) {
     if (entry.filename() != last) moves.push_back({entry, folder / entry.filename()});
@@ -71,17 +77,24 @@ std::error_code replace_files(const fs::path& hidden, const fs::path& folder, co
 
 }  // namespace
 
-OutputFolder::OutputFolder(const std::string& path, bool may_hold_files)
+OutputFolder::OutputFolder(const std::string& path, const std::vector<std::string>& sources,
+                           const std::optional<std::vector<std::string>>& replaced)
     : path_(without_final_slash(path)),
       existed_(is_folder(path)),
-      hidden_((existed_ ? path_ : path_.parent_path()) / hidden_name()) {
+      hidden_((existed_ ? path_ : path_.parent_path()) / hidden_name()),
+      may_hold_files_(replaced.has_value()) {
   std::error_code error;
   if (path.empty()) refuse("The output has no name. Give it one.");
   if (!existed_ && fs::exists(fs::symlink_status(path_, error))) {
     refuse("It exists and is not a folder. Choose another name for the output.");
   }
-  if (existed_ && !may_hold_files) require_empty(path_);
-  if (fs::create_directory(hidden_, error)) return;
+  if (existed_ && !may_hold_files_) require_empty(path_);
+  require_writable(path_);
+  for (const std::string& name : replaced.value_or(std::vector<std::string>())) {
+    if (!is_folder(path_ / name)) about(name, [&] { replaced_.try_emplace(name, path_ / name, ACCESSPERMS); });
+  }
+  error = make_folder(hidden_, sources);
+  if (!error) return;
   if (error == std::errc::no_space_on_device || error == std::errc::io_error)
     fail("Cannot write it: {}. Make room, or choose another disk.", error.message());
   refuse("Cannot create it: {}. Choose a place in a folder that exists and that you may write to.", error.message());
@@ -92,39 +105,63 @@ OutputFolder::~OutputFolder() {
   fs::remove_all(hidden_, ignored);
 }
 
-std::string OutputFolder::place(const std::string& name) const {
-  const fs::path file = hidden_ / name;
-  std::error_code error;
-  fs::create_directories(file.parent_path(), error);
-  if (error) fail("Cannot make a folder for {}: {}.", name, error.message());
-  return file;
+mode_t OutputFolder::permissions_from(const std::vector<std::string>& sources) const {
+  return permissions_in(hidden_, sources);
 }
 
-std::int64_t OutputFolder::write(const std::string& name, std::string_view bytes) const {
+std::int64_t OutputFolder::write(const std::string& name, std::string_view bytes, mode_t permissions) const {
   return about(name, [&] {
-    OutputFile file(place(name));
+    OutputFile file(place(name, permissions));
     file.write_at(0, bytes);
     return file.commit();
   });
 }
 
-std::int64_t OutputFolder::copy(const std::string& name, const std::string& source) const {
-  const Descriptor input(open(source.c_str(), O_RDONLY | O_CLOEXEC));
-  if (input.number() < 0) refuse("Cannot open {} to copy it: {}.", source, system_reason());
+std::int64_t OutputFolder::copy(const std::string& name, const fs::path& source) const {
+  const Descriptor input(open((source / name).c_str(), O_RDONLY | O_CLOEXEC));
+  if (input.number() < 0) refuse("Cannot open {} to copy it: {}.", (source / name).native(), system_reason());
   return about(name, [&] {
-    OutputFile file(place(name));
+    fs::path folder;
+    for (const fs::path& step : fs::path(name).parent_path()) {
+      folder /= step;
+      if (is_folder(hidden_ / folder)) continue;
+      if (const auto error = make_folder(hidden_ / folder, {source / folder})) {
+        fail("Cannot make its folder: {}.", error.message());
+      }
+    }
+    OutputFile file(place(name, permissions_from({source / name})));
     std::string buffer(1 << 20, '\0');
     for (std::int64_t offset = 0;;) {
       const ssize_t count = pread(input.number(), buffer.data(), buffer.size(), offset);
       if (count == 0) return file.commit();
-      if (count < 0) fail("Cannot read {}: {}.", source, system_reason());
+      if (count < 0) fail("Cannot read the original: {}.", system_reason());
       file.write_at(offset, std::string_view(buffer).substr(0, count));
       offset += count;
     }
   });
 }
 
+void OutputFolder::require_unchanged(const std::vector<std::string>& obsolete) const {
+  std::error_code missing;
+  if (!existed_) {
+    if (fs::exists(fs::symlink_status(path_, missing))) refuse_newcomer();
+    return;
+  }
+  for (const fs::path& entry : fs::directory_iterator(path_, missing)) {
+    if (!may_hold_files_ && entry.filename() != hidden_.filename()) about(entry.filename().native(), refuse_newcomer);
+  }
+  for (const std::string& name : obsolete) {
+    const auto earlier = replaced_.find(name);
+    if (earlier != replaced_.end()) {
+      about(name, [&] { earlier->second.require_unchanged(); });
+    } else if (!is_folder(path_ / name)) {
+      about(name, refuse_newcomer);
+    }
+  }
+}
+
 void OutputFolder::commit(const std::vector<std::string>& obsolete, const std::string& last) {
+  require_unchanged(obsolete);
   const std::error_code error = existed_ ? replace_files(hidden_, path_, obsolete, last) : move_all({{hidden_, path_}});
   if (error) fail("Cannot move the finished files into place: {}. No file was changed.", error.message());
 }

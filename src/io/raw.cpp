@@ -17,7 +17,7 @@ ConstTensor read_raw(const MappedFile& file, std::string_view description) {
     if (!number) refuse("'{}' is not a shape. Write its sizes as in 4096x512.", fields[1]);
     shape.push_back(*number);
   }
-  if (shape.size() > kMaxRank) refuse("The shape has {} dimensions, past the limit of {}.", shape.size(), kMaxRank);
+  require_rank(shape);
   return file.tensor_from(0, dtype, shape);
 }
 

@@ -1,21 +1,24 @@
-#include <filesystem>
-
 #include "core/context.hpp"
 #include "io/checkpoint/folder.hpp"
 #include "io/format.hpp"
+#include "io/gzip.hpp"
+#include "io/json_text.hpp"
 #include "io/mtx.hpp"
 #include "io/npy.hpp"
+#include "io/npz.hpp"
 #include "io/raw.hpp"
 #include "io/smtx.hpp"
 #include "io/tensor_file.hpp"
-#include "sievemm/io.hpp"
+#include "sievemm/checkpoint.hpp"
 
 namespace sievemm {
 namespace {
 
+std::string name_after(const std::string& path) { return io::as_utf8(io::stem_of(path)); }
+
 io::Contents named_after_file(const std::string& path, const StoredTensor& tensor) {
   io::Contents contents;
-  contents.tensors.emplace(std::filesystem::path(path).stem(), [tensor] { return tensor; });
+  contents.tensors.emplace(name_after(path), [tensor] { return tensor; });
   return contents;
 }
 
@@ -39,17 +42,27 @@ const std::function<StoredTensor()>& find_tensor(const io::Contents& contents, c
 io::Contents open(const io::Spec& spec) {
   if (io::is_folder(spec.path)) return io::open_checkpoint(spec).selected();
   const io::Format format = io::input_format(spec.path);
-  const io::MappedFile file(spec.path);
+  const io::MappedFile file = io::open_bytes(spec.path, format);
   io::Contents contents;
   switch (format) {
     case io::Format::raw: return named_after_file(spec.path, io::read_raw(file, spec.selector));
     case io::Format::npy: contents = named_after_file(spec.path, io::read_npy(file)); break;
+    case io::Format::npz: contents = io::read_npz(file, name_after(spec.path)); break;
     case io::Format::mtx: contents = named_after_file(spec.path, io::read_mtx(file.bytes())); break;
     case io::Format::smtx: contents = named_after_file(spec.path, io::read_smtx(file.bytes())); break;
     case io::Format::safetensors: contents = io::read_tensors(io::read_safetensors(file)); break;
   }
   io::select_tensor(contents, spec.selector);
   return contents;
+}
+
+/// Whoever gets the values alone would take them for the weights.
+void require_unscaled(const std::string& spec, DType dtype) {
+  if (bit_width(dtype) != 8 || !names_a_checkpoint(spec)) return;
+  if (const CheckpointReader checkpoint(spec); checkpoint.scales(checkpoint.only_name())) {
+    refuse("{}: Its values need their scale. Only W may be such a tensor, and in C++ CheckpointReader gives both.",
+           printable(spec));
+  }
 }
 
 }  // namespace
@@ -93,10 +106,10 @@ std::vector<std::string> FileReader::names() const {
 
 std::string FileReader::only_name() const {
   const auto& tensors = state_->contents.tensors;
-  if (tensors.empty()) refuse("{}: It holds no tensor.", path());
+  if (tensors.empty()) refuse("{}: It holds no tensor.", printable(path()));
   if (tensors.size() > 1) {
-    refuse("{0}: It holds {1} tensors: {2}. Name one, as in {0}:{3}.", path(), tensors.size(),
-           list_names(state_->contents), tensors.begin()->first);
+    refuse("{0}: It holds {1} tensors: {2}. Name one, as in {0}:{3}.", printable(path()), tensors.size(),
+           printable(list_names(state_->contents)), printable(tensors.begin()->first));
   }
   return tensors.begin()->first;
 }
@@ -118,12 +131,15 @@ Matrix FileReader::read_matrix(const std::string& name) const {
 
 Matrix load_matrix(const std::string& spec) {
   const FileReader file(spec);
-  return file.read_matrix(file.only_name());
+  Matrix matrix = file.read_matrix(file.only_name());
+  require_unscaled(spec, matrix.dtype());
+  return matrix;
 }
 
 ConstTensor load_tensor(const std::string& spec) {
   const FileReader file(spec);
   const StoredTensor tensor = file.read(file.only_name());
+  require_unscaled(spec, dtype_of(tensor));
   const auto* matrix = std::get_if<Matrix>(&tensor);
   if (matrix == nullptr) return std::get<ConstTensor>(tensor);
   if (const auto* dense = std::get_if<DenseForm>(&matrix->form())) return dense->values;

@@ -165,6 +165,7 @@ SafetensorsLayout lay_out_safetensors(std::vector<Declaration> tensors, const Me
     if (tensor.name == kMetadataKey || !layout.offsets.emplace(tensor.name, end).second) {
       refuse("The name '{}' would stand twice in the file. Rename the tensor, or leave it unpacked.", tensor.name);
     }
+    require_rank(tensor.shape);
     const std::int64_t begin = std::exchange(end, end + whole_bytes(tensor));
     header[tensor.name] = {{"dtype", std::ranges::find(kTypeCodes, tensor.dtype, &TypeCode::first)->second},
                            {"shape", tensor.shape},

@@ -2,11 +2,24 @@
 
 #include "core/checksum.hpp"
 #include "io/compressed_tensors.hpp"
+#include "io/json_text.hpp"
 #include "io/masked.hpp"
 #include "io/packed.hpp"
 #include "sparsity/elements.hpp"
 
 namespace sievemm::io {
+namespace {
+
+void join_weights(Contents& contents, bool packed) {
+  join_masked_weights(contents);
+  join_compressed_weights(contents, packed);
+}
+
+void require_utf8(const std::string& text) {
+  if (!is_utf8(text)) refuse("'{}' is not UTF-8, as all text in a safetensors file must be. Convert it.", text);
+}
+
+}  // namespace
 
 Contents read_tensors(Safetensors file) {
   Contents contents;
@@ -19,13 +32,34 @@ Contents read_tensors(Safetensors file) {
       contents.tensors.emplace(entry.first, [tensor = entry.second] { return aligned(leased(tensor)); });
     }
   }
-  join_masked_weights(contents);
-  join_compressed_weights(contents, packed);
+  join_weights(contents, packed);
   return contents;
 }
 
-void require_unreserved(const Metadata& metadata) {
+void require_storable(const Metadata& metadata) {
   if (is_packed(metadata)) refuse("Metadata names that start with 'sievemm.' are reserved. Choose others.");
+  for (const auto& [key, value] : metadata) {
+    require_utf8(key);
+    require_utf8(value);
+  }
+}
+
+void require_read_back(const std::vector<std::string>& names) {
+  Contents contents;
+  for (const std::string& tensor_name : names) {
+    require_utf8(tensor_name);
+    contents.tensors.emplace(tensor_name, nullptr);
+  }
+  join_weights(contents, false);
+  // What was joined has gone, or has been given a way to read it.
+  for (const std::string& tensor_name : names) {
+    if (const auto entry = contents.tensors.find(tensor_name); entry != contents.tensors.end() && !entry->second)
+      continue;
+    refuse(
+        "The tensor '{}' would not load as it is saved. Names that differ only in _orig and _mask, or in .shape, "
+        ".bitmask, .columns and .compressed, are read as the parts of one weight. Rename them, or save that weight.",
+        tensor_name);
+  }
 }
 
 Pending plain_tensor(const Declaration& tensor, std::function<ConstTensor()> make) {

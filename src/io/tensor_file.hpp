@@ -13,7 +13,11 @@ namespace sievemm::io {
 /// Joins the parts of each weight that is stored in several.
 Contents read_tensors(Safetensors file);
 
-void require_unreserved(const Metadata& metadata);
+/// Refuses entries that would not read back as they are.
+void require_storable(const Metadata& metadata);
+
+/// Refuses tensors that would read back under other names, or joined into one.
+void require_read_back(const std::vector<std::string>& names);
 
 Pending plain_tensor(const Declaration& tensor, std::function<ConstTensor()> make);
 

@@ -14,9 +14,12 @@
 namespace sievemm {
 
 struct FileWriter::State {
-  State(const std::string& file_path, Metadata entries)
-      : path(file_path), format(io::output_format(file_path)), file(file_path), metadata(std::move(entries)) {
-    io::require_unreserved(metadata);
+  State(const std::string& file_path, Metadata entries, const std::vector<std::string>& inputs)
+      : path(file_path), format(io::output_format(file_path)), file({file_path, inputs}), metadata(std::move(entries)) {
+    io::require_storable(metadata);
+    if (format != io::Format::safetensors && !metadata.empty()) {
+      refuse("This format holds no metadata. Write a .safetensors file, or leave the metadata out.");
+    }
   }
 
   void add(io::Pending tensors) {
@@ -50,8 +53,8 @@ struct FileWriter::State {
   std::string header;
 };
 
-FileWriter::FileWriter(const std::string& path, Metadata metadata)
-    : state_(about(path, [&] { return std::make_unique<State>(path, std::move(metadata)); })) {}
+FileWriter::FileWriter(const std::string& path, Metadata metadata, const std::vector<std::string>& inputs)
+    : state_(about(path, [&] { return std::make_unique<State>(path, std::move(metadata), inputs); })) {}
 
 FileWriter::~FileWriter() = default;
 
@@ -71,7 +74,7 @@ FormKind FileWriter::add_packed(const std::string& name, const Matrix& matrix, s
   }
   if (state_->format != io::Format::safetensors) {
     refuse("{}: A packed file is a safetensors file. Give it the extension .safetensors, or .mtx for text.",
-           state_->path);
+           printable(state_->path));
   }
   io::Pending tensors = io::pack_matrix(name, matrix, std::move(again));
   const FormKind form = tensors.packed.value_or(FormKind::dense);
@@ -82,6 +85,7 @@ FormKind FileWriter::add_packed(const std::string& name, const Matrix& matrix, s
 std::int64_t FileWriter::commit() {
   return about(state_->path, [&] {
     if (state_->format == io::Format::safetensors) {
+      io::require_read_back({state_->names.begin(), state_->names.end()});
       io::write_tensors(
           state_->file, state_->pending, state_->metadata,
           std::ranges::any_of(state_->pending, [](const auto& entry) { return entry.packed.has_value(); }));

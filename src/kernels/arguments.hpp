@@ -7,12 +7,12 @@
 
 namespace sievemm::kernels {
 
-/// The driver's description of a tensor to the copy engine.
+/// The driver's description of a tensor to TMA.
 struct alignas(128) TensorMap {
   u64 opaque[16];  // NOLINT(modernize-avoid-c-arrays): the device has no std::array
 };
 
-/// A matrix in boxes of some rows. No box reaches past the last row, because the copy engine is slower to fill a row
+/// A matrix in boxes of some rows. No box reaches past the last row, because TMA is slower to fill a row
 /// with zeros than to fetch it. What is left of a stage keeps its old bytes, and reaches only sums that are not stored.
 struct RowMaps {
   TensorMap whole;  ///< set if there are rows for one box
@@ -51,12 +51,12 @@ struct Output {
 
 /// Scratch memory for tiles whose sums span workers. It may hold anything when a launch starts.
 struct PartialSumMemory {
-  u64* counters;  ///< one for each multiplying warp of each tile past the whole ones
+  u64* counters;  ///< one for each consumer warp of each tile past the whole ones
   void* sums;     ///< two output tiles of sums for each worker: the ends of its run
 };
 
-/// See blocks/baton.cuh. A GPU has one for each SM, in a sector of its own, and all kernels share them.
-struct alignas(32) BatonWord {
+/// See blocks/prefetch_gate.cuh. A GPU has one for each SM, in a sector of its own, and all kernels share them.
+struct alignas(32) GateWord {
   static constexpr u32 kCount = 256;
 
   u32 streaming;
@@ -69,7 +69,7 @@ struct ProductArguments {
   bool stages_y;  ///< `y` is set: see blocks/y_stage.cuh
   Output output;
   PartialSumMemory partial_sums;
-  BatonWord* batons;
+  GateWord* gate_words;
   /// The grid's first blocks only keep their SMs taken, or the next launch would put two of its own on each.
   u32 idle_blocks;
   Schedule schedule;

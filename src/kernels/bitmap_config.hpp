@@ -18,7 +18,7 @@ struct BitmapConfig : Config {
     return (operands.promotes ? 2 : 1) * sum_registers() + 2 * bitmap::kFragmentCells * fragments + 32;
   }
   /// Fragments in a batch of wgmma. One batch runs while the next is expanded. fp8 sums are promoted after each.
-  constexpr int batch() const { return registers_needed(4) + 8 <= multiplier_registers() ? 4 : 2; }
+  constexpr int batch() const { return registers_needed(4) + 8 <= consumer_registers() ? 4 : 2; }
 
   /// When the ring has room for only one dense tile, a warpgroup must be able to load all of its own while another,
   /// waiting for that room, still holds a stage.
@@ -35,7 +35,7 @@ struct BitmapConfig : Config {
 
   constexpr BrokenRule broken_shape_rule() const {
     if (const BrokenRule rule = broken_block_rule(format().columns())) return rule;
-    if (row_groups() > kMostWarpgroups / column_groups) {
+    if (row_groups() > kMaxWarpgroups / column_groups) {
       return {"M takes {} warpgroups and K {} times that, which is more than the 4 that a block has", row_groups(),
               column_groups};
     }

@@ -31,7 +31,7 @@ class BitmapWeights {
   __device__ void initialise() const { tiles_.initialise(); }
 
   /// Ring entry e is for warpgroup e % kWarpgroups. The lanes look up 32 tiles at once.
-  __device__ void load(const ProductArguments& job, const Baton<kConfig>& baton) {
+  __device__ void load(const ProductArguments& job, const PrefetchGate<kConfig>& gate) {
     const Worker<kConfig> worker(job);
     SegmentWalk walk(job.schedule, worker.index);
     for (Segment segment{}; walk.next(segment);) {
@@ -46,10 +46,10 @@ class BitmapWeights {
         const u64 offset = w_.offsets[tile];
         const auto bytes = static_cast<u32>(w_.offsets[tile + 1] - offset);
         request_tiles(offset, bytes, min(end - first, u32{kWarpThreads}), policy_for_weights<kConfig>(job.schedule),
-                      baton);
+                      gate);
       }
     }
-    baton.pass();
+    gate.open();
   }
 
   __device__ void multiply(BlockSums<kConfig>& sums, u32 steps, XStages<kConfig>& x, u32 warpgroup) {
@@ -68,11 +68,11 @@ class BitmapWeights {
 
  private:
   /// Each of the first `count` lanes brings one tile.
-  __device__ void request_tiles(u64 offset, u32 bytes, u32 count, u64 policy, const Baton<kConfig>& baton) {
+  __device__ void request_tiles(u64 offset, u32 bytes, u32 count, u64 policy, const PrefetchGate<kConfig>& gate) {
     u32 ring_is_full = count;
     if (kSharesSm && tiles_.is_new()) {
       ring_is_full = kConfig.w_bytes() / uniform(bytes);
-      baton.wait_for_turn();
+      gate.wait_for_turn();
     }
 #pragma unroll 1
     for (u32 lane = 0; lane < count; ++lane) {

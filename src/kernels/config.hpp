@@ -43,9 +43,9 @@ struct Extents {
 /// The compile-time choices of a kernel, and what follows from them in Hopper's. A struct for each kernel adds what is
 /// its own. The warp kernel, whose is WarpConfig, shares only the counts of warps, threads and sums.
 struct Config {
-  static constexpr int kMostStages = 16;
-  static constexpr int kMostClusterBlocks = 8;
-  static constexpr int kMostWarpgroups = 4;
+  static constexpr int kMaxStages = 16;
+  static constexpr int kMaxClusterBlocks = 8;
+  static constexpr int kMaxWarpgroups = 4;
   static constexpr int kControlBytes = 1024;  ///< barriers and other bookkeeping
 
   Operands operands;
@@ -61,7 +61,7 @@ struct Config {
   int column_groups = 1;     ///< warpgroups that share out a step's columns
   int warpgroup_tiles = 1;   ///< of 64 rows, in each warpgroup
   int team_blocks = 1;       ///< blocks with neighbouring rows that work as one, each loading a share of X for all
-  int staged_tokens = 0;     ///< of a 16-bit Y that each warpgroup can leave to the copy engine
+  int staged_tokens = 0;     ///< of a 16-bit Y that each warpgroup can leave to TMA
   Extents warp = {};         ///< set only for the warp kernel
   Extents instruction = {};  ///< likewise
 
@@ -91,16 +91,16 @@ struct Config {
   constexpr int w_bytes() const { return shared_bytes() - x_bytes() - y_bytes() - kControlBytes; }
   constexpr int sum_bytes() const { return multiplying_warps() * kWarpThreads * sum_registers() * 4; }
 
-  // Registers a thread. The loading warpgroup hands what it does not need to the others.
+  // Registers a thread. The producer warpgroup hands what it does not need to the others.
   constexpr int launch_registers() const { return 65536 / (threads() * register_shares()) / 8 * 8; }
-  /// Of an SM's registers. One multiplying warpgroup can use no more than half.
+  /// Of an SM's registers. One consumer warpgroup can use no more than half.
   constexpr int register_shares() const { return warpgroups() * blocks_per_sm == 1 ? 2 : blocks_per_sm; }
-  constexpr int loader_registers() const {
+  constexpr int producer_registers() const {
     if (sum_registers() >= 192) return 24;
     return launch_registers() > 128 ? 40 : 32;
   }
-  constexpr int multiplier_registers() const {
-    return (launch_registers() * (warpgroups() + 1) - loader_registers()) / warpgroups() / 8 * 8;
+  constexpr int consumer_registers() const {
+    return (launch_registers() * (warpgroups() + 1) - producer_registers()) / warpgroups() / 8 * 8;
   }
   constexpr int sum_registers() const {
     return is_warp_kernel() ? warp.m * warp.n / kWarpThreads : warpgroup_tiles * tokens / 2;
@@ -108,7 +108,7 @@ struct Config {
 
   /// Finished sums are handled this many tokens at a time, as registers allow.
   constexpr int piece_tokens() const {
-    const bool roomy = multiplier_registers() - sum_registers() >= 72 && tokens >= (cluster_sums ? 128 : 32);
+    const bool roomy = consumer_registers() - sum_registers() >= 72 && tokens >= (cluster_sums ? 128 : 32);
     if (tokens % 32 == 0 && staged_tokens % 32 == 0 && roomy) return 32;
     return tokens % 16 == 0 && (!cluster_sums || tokens >= 64) ? 16 : 8;
   }
@@ -131,8 +131,8 @@ struct Config {
   /// `registers` and `least_w_bytes` are what the family's main loop needs.
   constexpr BrokenRule broken_resource_rule(int registers, int fewest_stages, int least_w_bytes) const {
     const int usable_bytes = shared_bytes() - kControlBytes;
-    if (registers > multiplier_registers()) {
-      return {"a thread needs {} registers, and can have {}", registers, multiplier_registers()};
+    if (registers > consumer_registers()) {
+      return {"a thread needs {} registers, and can have {}", registers, consumer_registers()};
     }
     // ptxas fits each wgmma, with what it needs beside the sums, into the registers that a thread starts with.
     if (const int most = (launch_registers() - 27) / 4 * 8; tokens > most) {
@@ -141,7 +141,7 @@ struct Config {
     if (staged_tokens > 0 && (tokens % staged_tokens != 0 || staged_tokens % piece_tokens() != 0)) {
       return {"Y is staged {} tokens at a time, which must be whole pieces and divide N = {}", staged_tokens, tokens};
     }
-    if (stages < fewest_stages || stages > kMostStages) {
+    if (stages < fewest_stages || stages > kMaxStages) {
       return {"there are {} stages, and there must be {} to 16", stages, fewest_stages};
     }
     if (w_bytes() < least_w_bytes) {

@@ -1,4 +1,4 @@
-// The product on Hopper for a dense W, which the copy engine brings from where the caller keeps it.
+// The product on Hopper for a dense W, which TMA brings from where the caller keeps it.
 #pragma once
 
 #include "kernels/blocks/roles.cuh"

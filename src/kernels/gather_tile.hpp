@@ -46,7 +46,7 @@ constexpr u32 kSlots = 1 << (32 - kSlotShift);
 constexpr u32 kPlaneTokens = 8;
 constexpr u32 kPositionBytes = kPlaneTokens * 2;
 constexpr u32 kPlaneBytes = kPositions * kPositionBytes;
-constexpr int kMostPlanes = 2;
+constexpr int kMaxPlanes = 2;
 constexpr u32 kSlotBytes = kPlaneTokens * sizeof(float);  ///< for each plane
 constexpr u32 kEpilogueRows = 16;                         ///< that a warp finishes at once
 
@@ -66,7 +66,7 @@ constexpr u32 sum_bytes(int planes, u32 band_rows) {
 }
 
 /// The most blocks that share a band's chunks. They are a cluster.
-constexpr u32 kMostParts = 8;
+constexpr u32 kMaxParts = 8;
 
 /// What a kernel is compiled for.
 struct Block {
@@ -89,8 +89,8 @@ struct Block {
 };
 
 constexpr Block kNarrow{1, true};
-constexpr Block kWide{kMostPlanes, true};
-constexpr Block kWideAndAlone{kMostPlanes, false};
+constexpr Block kWide{kMaxPlanes, true};
+constexpr Block kWideAndAlone{kMaxPlanes, false};
 
 constexpr u32 most_band_rows(int shared_limit, bool is_hopper) {
   u32 rows = kSlots - kTracks;

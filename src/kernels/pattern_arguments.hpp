@@ -28,7 +28,7 @@ struct CutMatrix {
 struct Census {
   unsigned long long nonzeros;
   u64 breaks_pattern;
-  unsigned long long crowded_tiles;
+  unsigned long long violating_tiles;
 };
 
 struct CrowdedGroup {

@@ -19,8 +19,8 @@ __device__ u32 nonzeros_in(const CutMatrix& matrix, Word nonzero_bits, i64 row, 
   return nonzeros;
 }
 
-inline __device__ u32 crowded_groups(const CutMatrix& matrix, u32 nonzeros) {
-  return matrix.group_size == 4 ? pruning::crowded_groups<4>(nonzeros) : pruning::crowded_groups<2>(nonzeros);
+inline __device__ u32 violating_groups(const CutMatrix& matrix, u32 nonzeros) {
+  return matrix.group_size == 4 ? pruning::violating_groups<4>(nonzeros) : pruning::violating_groups<2>(nonzeros);
 }
 
 /// Each block takes `share` pieces in a row, and writes its own count.
@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kPatternThreads)
   i64 count = 0;
   PieceWalk at(matrix, 1, kRunColumns<Word>, begin + threadIdx.x, kPatternThreads);
   for (i64 piece = begin + threadIdx.x; piece < end; piece += kPatternThreads, at.advance()) {
-    count += __popc(crowded_groups(matrix, nonzeros_in(matrix, nonzero_bits, at.row(), at.column())));
+    count += __popc(violating_groups(matrix, nonzeros_in(matrix, nonzero_bits, at.row(), at.column())));
   }
   by_thread[threadIdx.x] = count;
   __syncthreads();
@@ -50,11 +50,11 @@ __global__ void __launch_bounds__(kWarpThreads) list_violations(const CutMatrix 
   PieceWalk at(matrix, 1, kRunColumns<Word>, begin + threadIdx.x, kWarpThreads);
   for (i64 first = begin; first < matrix.pieces && found < wanted; first += kWarpThreads, at.advance()) {
     const u32 own = nonzeros_in(matrix, nonzero_bits, at.row(), at.column());
-    for (u32 lanes = __ballot_sync(~0U, crowded_groups(matrix, own) != 0); lanes != 0; lanes &= lanes - 1) {
+    for (u32 lanes = __ballot_sync(~0U, violating_groups(matrix, own) != 0); lanes != 0; lanes &= lanes - 1) {
       const int lane = __ffs(static_cast<int>(lanes)) - 1;
       const i64 piece = first + lane;
       const u32 nonzeros = __shfl_sync(~0U, own, lane);
-      for (u32 groups = crowded_groups(matrix, nonzeros); groups != 0 && found < wanted; groups &= groups - 1) {
+      for (u32 groups = violating_groups(matrix, nonzeros); groups != 0 && found < wanted; groups &= groups - 1) {
         const int place = __ffs(static_cast<int>(groups)) - 1;
         if (threadIdx.x == 0) {
           list[found] = {.row = piece / matrix.pieces_across,
@@ -77,20 +77,20 @@ __global__ void __launch_bounds__(kPatternThreads, 3)
   const int rows_at_once = kWarpThreads / tile_runs;
   const int column = lane % tile_runs * kRunColumns<Word>;
   u32 nonzeros = 0;
-  u32 crowded_tiles = 0;
+  u32 violating_tiles = 0;
   PieceWalk at(matrix, kWarpgroupRows, tile_runs * kRunColumns<Word>, thread_in_grid() / kWarpThreads,
                threads_in_grid() / kWarpThreads);
   for (; at.row() < matrix.rows; at.advance()) {
-    u32 crowded = 0;
+    u32 violating = 0;
     for (int row = first_row; row < kWarpgroupRows; row += rows_at_once) {
       const u32 mask = nonzeros_in(matrix, nonzero_bits, at.row() + row, at.column() + column);
       nonzeros += __popc(mask);
-      crowded |= crowded_groups(matrix, mask);
+      violating |= violating_groups(matrix, mask);
     }
-    crowded_tiles += __ballot_sync(~0U, crowded != 0) != 0 ? 1 : 0;
+    violating_tiles += __ballot_sync(~0U, violating != 0) != 0 ? 1 : 0;
   }
   count_in(*census, nonzeros);
-  if (lane == 0 && crowded_tiles != 0) atomicAdd(&census->crowded_tiles, crowded_tiles);
+  if (lane == 0 && violating_tiles != 0) atomicAdd(&census->violating_tiles, violating_tiles);
 }
 
 }  // namespace sievemm::kernels

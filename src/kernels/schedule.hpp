@@ -35,7 +35,7 @@ struct TilePlace {
 };
 
 struct Schedule {
-  static constexpr u32 kMostCutWorkers = 144;
+  static constexpr u32 kMaxCutWorkers = 144;
   /// Tiles run across this many token blocks, then down, so that one wave finds most of its X and W in L2.
   static constexpr u32 kBand = 8;
 
@@ -46,7 +46,7 @@ struct Schedule {
   u32 whole_tiles;
   u32 parts;  ///< if not 0, the runs are this many equal parts of each tile, and `cuts` is not used
   /// Worker w's run goes from cuts[w] to cuts[w + 1]. Only the last workers may have empty runs.
-  Cut cuts[kMostCutWorkers + 1];  // NOLINT(modernize-avoid-c-arrays): the device has no std::array
+  Cut cuts[kMaxCutWorkers + 1];  // NOLINT(modernize-avoid-c-arrays): the device has no std::array
 
   constexpr u32 tiles() const { return row_blocks * token_blocks; }
 

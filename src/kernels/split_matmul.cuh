@@ -16,7 +16,7 @@ template <Config kConfig>
 class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
   using Tiles = TwoOfFourTiles<kConfig>;
   using Base = StagedWeights<kConfig, Tiles>;
-  using Base::kMostInFlight;
+  using Base::kMaxInFlight;
   using Base::kSlabs;
   using Base::kStages;
   using Base::stages_;
@@ -32,7 +32,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
       : Base(w, memory, control), notes_(control + Base::kControlBytes) {}
 
   /// Each window is looked up while the one before it streams, and the first while the block waits for its turn.
-  __device__ void load(const ProductArguments& job, const Baton<kConfig>& baton) {
+  __device__ void load(const ProductArguments& job, const PrefetchGate<kConfig>& gate) {
     const Worker<kConfig> worker(job);
     const u64 policy = policy_for_weights<kConfig>(job.schedule);
     split::WindowWalk walk(job.schedule, worker.index);
@@ -42,7 +42,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
       return Window{steps, top, step_tiles().look_up(tiles_.w, steps, top, lane_index())};
     };
     Window ahead = next_window();
-    baton.wait_for_turn();
+    gate.wait_for_turn();
 #pragma unroll 1
     while (ahead.steps.steps() > 0) {
       const Window window = ahead;
@@ -50,7 +50,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
       ahead = next_window();
       request(window, broken, policy);
     }
-    baton.pass();
+    gate.open();
   }
 
   __device__ void multiply(BlockSums<kConfig>& sums, u32 steps, XStages<kConfig>& x, u32 warpgroup) {
@@ -135,9 +135,9 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
   }
 
   __device__ void request_first_part(u32 top, u32 step, u32 note, u64 policy) {
-    if constexpr (kMostInFlight < kStages) {
+    if constexpr (kMaxInFlight < kStages) {
       // A stage of remainders is mostly empty, so it does not count.
-      const u32 distance = kMostInFlight + __popc(were_remainders_ & ((1U << kMostInFlight) - 1));
+      const u32 distance = kMaxInFlight + __popc(were_remainders_ & ((1U << kMaxInFlight) - 1));
       if (requested_ > kStages && distance < kStages) stages_.wait_for_earlier(distance);
     }
     stages_.wait_until_free();
@@ -182,7 +182,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
   }
 
   u32 notes_;
-  // The loader's: its stages so far, and a bit for each of the latest.
+  // The producer's: its stages so far, and a bit for each of the latest.
   u32 requested_ = 0;
   u32 were_remainders_ = 0;
 };

@@ -8,7 +8,7 @@ namespace sievemm::kernels {
 /// A Config as the dense, 2:4 and split kernels read it, and the rules that it must keep there. A step is one stage of
 /// X and one of W.
 struct StagedConfig : Config {
-  static constexpr int kMostSlabs = 8;
+  static constexpr int kMaxSlabs = 8;
 
   constexpr bool is_dense() const { return operands.family == Family::dense; }
   /// Four instructions: the most whose fp8 sums stay in the tensor cores.
@@ -25,7 +25,7 @@ struct StagedConfig : Config {
   }
   constexpr int w_stage_bytes() const { return row_tiles() * stage_slabs() * tile_bytes(); }
   constexpr int w_stages() const {
-    return w_bytes() / w_stage_bytes() < kMostStages ? w_bytes() / w_stage_bytes() : kMostStages;
+    return w_bytes() / w_stage_bytes() < kMaxStages ? w_bytes() / w_stage_bytes() : kMaxStages;
   }
 
   constexpr int registers_needed() const {
@@ -43,10 +43,10 @@ struct StagedConfig : Config {
 
   constexpr BrokenRule broken_shape_rule() const {
     if (const BrokenRule rule = broken_block_rule(operands.slab_columns())) return rule;
-    if (stage_slabs() > kMostSlabs)
-      return {"K is {}, and can be at most {}", columns, kMostSlabs * operands.slab_columns()};
+    if (stage_slabs() > kMaxSlabs)
+      return {"K is {}, and can be at most {}", columns, kMaxSlabs * operands.slab_columns()};
     if (rows > 256) return {"M is {}, and can be at most {}", rows, 256};
-    if (row_tiles() % warpgroup_tiles != 0 || row_groups() > kMostWarpgroups) {
+    if (row_tiles() % warpgroup_tiles != 0 || row_groups() > kMaxWarpgroups) {
       return {"M is {}, and must be 1 to 4 warpgroups of {} rows", rows, warpgroup_tiles * kWarpgroupRows};
     }
     if (cluster_sums && warpgroup_tiles > 1)

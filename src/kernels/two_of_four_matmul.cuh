@@ -17,7 +17,7 @@ struct alignas(128) EmptyTile {
   }
 };
 
-__device__ const EmptyTile kEmptyTile;
+__device__ constexpr EmptyTile kEmptyTile;
 
 /// For StagedWeights. In a stage the tiles lie along k, then down the rows.
 template <Config kConfig>

@@ -58,14 +58,14 @@ struct Piece {
   constexpr int compress(const Word* dense, Word nonzero_bits) {
     const auto cleaned = [&](int column) { return (dense[column] & nonzero_bits) != 0 ? dense[column] : Word{0}; };
     int nonzeros = 0;
-    bool crowded = false;
+    bool violating = false;
     places = 0;
     for (int group = 0; group < kGroups; ++group) {
       const int left = group * kGroupColumns;
       int count = 0;
       for (int i = 0; i < kGroupColumns; ++i) count += cleaned(left + i) != 0 ? 1 : 0;
       nonzeros += count;
-      crowded |= count > kGroupColumns / 2;
+      violating |= count > kGroupColumns / 2;
       if constexpr (kGroupColumns == 2) {
         values[group] = cleaned(left + 1) != 0 ? cleaned(left + 1) : cleaned(left);
         places |= (cleaned(left + 1) != 0 ? 0b1110U : 0b0100U) << 4 * group;
@@ -74,7 +74,7 @@ struct Piece {
                   << 4 * group;
       }
     }
-    return crowded ? -1 : nonzeros;
+    return violating ? -1 : nonzeros;
   }
 
   constexpr void expand(Word* dense) const {

@@ -31,10 +31,10 @@ constexpr int shortest_instruction(Operands operands) {
 /// A Config as the warp kernel reads it, and the rules that it must keep there. Warps tile the block, and instructions
 /// tile a warp. A step is one stage. The sizes make sense only if broken_shape_rule() finds nothing.
 struct WarpConfig : Config {
-  static constexpr int kMostSide = 1024;
-  static constexpr int kMostWarps = 32;
+  static constexpr int kMaxSide = 1024;
+  static constexpr int kMaxWarps = 32;
   /// Twice a thread's registers. Past that, compiling takes long and gives nothing of use.
-  static constexpr int kMostSums = 512;
+  static constexpr int kMaxSums = 512;
   /// For each 64 rows of a bitmap: one full tile, or two that are half zeros; in 8 bits, 57% zeros.
   static constexpr int kTileRoom = 38'400;
   static_assert(kTileRoom >= bitmap::Format{1}.full_tile_bytes());
@@ -88,8 +88,8 @@ struct WarpConfig : Config {
   /// `shared_limit` is the shared memory that the GPU gives a block.
   constexpr BrokenRule broken_rule(int shared_limit) const {
     if (const BrokenRule rule = broken_shape_rule()) return rule;
-    if (stages < 2 || stages > kMostStages) {
-      return {"there are {} stages, and there must be 2 to {}", stages, kMostStages};
+    if (stages < 2 || stages > kMaxStages) {
+      return {"there are {} stages, and there must be 2 to {}", stages, kMaxStages};
     }
     if (shared_bytes() > shared_limit) {
       return {"it takes {} bytes of shared memory, and a block can have {}", shared_bytes(), shared_limit};
@@ -100,11 +100,11 @@ struct WarpConfig : Config {
   constexpr BrokenRule broken_shape_rule() const {
     if (const BrokenRule rule = broken_instruction_rule()) return rule;
     if (const BrokenRule rule = broken_division_rule()) return rule;
-    if (multiplying_warps() > kMostWarps) {
-      return {"it has {} warps, and a block can have {}", multiplying_warps(), kMostWarps};
+    if (multiplying_warps() > kMaxWarps) {
+      return {"it has {} warps, and a block can have {}", multiplying_warps(), kMaxWarps};
     }
-    if (sum_registers() > kMostSums) {
-      return {"the warp's M and N give a thread {} sums, and it can have {}", sum_registers(), kMostSums};
+    if (sum_registers() > kMaxSums) {
+      return {"the warp's M and N give a thread {} sums, and it can have {}", sum_registers(), kMaxSums};
     }
     if (operands.family != Family::bitmap) return {};
     if (const int tile_columns = bitmap::Format{bytes_of(operands.w)}.columns(); tile_columns % columns != 0) {
@@ -143,7 +143,7 @@ struct WarpConfig : Config {
     }
     const int wider = rows > tokens ? rows : tokens;
     const int side = wider > columns ? wider : columns;
-    if (side > kMostSide) return {"the block has a side of {}, and the longest allowed is {}", side, kMostSide};
+    if (side > kMaxSide) return {"the block has a side of {}, and the longest allowed is {}", side, kMaxSide};
     return {};
   }
 };

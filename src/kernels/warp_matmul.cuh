@@ -146,7 +146,7 @@ class WarpTile {
   u32 memory_;
 };
 
-/// The schedule has `parts`, and X is dense. Of the job's arguments, those for the copy engine are not used.
+/// The schedule has `parts`, and X is dense. Of the job's arguments, those for TMA are not used.
 template <Config kConfig>
 __global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
     warp_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TiledMatrix w,

@@ -14,7 +14,7 @@ namespace {
 
 using kernels::Config;
 
-constexpr int kMostParts = 256;
+constexpr int kMaxParts = 256;
 
 std::vector<Config> warpgroup_configs_asked_for(kernels::Operands operands, const PlanOptions& options) {
   const KernelFamily& family = family_of(operands);
@@ -62,8 +62,8 @@ std::string describe_shapes(const Config& config) {
 
 Screening screen(kernels::Operands operands, const PlanOptions& options, const Target& target) {
   const std::vector<Config> asked = configs_asked_for(operands, options, target);
-  if (const int parts = options.split_k.value_or(1); parts < 1 || parts > kMostParts) {
-    return {{}, asked.front(), fmt::format("k is split {} ways, and that must be 1 to {}", parts, kMostParts)};
+  if (const int parts = options.split_k.value_or(1); parts < 1 || parts > kMaxParts) {
+    return {{}, asked.front(), fmt::format("k is split {} ways, and that must be 1 to {}", parts, kMaxParts)};
   }
   Screening screening;
   for (const Config& config : asked) {
@@ -103,7 +103,7 @@ std::vector<Choice> choices_for(const Config& config, std::optional<int> split_k
   }
   if (config.cluster_sums) {
     std::vector<Choice> choices;
-    for (int parts = 1; parts * config.team_blocks <= Config::kMostClusterBlocks; ++parts) {
+    for (int parts = 1; parts * config.team_blocks <= Config::kMaxClusterBlocks; ++parts) {
       if (split_k ? parts == *split_k : std::has_single_bit(static_cast<unsigned>(parts))) {
         choices.push_back({config, Sharing::split_k, parts});
       }

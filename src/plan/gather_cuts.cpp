@@ -14,17 +14,17 @@ using namespace kernels::gather;
 using kernels::u32;
 using std::int64_t;
 
-constexpr int64_t kFewTokens = int64_t{kMostPlanes} * kPlaneTokens;
+constexpr int64_t kFewTokens = int64_t{kMaxPlanes} * kPlaneTokens;
 /// With more nonzeros than this, many tokens are for the bitmap, and a second copy would serve nobody.
-constexpr double kMostDensityForTwoCopies = 0.025;
-constexpr double kLeastGainOfTwoCopies = 1.1;
+constexpr double kMaxDensityForTwoCopies = 0.025;
+constexpr double kMinGainOfTwoCopies = 1.1;
 
 /// Each block brings all of X's chunk for its band, so taller bands bring less of it. The SMs are then kept busy by
 /// clusters that split k, or by blocks for further tokens.
 std::vector<GatherCuts> candidates(const GatherProblem& problem, bool for_many_tokens) {
   const int64_t chunks = ceil_div(problem.columns, kPositions);
   const u32 least_parts = problem.gpu.target.has_warpgroups() && chunks > 1 ? 2 : 1;
-  const int64_t most_parts = least_parts > 1 ? std::min<int64_t>(round_up(chunks, 2), kMostParts) : 1;
+  const int64_t most_parts = least_parts > 1 ? std::min<int64_t>(round_up(chunks, 2), kMaxParts) : 1;
   std::vector<GatherCuts> all;
   for (u32 parts = least_parts; parts <= most_parts; parts *= 2) {
     all.push_back(gather_cuts(problem, problem.gpu.sms_for_clusters_of(parts) / parts, parts));
@@ -70,9 +70,9 @@ std::vector<GatherCuts> gather_copies(const GatherProblem& problem, std::span<co
   const std::vector many(counts.upper_bound(kFewTokens), counts.end());
   const GatherCuts first = best_cuts(problem, few.empty() ? many : few);
   const double elements = static_cast<double>(problem.rows) * static_cast<double>(problem.columns);
-  if (many.empty() || static_cast<double>(problem.nonzeros) > kMostDensityForTwoCopies * elements) return {first};
+  if (many.empty() || static_cast<double>(problem.nonzeros) > kMaxDensityForTwoCopies * elements) return {first};
   const GatherCuts second = best_cuts(problem, many);
-  if (mean_us(problem, first, many) < kLeastGainOfTwoCopies * mean_us(problem, second, many)) return {first};
+  if (mean_us(problem, first, many) < kMinGainOfTwoCopies * mean_us(problem, second, many)) return {first};
   return {first, second};
 }
 

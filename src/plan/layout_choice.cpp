@@ -12,11 +12,11 @@ namespace {
 /// Where no counts are expected: four for decoding, and one for a prompt.
 constexpr std::array<std::int64_t, 5> kUsualTokens = {1, 8, 16, 64, 2048};
 /// How much longer than dense the prompt may then take.
-constexpr double kMostPromptSlowdown = 1.5;
+constexpr double kMaxPromptSlowdown = 1.5;
 /// Estimates that differ by less are a tie.
 constexpr double kTie = 1.03;
 /// Shorter times are mostly a launch's, which the estimates can't tell apart, so they are all a tie too.
-constexpr double kLeastUs = 4;
+constexpr double kMinUs = 4;
 
 /// A product below both limits is over in about the time that a launch takes, whatever its layout.
 constexpr double kSmallElements = 1 << 19;
@@ -83,7 +83,7 @@ std::string objection_to(const Holding& holding, LayoutProblem problem) {
     return "two copies may not be larger than a 50% bitmap";
   }
   const ProductEstimate& prompt = holding.products.back();
-  if (!problem.expected_tokens.empty() || prompt.us <= kMostPromptSlowdown * prompt.dense_us) return {};
+  if (!problem.expected_tokens.empty() || prompt.us <= kMaxPromptSlowdown * prompt.dense_us) return {};
   return fmt::format("{} tokens would take {:.1f} times as long as dense", prompt.tokens, 1 / prompt.speedup());
 }
 
@@ -142,7 +142,7 @@ LayoutEstimate choose_layouts(const LayoutProblem& problem) {
   Holdings holdings = all_holdings(problem, counts_to_weigh(problem.expected_tokens));
   for (Holding& one : holdings) one.objection = objection_to(one, problem);
   const bool small = is_small(problem);
-  const double least_us = kLeastUs * static_cast<double>(problem.matrices);
+  const double least_us = kMinUs * static_cast<double>(problem.matrices);
   const Holding& winner = small ? only(holdings, layout_by_pattern(problem)) : best_of(holdings, least_us);
   const std::string_view reason =
       small ? "At this size a launch takes most of the time, so the pattern alone decides." : reason_for(winner);

@@ -14,8 +14,8 @@ namespace sievemm::plan {
 namespace {
 
 /// Past these, a product fills any GPU, and its time grows in proportion.
-constexpr std::int64_t kMostSide = 1 << 16;
-constexpr std::int64_t kMostTokens = 1 << 12;
+constexpr std::int64_t kMaxSide = 1 << 16;
+constexpr std::int64_t kMaxTokens = 1 << 12;
 
 /// A family's costs only have to rank its own configs. These are its times on suite llm over its estimates, on an H100.
 struct Correction {
@@ -63,8 +63,8 @@ double matrix_bytes(const LayoutProblem& problem, Layout layout) {
     return gather_bytes(gather, gather_copies(gather, problem.expected_tokens));
   }
   if (layout == Layout::bitmap) return bitmap_bytes(problem, {element_bytes});
-  // The split layout has a second tile for each crowded one.
-  return (1 + problem.crowded_share) * tile_count(problem, operands.slab_columns()) *
+  // The split layout has a second tile for each violating one.
+  return (1 + problem.violating_share) * tile_count(problem, operands.slab_columns()) *
          kernels::two_of_four::tile_bytes(element_bytes);
 }
 
@@ -75,12 +75,12 @@ double matrix_us(const LayoutProblem& whole, Layout layout, std::int64_t tokens)
            gather_launches(gather, gather_copies(gather, whole.expected_tokens), tokens).front().us;
   }
   LayoutProblem part = whole;
-  part.rows = std::clamp<std::int64_t>(whole.rows, 1, kMostSide);
-  part.columns = std::clamp<std::int64_t>(whole.columns, 1, kMostSide);
+  part.rows = std::clamp<std::int64_t>(whole.rows, 1, kMaxSide);
+  part.columns = std::clamp<std::int64_t>(whole.columns, 1, kMaxSide);
   const Problem product{.operands = part.layouts.at(layout),
                         .rows = part.rows,
                         .columns = part.columns,
-                        .tokens = std::min(tokens, kMostTokens),
+                        .tokens = std::min(tokens, kMaxTokens),
                         .w_bytes = std::llround(matrix_bytes(part, layout)),
                         .tile_offsets = {},
                         .multiprocessors = part.gpu.multiprocessors,

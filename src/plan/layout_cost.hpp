@@ -17,7 +17,7 @@ struct LayoutProblem {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   double density = 0;
-  double crowded_share = 0;  ///< of the 2:4 layout's tiles, those that break its pattern
+  double violating_share = 0;  ///< of the 2:4 layout's tiles, those that break its pattern
   /// The layouts that have a kernel for the type and take the matrices. Dense is always one.
   std::map<Layout, kernels::Operands> layouts = {};
   Gpu gpu = {};

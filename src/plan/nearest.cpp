@@ -16,10 +16,10 @@
 namespace sievemm::plan {
 namespace {
 
-constexpr std::size_t kMostSuggestions = 3;
+constexpr std::size_t kMaxSuggestions = 3;
 constexpr int kLargestTried = 1024;
 constexpr double kPriceOfAChange = 0.3;  // beside the logarithm of its ratio
-constexpr double kMostExtraDistance = 1;
+constexpr double kMaxExtraDistance = 1;
 
 /// What moves as one: the block, warp and instruction along one axis, which must divide each other; or the stages and
 /// the parts of k. What the options don't name is 0.
@@ -148,7 +148,7 @@ class Search {
     std::vector<Point> points;
     std::vector<PlanOptions> options;
     for (const auto& [away, point] : found_) {
-      if (points.size() == kMostSuggestions || away > found_.begin()->first + kMostExtraDistance) break;
+      if (points.size() == kMaxSuggestions || away > found_.begin()->first + kMaxExtraDistance) break;
       const auto is_on_the_way = [&, &to = point](const Point& nearer) { return lies_between(nearer, asked_, to); };
       if (std::ranges::any_of(points, is_on_the_way)) continue;
       points.push_back(point);

@@ -12,9 +12,9 @@
 namespace sievemm::plan {
 namespace {
 
-constexpr std::int64_t kMostBlocks = std::numeric_limits<std::int32_t>::max();
+constexpr std::int64_t kMaxBlocks = std::numeric_limits<std::int32_t>::max();
 /// Schedule::cut() multiplies parts by steps in 32 bits.
-constexpr std::int64_t kMostPartSteps = std::numeric_limits<std::uint32_t>::max();
+constexpr std::int64_t kMaxPartSteps = std::numeric_limits<std::uint32_t>::max();
 
 /// Keeps the blocks that are about as wide as the tokens: the narrowest that holds them all, and past 32 tokens also
 /// those that need a few blocks for them.
@@ -36,9 +36,9 @@ void visit_candidates(const Problem& problem, const PlanOptions& options, const 
     const Work work(problem, config);
     std::optional<Choice> last;
     for (Choice choice : choices_for(config, options.split_k)) {
-      if (work.tiles() * choice.parts * config.team_blocks > kMostBlocks) continue;
+      if (work.tiles() * choice.parts * config.team_blocks > kMaxBlocks) continue;
       choice.parts =
-          static_cast<int>(std::min({std::int64_t{choice.parts}, work.steps(), kMostPartSteps / work.steps()}));
+          static_cast<int>(std::min({std::int64_t{choice.parts}, work.steps(), kMaxPartSteps / work.steps()}));
       if (!last || last->sharing != choice.sharing || last->parts != choice.parts) visit(choice, work);
       last = choice;
     }
@@ -61,7 +61,7 @@ std::vector<Estimate> estimates(const Problem& problem, const PlanOptions& optio
   });
   if (all.empty()) {
     refuse("{} rows by {} tokens need more than the {} blocks of one launch. Multiply in batches.", problem.rows,
-           problem.tokens, kMostBlocks);
+           problem.tokens, kMaxBlocks);
   }
   return all;
 }

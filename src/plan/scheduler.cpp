@@ -12,7 +12,7 @@ using kernels::Cut;
 using kernels::Schedule;
 
 /// More parts would cost more to add up than they save.
-constexpr std::int64_t kMostRunsInATile = 8;
+constexpr std::int64_t kMaxRunsInATile = 8;
 
 /// Gives workers in turn as many steps as fit in `time`, and returns whether they took all that follow the whole tiles.
 bool deal_runs(const Work& work, double time, std::int64_t workers, Schedule& schedule) {
@@ -35,7 +35,7 @@ bool deal_runs(const Work& work, double time, std::int64_t workers, Schedule& sc
 /// add.
 void cut_at_equal_cost(const Work& work, Schedule& schedule) {
   const std::int64_t shared_tiles = work.tiles() - schedule.whole_tiles;
-  const std::int64_t workers = std::min<std::int64_t>(schedule.workers, shared_tiles * kMostRunsInATile);
+  const std::int64_t workers = std::min<std::int64_t>(schedule.workers, shared_tiles * kMaxRunsInATile);
   double enough = 2 * work.time_before(work.tiles() * work.steps());
   double too_short = 0;
   while (shared_tiles > 0 && enough - too_short > 0.002 * enough && enough > 1e-3) {

@@ -116,7 +116,7 @@ Config fit(kernels::Operands operands, TileShape block, std::optional<int> stage
   for (int blocks = block.n <= 32 || config.warpgroups() == 1 ? 2 : 1; blocks >= 1; --blocks) {
     config.blocks_per_sm = blocks;
     const int pairs = (config.shared_bytes() - Config::kControlBytes) / (config.stage_bytes() + config.w_stage_bytes());
-    config.stages = stages.value_or(std::clamp(pairs, 2, Config::kMostStages));
+    config.stages = stages.value_or(std::clamp(pairs, 2, Config::kMaxStages));
     if (!config.broken_rule()) break;
   }
   return config;

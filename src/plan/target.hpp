@@ -5,7 +5,7 @@ namespace sievemm::plan {
 /// The architecture that a plan is for. By default it is Hopper.
 struct Target {
   static constexpr int kOldest = 80;
-  static constexpr int kLeastSharedBytes = 99 * 1024;
+  static constexpr int kMinSharedBytes = 99 * 1024;
   static constexpr int kReservedSharedBytes = 1024;  ///< that the driver keeps for each block
 
   int compute_capability = 90;
@@ -21,11 +21,11 @@ constexpr Target target_of(int compute_capability) {
   switch (compute_capability) {
     case 80: return {80, 163 * 1024, 64, 32};
     case 87: return {87, 163 * 1024, 48, 16};
-    case 89: return {89, Target::kLeastSharedBytes, 48, 24};
+    case 89: return {89, Target::kMinSharedBytes, 48, 24};
     case 90:
     case 100:
     case 103: return {compute_capability};
-    default: return {compute_capability, Target::kLeastSharedBytes, 48, 16};
+    default: return {compute_capability, Target::kMinSharedBytes, 48, 16};
   }
 }
 

@@ -102,8 +102,8 @@ double burden(const WarpConfig& config) {
 Extents best_warp(WarpConfig config) {
   Extents best = config.warp;
   double least = std::numeric_limits<double>::infinity();
-  for (int m = kernels::kStripRows; m <= std::min(config.rows, WarpConfig::kMostSide); m += kernels::kStripRows) {
-    for (int n = kernels::kGroupTokens; n <= std::min(config.tokens, WarpConfig::kMostSide);
+  for (int m = kernels::kStripRows; m <= std::min(config.rows, WarpConfig::kMaxSide); m += kernels::kStripRows) {
+    for (int n = kernels::kGroupTokens; n <= std::min(config.tokens, WarpConfig::kMaxSide);
          n += kernels::kGroupTokens) {
       config.warp = {m, n, config.columns};
       if (config.broken_shape_rule() || burden(config) >= least) continue;

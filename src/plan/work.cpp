@@ -17,8 +17,7 @@ Work::Work(const Problem& problem, const kernels::Config& config)
       token_blocks_(ceil_div(problem.tokens, config.tokens)),
       // With k = 0 there is still a step, of empty tiles, so that the bias is stored.
       steps_(std::max<std::int64_t>(1, ceil_div(problem.columns, config.columns))),
-      workers_(
-          std::min<std::int64_t>(problem.multiprocessors / config.team_blocks, kernels::Schedule::kMostCutWorkers)),
+      workers_(std::min<std::int64_t>(problem.multiprocessors / config.team_blocks, kernels::Schedule::kMaxCutWorkers)),
       costs_((config.is_warp_kernel() ? warp_family::costs : family_of(config.operands).costs)(problem, config)) {
   if (problem.operands.family == kernels::Family::split && !config.is_warp_kernel()) {
     add_remainders(problem, config);

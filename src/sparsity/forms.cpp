@@ -7,6 +7,7 @@
 
 #include "core/allocation.hpp"
 #include "core/arithmetic.hpp"
+#include "core/parallel.hpp"
 #include "sparsity/nonzeros.hpp"
 #include "sparsity/rows.hpp"
 
@@ -39,7 +40,7 @@ RowValues gather(const Matrix& matrix, const Nonzeros<E>& nonzeros, const See& s
   const std::int64_t rows = matrix.rows();
   const Tensor row_offsets = zeros(DType::s64, {rows});
   auto* offsets = row_offsets.as<std::int64_t>();
-#pragma omp parallel for schedule(dynamic, nonzeros.rows_at_once()) if (nonzeros.is_large())
+#pragma omp parallel for schedule(dynamic, nonzeros.rows_at_once()) num_threads(team_if(nonzeros.is_large()))
   for (std::int64_t row = 0; row < rows; ++row) {
     std::int64_t count = 0;
     nonzeros.masks_in_row(row, [&](const RowMask& mask) {
@@ -50,7 +51,7 @@ RowValues gather(const Matrix& matrix, const Nonzeros<E>& nonzeros, const See& s
   }
   const std::int64_t total = counts_to_offsets(row_offsets);
   const Tensor values = uninitialized(matrix.dtype(), {total});
-#pragma omp parallel for schedule(static) if (nonzeros.is_large() && E::kWholeBytes)
+#pragma omp parallel for schedule(static) num_threads(team_if(nonzeros.is_large() && E::kWholeBytes))
   for (std::int64_t row = 0; row < rows; ++row) {
     nonzeros.copy_row(row, values.data, offsets[row], (row + 1 < rows ? offsets[row + 1] : total) - offsets[row]);
   }
@@ -73,7 +74,7 @@ Matrix to_csr(const Matrix& matrix, const Nonzeros<E>& nonzeros) {
   require_csr_columns(matrix.columns());
   const RowValues rows = gather(matrix, nonzeros, [](std::int64_t, const RowMask&) {});
   const Tensor columns = uninitialized(DType::u32, rows.values.shape);
-#pragma omp parallel for schedule(dynamic, nonzeros.rows_at_once()) if (nonzeros.is_large())
+#pragma omp parallel for schedule(dynamic, nonzeros.rows_at_once()) num_threads(team_if(nonzeros.is_large()))
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
     std::uint32_t* next = columns.as<std::uint32_t>() + rows.row_offsets.as<std::int64_t>()[row];
     nonzeros.in_row(row, [&](std::int64_t column, auto) { *next++ = static_cast<std::uint32_t>(column); });
@@ -85,7 +86,7 @@ Matrix to_csr(const Matrix& matrix, const Nonzeros<E>& nonzeros) {
 template <class E>
 Tensor scatter(const Matrix& matrix, const Nonzeros<E>& nonzeros) {
   Tensor result = zeros(matrix.dtype(), {matrix.rows(), matrix.columns()});
-#pragma omp parallel for schedule(static, 16) if (nonzeros.is_large() && E::kWholeBytes)
+#pragma omp parallel for schedule(static, 16) num_threads(team_if(nonzeros.is_large() && E::kWholeBytes))
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
     nonzeros.in_row(row, [out = result.data, start = row * matrix.columns()](std::int64_t column, auto bits) {
       E::store(out, start + column, bits);
@@ -99,7 +100,7 @@ Tensor expand_rows(const Matrix& matrix, VectorLevel level) {
   const std::int64_t columns = matrix.columns();
   const auto nonzero_bits = static_cast<Word>(element_format(matrix.dtype()).nonzero_bits());
   Tensor result = uninitialized(matrix.dtype(), {matrix.rows(), columns});
-#pragma omp parallel for schedule(static) if (result.size() > kParallelWork)
+#pragma omp parallel for schedule(static) num_threads(team_if(result.size() > kParallelWork))
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
     Word* elements = result.as<Word>() + row * columns;
     read_row(level, matrix, row, 0, columns, elements);
@@ -134,14 +135,12 @@ Matrix to_transposed_csr(const Matrix& matrix, const Nonzeros<E>& nonzeros) {
 }
 
 /// convert() knows only a value's place among the stored ones, so this looks for its row and column.
-void refuse_first_overflow(const Matrix& matrix, DType dtype) {
+void refuse_first_misfit(const Matrix& matrix, DType dtype) {
   with_nonzeros(matrix, [&](const auto& nonzeros) {
     for (std::int64_t row = 0; row < matrix.rows(); ++row) {
       nonzeros.in_row(row, [&](std::int64_t column, std::uint64_t bits) {
-        if (const double value = decode(matrix.dtype(), bits); !encode(dtype, value)) {
-          refuse("The value {} at [{}, {}] does not fit {}. Choose a wider type, or scale the values.", value, row,
-                 column, name(dtype));
-        }
+        if (recode(matrix.dtype(), dtype, bits)) return;
+        refuse_to_recode(matrix.dtype(), dtype, bits, fmt::format("{}, {}", row, column));
       });
     }
   });
@@ -152,7 +151,7 @@ Matrix with_sparse_values(const Matrix& matrix, SparseForm form, DType dtype) {
   try {
     form.values = convert(form.values, dtype);
   } catch (const InputError&) {
-    refuse_first_overflow(matrix, dtype);
+    refuse_first_misfit(matrix, dtype);
     throw;
   }
   return {matrix.rows(), matrix.columns(), std::move(form)};

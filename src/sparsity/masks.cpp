@@ -115,11 +115,11 @@ std::int64_t count_set_bits(VectorLevel level, const void* mask, std::int64_t co
   return count_picked_bits(level, mask, count, [](std::uint64_t word) { return word; });
 }
 
-std::int64_t count_crowded_groups(VectorLevel level, const void* mask, std::int64_t count, Pattern pattern) {
+std::int64_t count_violating_groups(VectorLevel level, const void* mask, std::int64_t count, Pattern pattern) {
   if (pattern == Pattern::one_of_two) {
-    return count_picked_bits(level, mask, count, [](std::uint64_t word) { return pruning::crowded_groups<2>(word); });
+    return count_picked_bits(level, mask, count, [](std::uint64_t word) { return pruning::violating_groups<2>(word); });
   }
-  return count_picked_bits(level, mask, count, [](std::uint64_t word) { return pruning::crowded_groups<4>(word); });
+  return count_picked_bits(level, mask, count, [](std::uint64_t word) { return pruning::violating_groups<4>(word); });
 }
 
 MaskCodec::MaskCodec(DType dtype, VectorLevel level)

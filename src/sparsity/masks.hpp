@@ -16,7 +16,7 @@ namespace sievemm {
 std::int64_t count_set_bits(VectorLevel level, const void* mask, std::int64_t count);
 
 /// The groups among the mask's first `count` bits that break the pattern.
-std::int64_t count_crowded_groups(VectorLevel level, const void* mask, std::int64_t count, Pattern pattern);
+std::int64_t count_violating_groups(VectorLevel level, const void* mask, std::int64_t count, Pattern pattern);
 
 /// For runs of one type, whose elements are whole bytes.
 class MaskCodec {

@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/numbers.hpp"
+#include "core/parallel.hpp"
 #include "sparsity/host_pattern.hpp"
 #include "sparsity/nonzeros.hpp"
 #include "sparsity/rule.hpp"
@@ -12,17 +13,18 @@
 namespace sievemm {
 namespace {
 
-std::uint64_t crowded_groups(Pattern pattern, std::uint64_t nonzeros) {
-  return pattern == Pattern::two_of_four ? pruning::crowded_groups<4>(nonzeros) : pruning::crowded_groups<2>(nonzeros);
+std::uint64_t violating_groups(Pattern pattern, std::uint64_t nonzeros) {
+  return pattern == Pattern::two_of_four ? pruning::violating_groups<4>(nonzeros)
+                                         : pruning::violating_groups<2>(nonzeros);
 }
 
 template <class E>
 void list_violations(const Nonzeros<E>& nonzeros, std::int64_t row, std::int64_t columns, PatternCheck& result) {
   const int size = group_size(result.pattern);
   const auto list_word = [&](std::int64_t first, std::uint64_t mask) {
-    std::uint64_t crowded = crowded_groups(result.pattern, mask);
-    for (; crowded != 0 && result.first.size() < PatternCheck::kListed; crowded &= crowded - 1) {
-      const int place = std::countr_zero(crowded);
+    std::uint64_t violating = violating_groups(result.pattern, mask);
+    for (; violating != 0 && result.first.size() < PatternCheck::kListed; violating &= violating - 1) {
+      const int place = std::countr_zero(violating);
       result.first.push_back({.row = row,
                               .column = first + place,
                               .width = static_cast<int>(std::min<std::int64_t>(size, columns - first - place)),
@@ -49,11 +51,11 @@ PatternCheck check_on_host(const Matrix& matrix, Pattern pattern) {
     std::int64_t violations = 0;
     std::int64_t first_row = rows;
 #pragma omp parallel for schedule(dynamic, nonzeros.rows_at_once()) reduction(+ : violations) \
-    reduction(min : first_row) if (nonzeros.is_large())
+    reduction(min : first_row) num_threads(team_if(nonzeros.is_large()))
     for (std::int64_t row = 0; row < rows; ++row) {
       std::int64_t in_row = 0;
       nonzeros.masks_in_row(row, [&](const RowMask& mask) {
-        in_row += count_crowded_groups(nonzeros.level(), mask.words, mask.columns, pattern);
+        in_row += count_violating_groups(nonzeros.level(), mask.words, mask.columns, pattern);
       });
       violations += in_row;
       if (in_row > 0) first_row = std::min(first_row, row);

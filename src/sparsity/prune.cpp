@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/allocation.hpp"
+#include "core/parallel.hpp"
 #include "sievemm/forms.hpp"
 #include "sparsity/nonzeros.hpp"
 #include "sparsity/selection.hpp"
@@ -58,7 +59,7 @@ void prune_short_scopes(VectorLevel level, const Keys<E>& keys, std::int64_t sco
   threads = static_cast<int>(std::min<std::int64_t>(threads, scopes));
   const std::int64_t pitch = round_up(length, 128);  // so that no two threads share a cache line
   std::vector<Word> buffers(threads * pitch);
-#pragma omp parallel for num_threads(threads)
+#pragma omp parallel for num_threads(team(threads))
   for (std::int64_t scope = 0; scope < scopes; ++scope) {
     const Range range{scope * length, (scope + 1) * length};
     Word* buffer = buffers.data() + omp_get_thread_num() * pitch;
@@ -77,7 +78,7 @@ void prune_long_scope(VectorLevel level, const Keys<E>& keys, Range scope, std::
     parts[part] = {scope.first + part * share, scope.first + (part + 1) * share};
   parts.back().last = scope.last;
   const Selection<typename E::Word> selection = select_in_parts(level, keys, parts, keep);
-#pragma omp parallel for num_threads(threads)
+#pragma omp parallel for num_threads(team(threads))
   for (int part = 0; part < threads; ++part) {
     copy_survivors(level, keys, parts[part], selection.threshold, selection.ties[part], result);
   }
@@ -89,7 +90,7 @@ void prune_scopes(const TensorView& source, std::int64_t length, std::int64_t ke
   const Keys<E> keys{source.data, magnitude_of<typename E::Word>(source.dtype)};
   const std::int64_t scopes = source.size() / length;
   const int threads = E::kWholeBytes && source.size() > kParallelWork ? omp_get_max_threads() : 1;
-  if (length <= kMostKeysInCache) return prune_short_scopes(level, keys, scopes, length, keep, threads, result);
+  if (length <= kMaxKeysInCache) return prune_short_scopes(level, keys, scopes, length, keep, threads, result);
   for (std::int64_t scope = 0; scope < scopes; ++scope) {
     prune_long_scope(level, keys, {scope * length, (scope + 1) * length}, keep, threads, result);
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/parallel.hpp"
 #include "core/vector_level.hpp"
 #include "sievemm/forms.hpp"
 #include "sparsity/elements.hpp"
@@ -135,7 +136,7 @@ void prune_on_host(const Matrix& matrix, const MutableTensorView& result, Patter
   with_elements(source.dtype, [&]<class E>(E) {
     const Job<E> job{source.data, result.data, matrix.rows(), matrix.columns(),
                      magnitude_of<typename E::Word>(source.dtype)};
-#pragma omp parallel for if (source.size() > kParallelWork)
+#pragma omp parallel for num_threads(team_if(source.size() > kParallelWork))
     for (std::int64_t top = 0; top < job.rows; top += kBandRows) {
       pattern == Pattern::two_of_four ? prune_band<4>(job, top, method, level) : prune_band<2>(job, top, method, level);
     }

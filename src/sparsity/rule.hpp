@@ -54,7 +54,7 @@ struct Magnitude {
 /// Takes a bit for each nonzero of 64 neighbours, lowest first. Returns the first bit of each group that is more than
 /// half full.
 template <int kSize>
-constexpr Wide crowded_groups(Wide nonzeros) {
+constexpr Wide violating_groups(Wide nonzeros) {
   const Wide both = nonzeros & nonzeros >> 1;
   const Wide either = nonzeros | nonzeros >> 1;
   return kSize == 2 ? both & 0x5555555555555555 : ((both & either >> 2) | (either & both >> 2)) & 0x1111111111111111;

@@ -9,6 +9,7 @@
 #include <limits>
 #include <vector>
 
+#include "core/parallel.hpp"
 #include "sparsity/elements.hpp"
 #include "sparsity/magnitude.hpp"
 #include "sparsity/masks.hpp"
@@ -36,7 +37,7 @@ struct Ties {
   std::int64_t all;
 };
 
-inline constexpr std::int64_t kMostKeysInCache = 1 << 17;
+inline constexpr std::int64_t kMaxKeysInCache = 1 << 17;
 
 namespace selection {
 
@@ -168,7 +169,7 @@ void write_keys(const Keys<E> keys, const Range range, typename E::Word* __restr
 
 }  // namespace selection
 
-/// For up to kMostKeysInCache keys, which it writes to `buffer`. Where it keeps all the ties, the threshold may lie
+/// For up to kMaxKeysInCache keys, which it writes to `buffer`. Where it keeps all the ties, the threshold may lie
 /// below the smallest survivor.
 template <class E>
 auto select_in_cache(VectorLevel level, const Keys<E>& keys, Range range, std::int64_t keep, typename E::Word* buffer) {
@@ -196,7 +197,7 @@ Selection<typename E::Word> select_in_parts(VectorLevel level, const Keys<E>& ke
       selection::sampled_window(level, keys, {parts.front().first, parts.back().last}, keep);
   while (true) {
     std::vector<Histogram> histograms(threads);
-#pragma omp parallel for num_threads(threads)
+#pragma omp parallel for num_threads(team(threads))
     for (int part = 0; part < threads; ++part)
       selection::fill_histogram(level, keys, parts[part], window, histograms[part]);
 

@@ -1,5 +1,6 @@
 #include "sievemm/statistics.hpp"
 
+#include "core/parallel.hpp"
 #include "sparsity/nonzeros.hpp"
 
 namespace sievemm {
@@ -8,16 +9,17 @@ Statistics statistics(const Matrix& matrix) {
   return with_nonzeros(matrix, [&](const auto& nonzeros) {
     const std::int64_t rows = matrix.columns() > 0 ? matrix.rows() : 0;
     std::int64_t count = 0;
-    bool crowded = false;
-#pragma omp parallel for schedule(dynamic, nonzeros.rows_at_once()) reduction(+ : count) \
-    reduction(| : crowded) if (nonzeros.is_large())
+    bool violating = false;
+#pragma omp parallel for schedule(dynamic, nonzeros.rows_at_once()) reduction(+ : count) reduction(| : violating) \
+    num_threads(team_if(nonzeros.is_large()))
     for (std::int64_t row = 0; row < rows; ++row) {
       nonzeros.masks_in_row(row, [&](const RowMask& mask) {
         count += mask.nonzeros;
-        crowded = crowded || count_crowded_groups(nonzeros.level(), mask.words, mask.columns, Pattern::two_of_four) > 0;
+        violating =
+            violating || count_violating_groups(nonzeros.level(), mask.words, mask.columns, Pattern::two_of_four) > 0;
       });
     }
-    return Statistics{.elements = rows * matrix.columns(), .nonzeros = count, .is_2_4 = !crowded};
+    return Statistics{.elements = rows * matrix.columns(), .nonzeros = count, .is_2_4 = !violating};
   });
 }
 

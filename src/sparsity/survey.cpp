@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/arithmetic.hpp"
+#include "core/parallel.hpp"
 #include "sparsity/nonzeros.hpp"
 #include "sparsity/rule.hpp"
 
@@ -24,9 +25,9 @@ class CrowdedTiles {
     const std::int64_t first = mask.first / RowMask::kWordBits;
     const std::int64_t words = ceil_div(mask.columns, RowMask::kWordBits);
     if (first + words > std::ssize(groups_)) {
-      return mask.for_each_word([&](auto left, auto word) { list(left, pruning::crowded_groups<kGroup>(word)); });
+      return mask.for_each_word([&](auto left, auto word) { list(left, pruning::violating_groups<kGroup>(word)); });
     }
-    for (std::int64_t i = 0; i < words; ++i) groups_[first + i] |= pruning::crowded_groups<kGroup>(mask.words[i]);
+    for (std::int64_t i = 0; i < words; ++i) groups_[first + i] |= pruning::violating_groups<kGroup>(mask.words[i]);
   }
 
   std::int64_t count() && {
@@ -52,19 +53,24 @@ Survey survey_rows(const Source& source, const Matrix& matrix, Pattern pattern, 
   const std::int64_t rows = matrix.columns() > 0 ? matrix.rows() : 0;
   const std::int64_t marked_columns = std::holds_alternative<CsrForm>(matrix.form()) ? 0 : matrix.columns();
   std::int64_t nonzeros = 0;
-  std::int64_t crowded_tiles = 0;
-#pragma omp parallel for schedule(dynamic) reduction(+ : nonzeros, crowded_tiles) if (source.is_large())
+  std::int64_t violating_tiles = 0;
+  FirstFailure failure;
+#pragma omp parallel for schedule(dynamic) reduction(+ : nonzeros, violating_tiles) \
+    num_threads(team_if(source.is_large()))
   for (std::int64_t top = 0; top < rows; top += kSurveyTileRows) {
-    CrowdedTiles tiles(marked_columns, tile_columns);
-    for (std::int64_t row = top; row < std::min(top + kSurveyTileRows, rows); ++row) {
-      source.masks_in_row(row, [&](const RowMask& mask) {
-        nonzeros += mask.nonzeros;
-        pattern == Pattern::two_of_four ? tiles.add<4>(mask) : tiles.add<2>(mask);
-      });
-    }
-    crowded_tiles += std::move(tiles).count();
+    failure.attempt([&] {
+      CrowdedTiles tiles(marked_columns, tile_columns);
+      for (std::int64_t row = top; row < std::min(top + kSurveyTileRows, rows); ++row) {
+        source.masks_in_row(row, [&](const RowMask& mask) {
+          nonzeros += mask.nonzeros;
+          pattern == Pattern::two_of_four ? tiles.add<4>(mask) : tiles.add<2>(mask);
+        });
+      }
+      violating_tiles += std::move(tiles).count();
+    });
   }
-  return {nonzeros, crowded_tiles};
+  failure.rethrow();
+  return {nonzeros, violating_tiles};
 }
 
 Survey survey_at_once(const Matrix& matrix, Pattern pattern, int tile_columns) {
@@ -87,7 +93,7 @@ Survey survey_on_host(const Matrix& matrix, Pattern pattern, int tile_columns) {
     block.data = dense->values.as<char>() + row * block.strides[0] * (bit_width(block.dtype) / 8);
     block.shape[0] = std::min(step, matrix.rows() - row);
     const Survey part = survey_at_once(block, pattern, tile_columns);
-    total = {total.nonzeros + part.nonzeros, total.crowded_tiles + part.crowded_tiles};
+    total = {total.nonzeros + part.nonzeros, total.violating_tiles + part.violating_tiles};
   }
   return total;
 }

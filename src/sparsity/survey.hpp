@@ -12,7 +12,7 @@ inline constexpr int kSurveyTileRows = 64;
 
 struct Survey {
   std::int64_t nonzeros = 0;
-  std::int64_t crowded_tiles = 0;  ///< those with a group that breaks the pattern
+  std::int64_t violating_tiles = 0;  ///< those with a group that breaks the pattern
 
   friend constexpr bool operator==(Survey, Survey) = default;
 };

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/arithmetic.hpp"
+#include "core/parallel.hpp"
 #include "verify/engine.hpp"
 #include "verify/operand.hpp"
 
@@ -100,24 +101,26 @@ IntegerSizes sum_on_cpu(const Matrix& matrix, const Rows& x, std::int64_t tokens
 
   double in_w = 0;
   double in_x = 0;
-#pragma omp parallel num_threads(place.threads) reduction(max : in_w, in_x)
+  FirstFailure failure;
+#pragma omp parallel num_threads(team(place.threads)) reduction(max : in_w, in_x)
   {
 #pragma omp for
     for (std::int64_t first = 0; first < tokens; first += kLanes) {
       const std::int64_t count = std::min<std::int64_t>(kLanes, tokens - first);
-      in_x = std::max(in_x, read_tokens(x, first, count, groups[first / kLanes]));
+      failure.attempt([&] { in_x = std::max(in_x, read_tokens(x, first, count, groups[first / kLanes])); });
     }
 #pragma omp for schedule(dynamic)
     for (std::int64_t first = 0; first < w.rows(); first += kPanelRows) {
-      in_w = std::max(in_w, sum_panel(w, first, groups, tokens, totals));
+      failure.attempt([&] { in_w = std::max(in_w, sum_panel(w, first, groups, tokens, totals)); });
     }
   }
+  failure.rethrow();
   return {static_cast<float>(in_w), static_cast<float>(in_x)};
 }
 
-Tally judge_on_cpu(const Rule& rule, const Rows& y, std::int64_t outputs, const Place& place) {
+Survey judge_on_cpu(const Rule& rule, const Rows& y, std::int64_t outputs, const Place& place) {
   Tally total{};
-#pragma omp parallel num_threads(place.threads)
+#pragma omp parallel num_threads(team(place.threads))
   {
     Tally own{};
 #pragma omp for nowait
@@ -125,7 +128,10 @@ Tally judge_on_cpu(const Rule& rule, const Rows& y, std::int64_t outputs, const 
 #pragma omp critical(sievemm_tally)
     total.merge(own);
   }
-  return total;
+  std::vector<Facts> sample(sample_size(outputs));
+  for (Index number = 0; number < std::ssize(sample); ++number)
+    sample[number] = sampled_facts(rule, y, number, outputs);
+  return {total, std::move(sample)};
 }
 
 }  // namespace sievemm::verifier

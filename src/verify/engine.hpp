@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "sievemm/matrix.hpp"
 #include "verify/tally.hpp"
@@ -25,7 +26,13 @@ struct Totals {
 IntegerSizes sum_on_cpu(const Matrix& matrix, const Rows& x, std::int64_t tokens, Totals totals, const Place& place);
 IntegerSizes sum_on_gpu(const Matrix& w, const Rows& x, std::int64_t tokens, Totals totals, const Place& place);
 
-Tally judge_on_cpu(const Rule& rule, const Rows& y, std::int64_t outputs, const Place& place);
-Tally judge_on_gpu(const Rule& rule, const Rows& y, std::int64_t outputs, const Place& place);
+/// What judging leaves on the host.
+struct Survey {
+  Tally tally;
+  std::vector<Facts> sample;
+};
+
+Survey judge_on_cpu(const Rule& rule, const Rows& y, std::int64_t outputs, const Place& place);
+Survey judge_on_gpu(const Rule& rule, const Rows& y, std::int64_t outputs, const Place& place);
 
 }  // namespace sievemm::verifier

@@ -61,4 +61,12 @@ std::string explain(const Tally& tally, const TensorView& y, const Account& acco
                      reason(worst, y.dtype, account), count);
 }
 
+std::string explain(SharedError shared, DType y, const Account& account) {
+  std::string what = fmt::format("they are too {} in size, more consistently than summing {} products {} can make them",
+                                 shared == SharedError::too_small ? "small" : "large", account.k, account.manner);
+  if (shared == SharedError::rounding) what = fmt::format("they are not rounded to the nearest {}", name(y));
+  if (shared == SharedError::activation) what = "they follow the other form of gelu";
+  return fmt::format("Each element is within its own bound, but they share an error: {}.", what);
+}
+
 }  // namespace sievemm::verifier

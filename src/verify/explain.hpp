@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "sievemm/tensor.hpp"
+#include "verify/shared.hpp"
 #include "verify/tally.hpp"
 
 namespace sievemm::verifier {
@@ -19,5 +20,7 @@ struct Account {
 
 /// One sentence on why the worst element's error is or is not rounding.
 std::string explain(const Tally& tally, const TensorView& y, const Account& account);
+
+std::string explain(SharedError shared, DType y, const Account& account);
 
 }  // namespace sievemm::verifier

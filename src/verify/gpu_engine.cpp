@@ -1,7 +1,8 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
-#include "cuda/kernel.hpp"
+#include "core/parallel.hpp"
+#include "cuda/jit/kernel.hpp"
 #include "sievemm/memory.hpp"
 #include "verify/engine.hpp"
 #include "verify/launch.hpp"
@@ -11,13 +12,14 @@ namespace sievemm::verifier {
 namespace {
 
 constexpr std::int64_t kPanelBytes = 64 << 20;  // of a host matrix that is expanded at a time
-constexpr std::int64_t kMostJudgingBlocks = 1024;
+constexpr std::int64_t kMaxJudgingBlocks = 1024;
+static_assert(kMaxJudgingBlocks * kThreads >= kMaxSampled, "A thread samples at most one output.");
 
 /// Rows are padded to start on whole bytes, whatever the type.
 Tensor expand_rows(const Matrix& w, std::int64_t first, std::int64_t count, const Place& place) {
   Tensor panel = zeros(w.dtype(), {count, round_up(w.columns(), 4)});
   const std::int64_t row_bytes = byte_size(w.dtype(), panel.shape[1]);
-#pragma omp parallel for num_threads(place.threads)
+#pragma omp parallel for num_threads(team(place.threads))
   for (std::int64_t row = 0; row < count; ++row) {
     w.read_row(first + row, 0, w.columns(), panel.as<char>() + row * row_bytes);
   }
@@ -61,16 +63,19 @@ IntegerSizes sum_on_gpu(const Matrix& w, const Rows& x, std::int64_t tokens, Tot
   return *copy_to(sizes, cpu(), place.stream).as<IntegerSizes>();
 }
 
-Tally judge_on_gpu(const Rule& rule, const Rows& y, std::int64_t outputs, const Place& place) {
-  const std::int64_t blocks = std::min(kMostJudgingBlocks, ceil_div(outputs, kThreads));
-  const Tensor tallies = empty(DType::u8, {blocks, sizeof(Tally)}, place.device);
+Survey judge_on_gpu(const Rule& rule, const Rows& y, std::int64_t outputs, const Place& place) {
+  const std::int64_t blocks = std::min(kMaxJudgingBlocks, ceil_div(outputs, kThreads));
+  // One allocation and one copy serve both.
+  const std::size_t bytes = blocks * sizeof(Tally) + sample_size(outputs) * sizeof(Facts);
+  const auto sample_in = [&](const Tensor& both) { return reinterpret_cast<Facts*>(both.as<Tally>() + blocks); };
+  const Tensor found = empty(DType::u8, {static_cast<std::int64_t>(bytes)}, place.device);
   gpu::Kernel(place.device, {kKernelHeader, kJudgeKernel})
       .launch({.grid = {blocks, 1, 1}, .threads = kThreads}, place.stream,
-              JudgeArguments{rule, y, outputs, tallies.as<Tally>()});
-  const Tensor on_host = copy_to(tallies, cpu(), place.stream);
+              JudgeArguments{rule, y, outputs, found.as<Tally>(), sample_in(found)});
+  const Tensor on_host = copy_to(found, cpu(), place.stream);
   Tally total{};
   for (std::int64_t block = 0; block < blocks; ++block) total.merge(on_host.as<Tally>()[block]);
-  return total;
+  return {total, {sample_in(on_host), sample_in(on_host) + sample_size(outputs)}};
 }
 
 }  // namespace sievemm::verifier

@@ -31,6 +31,7 @@ struct JudgeArguments {
   Rows y;
   Index outputs;
   Tally* tallies;  ///< one a block
+  Facts* sample;   ///< [sample_size(outputs)]
 };
 
 }  // namespace sievemm::verifier

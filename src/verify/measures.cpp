@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "core/parallel.hpp"
 #include "core/view.hpp"
 
 namespace sievemm {
@@ -107,7 +108,7 @@ Measures verifier::measure(const Product& product, const Rows& y, const CutlassR
   const Index m = rule.operation.m;
   const Index outputs = element_count(product.y_shape());
   std::vector<Part> parts(ceil_div(outputs, kPartOutputs));
-#pragma omp parallel for num_threads(product.threads())
+#pragma omp parallel for num_threads(team(product.threads()))
   for (Index first = 0; first < outputs; first += kPartOutputs) {
     for (Index index = first; index < std::min(outputs, first + kPartOutputs); ++index) {
       parts[first / kPartOutputs].add(Output(rule.facts(y, index / m, index % m)).judge(), y.format, cutlass);
@@ -128,7 +129,7 @@ ErrorMap verifier::map_errors(const Product& product, const Rows& y, int most_ce
   map.cell_rows = cell_side(map.rows, most_cells);
   map.cells.assign(ceil_div(map.tokens, map.cell_tokens),
                    std::vector<ErrorMap::Cell>(ceil_div(map.rows, map.cell_rows)));
-#pragma omp parallel for num_threads(product.threads())
+#pragma omp parallel for num_threads(team(product.threads()))
   for (Index first = 0; first < map.rows; first += map.cell_rows) {
     for (Index token = 0; token < map.tokens; ++token) {
       ErrorMap::Cell& cell = map.cells[token / map.cell_tokens][first / map.cell_rows];

@@ -41,6 +41,17 @@ inline double grain(double value) {
   return size == binade(size) ? size : size - with_bits_of<double>(bits & (bits - 1));
 }
 
+/// A result rounds to nearest even. The others are mistakes that a diagnosis tries.
+enum class Rounding : unsigned char { nearest_even, toward_zero, down, up, away_from_zero, nearest_away };
+
+inline double to_integer(double value, Rounding rounding) {
+  if (rounding == Rounding::nearest_even) return rint(value);
+  if (rounding == Rounding::nearest_away) return round(value);
+  const bool goes_up = rounding == Rounding::up || (rounding == Rounding::toward_zero && value < 0) ||
+                       (rounding == Rounding::away_from_zero && value > 0);
+  return goes_up ? ceil(value) : floor(value);
+}
+
 /// An element type of 32 bits or fewer.
 struct Format {
   int bits;
@@ -48,6 +59,7 @@ struct Format {
   bool integer;
   bool has_infinity;
   bool has_negative_zero;  ///< in a float without one, its pattern is NaN
+  Rounding rounding;
   double smallest_normal;  ///< 0 for an integer
   double largest;
 
@@ -85,12 +97,12 @@ struct Format {
     return bits <= 8 ? confined(value, -largest, largest) : value;
   }
 
-  /// What an output holds for `value`: saturated, then rounded once to nearest even.
+  /// What an output holds for `value`: saturated, then rounded once.
   double stored(double value) const {
     value = saturated(value);
     if (!is_finite(value)) return value;
     const double step = spacing(value);
-    const double rounded = rint(value / step) * step;
+    const double rounded = to_integer(value / step, rounding) * step;
     return !integer && fabs(rounded) > largest ? rounded * infinity() : rounded;
   }
 };

@@ -57,6 +57,8 @@ struct Affine {
 /// sievemm::Activation, whose header the device can't read.
 enum class Gate : unsigned char { none, relu, gelu, gelu_tanh, silu };
 
+inline bool is_gelu(Gate gate) { return gate == Gate::gelu || gate == Gate::gelu_tanh; }
+
 /// What comes after it: the activation, out_scale and the clamp.
 struct Finish {
   Gate gate;

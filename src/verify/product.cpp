@@ -96,15 +96,23 @@ Product::Product(const Request& request, Kept kept)
   account_ = {w.columns(), unit.manner, !rule_.operation.is_plain, rule_.early.any()};
 }
 
-Verification Product::judge(const TensorView& y, Stream stream) const {
+FirstLook Product::judge(const TensorView& y, Stream stream) const {
   check_result(y, y_shape_);
-  Tally tally{};
+  Survey survey{};
   if (y.size() > 0) {
     const Operand y_rows(y, home_, stream);
     const auto judge_all = home_.is_cuda() ? judge_on_gpu : judge_on_cpu;
-    tally = judge_all(rule_, y_rows.rows(), y.size(), {home_, stream, threads_});
+    survey = judge_all(rule_, y_rows.rows(), y.size(), {home_, stream, threads_});
   }
-  return report(tally, y, account_);
+  Verification result = report(survey.tally, y, account_);
+  if (!result.ok()) return {std::move(result), survey.tally};
+  const Sample sample(survey.sample);
+  const SharedError shared = sample.shared_error();
+  if (shared != SharedError::none) {
+    result.verdict = Verdict::suspect;
+    result.explanation = explain(shared, y.dtype, account_);
+  }
+  return {std::move(result), survey.tally, shared, sample.likely_rounding().has_value()};
 }
 
 }  // namespace sievemm::verifier

@@ -12,12 +12,21 @@ enum class Kept : std::uint8_t { where_summed, on_host };
 
 EarlyRounding early_rounding(const Shortcuts& shortcuts);
 
+/// All that can be said of a result without the operands.
+struct FirstLook {
+  Verification verification;
+  Tally tally;
+  // These are looked for only if every element is ok.
+  SharedError shared = SharedError::none;
+  bool may_be_misrounded = false;
+};
+
 /// The f64 sums of one product, with its terms and bounds. It holds no reference to the request.
 class Product {
  public:
   Product(const Request& request, Kept kept);
 
-  Verification judge(const TensorView& y, Stream stream) const;
+  FirstLook judge(const TensorView& y, Stream stream) const;
 
   const Shape& y_shape() const { return y_shape_; }
   /// Where it was summed.

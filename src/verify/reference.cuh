@@ -108,14 +108,14 @@ __global__ void __launch_bounds__(kThreads) sum_products(const SumArguments job)
   raise_to(job.sizes->x, sizes.x);
 }
 
-/// Each block leaves the tally of its share of the outputs.
+/// Each block leaves the tally of its share of the outputs, and its share of the sample.
 __global__ void __launch_bounds__(kThreads) judge_outputs(const JudgeArguments job) {
   __shared__ Tally tallies[kThreads];
   Tally own{};
   const Index step = Index{gridDim.x} * kThreads;
-  for (Index index = Index{blockIdx.x} * kThreads + threadIdx.x; index < job.outputs; index += step) {
-    own.add(job.rule, job.y, index);
-  }
+  const Index first = Index{blockIdx.x} * kThreads + threadIdx.x;
+  if (first < sample_size(job.outputs)) job.sample[first] = sampled_facts(job.rule, job.y, first, job.outputs);
+  for (Index index = first; index < job.outputs; index += step) own.add(job.rule, job.y, index);
   tallies[threadIdx.x] = own;
   for (unsigned half = kThreads / 2; half > 0; half /= 2) {
     __syncthreads();

@@ -1,11 +1,12 @@
 #include "verify/request.hpp"
 
 #include <algorithm>
-#include <array>
 
+#include "api/operands.hpp"
 #include "api/overlap.hpp"
 #include "core/fail.hpp"
 #include "core/view.hpp"
+#include "sievemm/memory.hpp"
 #include "verify/operand.hpp"
 
 namespace sievemm::verifier {
@@ -81,6 +82,7 @@ void check_factors(const Request& request) {
 }
 
 void check_c(const RunOptions& run, const Shape& y_shape) {
+  require_beta_for_c(run);
   if (run.beta.is(0)) return;
   if (!run.c) refuse("Cannot verify: beta is not 0, but there is no C for it to multiply. Give C, or leave beta out.");
   require_readable(*run.c, "C");
@@ -115,8 +117,7 @@ Shape check_request(const Request& request) {
 
 void check_result(const TensorView& y, const Shape& shape) {
   require_well_formed(y, "Y");
-  constexpr std::array kOutputs{DType::f16, DType::bf16, DType::f32, DType::e4m3, DType::e5m2, DType::s8, DType::s32};
-  if (std::ranges::count(kOutputs, y.dtype) == 0) {
+  if (std::ranges::count(kOutputTypes, y.dtype) == 0) {
     refuse(
         "Cannot verify: Y is {}, but a result is f16, bf16, f32, e4m3, e5m2, s8 or s32. Convert it to the type that it "
         "was rounded to.",
@@ -126,6 +127,13 @@ void check_result(const TensorView& y, const Shape& shape) {
     refuse("Cannot verify: Y is {}, but the product of these operands is {}. Is it transposed, or another product's?",
            to_string(y.shape), to_string(shape));
   }
+}
+
+ConstTensor as_judged(const TensorView& y, DType w, DType x, const VerifyOptions& options) {
+  require_well_formed(y, "Y");
+  const DType dtype = options.out_dtype.value_or(judged_type(y.dtype, w == DType::s8 ? x : w));
+  if (dtype == y.dtype) return ConstTensor(y);
+  return y.device.is_cuda() ? convert(copy_to(y, cpu(), options.stream), dtype) : convert(y, dtype);
 }
 
 void require_intact_c(const RunOptions& run, const TensorView& y) {

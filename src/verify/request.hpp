@@ -21,6 +21,9 @@ Shape check_request(const Request& request);
 
 void check_result(const TensorView& y, const Shape& shape);
 
+/// Y in the type that it is judged in. It borrows a Y that has that type.
+ConstTensor as_judged(const TensorView& y, DType w, DType x, const VerifyOptions& options);
+
 /// Refuses a C that shares memory with Y, and so no longer holds what the product read.
 void require_intact_c(const RunOptions& run, const TensorView& y);
 

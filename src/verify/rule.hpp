@@ -24,6 +24,7 @@ struct Facts {
   Affine affine;
   bool is_plain;
   double y;
+  bool closely;  ///< a diagnosis holds it against the element that it stands out
 };
 
 /// All that is known of a product before its Y is seen. Its memory is on the device that judges.
@@ -44,7 +45,8 @@ struct Rule {
             sums[token * operation.m + row],
             operation.at(token, row),
             operation.is_plain,
-            y.at(token, row)};
+            y.at(token, row),
+            false};
   }
 };
 
@@ -68,6 +70,8 @@ struct Finding {
   double value;
   double reference;
   Allowance allowed;  ///< on the value's side of the reference
+  /// It is within its bounds, but off by a good part of one product, so a mistake may hide in them.
+  bool stands_out;
 
   bool wrong() const { return outcome >= Outcome::beyond_bound; }
   bool suspect() const { return outcome >= Outcome::unusual && !wrong(); }
@@ -90,7 +94,7 @@ class Output {
         y_(facts.y) {}
 
   Finding judge() const {
-    Finding found{Outcome::exact, summing_.exact_below > 0, y_, format_.saturated(finish_.of(z_)), {0, 0}};
+    Finding found{Outcome::exact, summing_.exact_below > 0, y_, format_.saturated(finish_.of(z_)), {0, 0}, false};
     if (!is_finite(z_) || !is_finite(finish_.out_scale)) {
       found.outcome = follows_from(z_) ? Outcome::due_non_finite : fault(Outcome::lost_non_finite);
     } else {
@@ -99,9 +103,14 @@ class Output {
       if (found.wrong() && can_overflow_to_y()) found.outcome = Outcome::early_overflow;
     }
     if (found.outcome >= Outcome::unusual && is_nan(sums_.squares) && follows_from(not_a_number())) {
-      return {Outcome::due_non_finite, found.exact, y_, y_, {0, 0}};
+      return {Outcome::due_non_finite, found.exact, y_, y_, {0, 0}, false};
     }
     return found;
+  }
+
+  /// What Y may be before its last rounding, if the sum is off by up to `error`.
+  Interval results_within(double error) const {
+    return results_for(error, rounds_early() ? early_losses(error).usual : 0);
   }
 
  private:
@@ -139,6 +148,9 @@ class Output {
     found.outcome =
         fault(is_finite(format_.stored(found.reference)) ? Outcome::beyond_bound : Outcome::lost_non_finite);
     if (can_round_to_y(worst)) found.outcome = can_round_to_y(usual) ? success(Outcome::rounding) : Outcome::unusual;
+    if (found.outcome != Outcome::rounding) return;
+    const double part_of_product = sqrt(sums_.squares / summing_.products) / 4;
+    found.stands_out = part_of_product < of_sum.usual && !can_round_to_y(results_for(part_of_product, early.usual));
   }
 
   Interval results_for(double sum_error, double early_loss) const {

@@ -56,12 +56,18 @@ struct Summing {
   double largest;       ///< that a partial sum can be without overflowing
   double f32_steps;     ///< those that `in_f32` counts
   double narrow_steps;  ///< those that `of_peak` counts
+  double products;      ///< that can be other than 0
+  double of_operands;   ///< the part of `of_each` that is lost by shortening operands
+  double cut;           ///< the most that a narrow adder loses of one product, as a share of its partial sum
+  double run;           ///< the products that it sums before they move to f32
   bool in_integers;
+  bool in_f16;
 
   /// A step whose products are all 0 loses nothing, so a row has no more lossy steps than nonzeros. Losses compound,
   /// so a share of the steps loses no more than that share.
   Summing for_row(double nonzeros) const {
     Summing own = *this;
+    own.products = nonzeros;
     if (nonzeros + 1 < f32_steps) own.in_f32 *= (nonzeros + 1) / f32_steps;
     if (nonzeros < narrow_steps) {
       const double share = nonzeros / narrow_steps;

@@ -72,7 +72,11 @@ Summing summing_on(const Unit& unit, std::int64_t k, IntegerSizes sizes) {
   Summing summing{};
   summing.exact_below = exact_below(unit, k, sizes);
   summing.in_integers = unit.in_integers;
+  summing.in_f16 = unit.in_f16;
   summing.largest = kLargestF32;
+  summing.products = static_cast<double>(k);
+  summing.cut = unit.narrow.step_error / unit.narrow.products;
+  summing.run = unit.narrow_steps > 0 ? unit.narrow_steps * unit.narrow.products : summing.products;
   if (unit.in_integers) return summing;
 
   const std::int64_t f32_steps = ceil_div(k, unit.accumulator.products) + 1;  // the last joins split sums
@@ -84,7 +88,7 @@ Summing summing_on(const Unit& unit, std::int64_t k, IntegerSizes sizes) {
   if (unit.in_f16) {
     add_f16_losses(summing, k);
   } else if (unit.operand_bits > 0) {
-    summing.of_each = summing.noise = 2 * power_of_two(1 - unit.operand_bits);
+    summing.of_each = summing.of_operands = summing.noise = 2 * power_of_two(1 - unit.operand_bits);
   } else if (unit.narrow_steps > 0) {
     summing.of_each = summing.drift = growth(unit.narrow, std::min<std::int64_t>(steps, unit.narrow_steps));
     summing.noise = summing.drift / 3;

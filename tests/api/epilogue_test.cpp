@@ -119,7 +119,15 @@ TEST_P(Epilogue, NarrowOutputsSaturateAndWideOnesOverflow) {
 
 TEST_P(Epilogue, CIsNotReadWhileBetaIsZero) {
   const TensorView nowhere(nullptr, DType::f16, {8, 4}, device);
-  EXPECT_THAT(product(Weight(ones(4, 2)), ones(8, 2), {.c = nowhere}), Each(2));
+  EXPECT_THAT(product(Weight(ones(4, 2)), ones(8, 2), {.beta = 0, .c = nowhere}), Each(2));
+}
+
+TEST_P(Epilogue, RefusesWhatItWouldDropInSilence) {
+  const Weight weight(ones(4, 2));
+  const Tensor c = ones(8, 4);
+  EXPECT_THAT([&] { product(weight, ones(8, 2), {.c = c}); }, is_refused_with("C has no effect without beta"));
+  EXPECT_THAT([&] { product(weight, ones(8, 2), {.alpha = 1e-50}); }, is_refused_with("1e-50", "f32"));
+  EXPECT_THAT([&] { product(weight, ones(8, 2), {.w_scale = -1e50}); }, is_refused_with("-1e+50", "f32"));
 }
 
 TEST_P(Epilogue, ScalesOnTheDeviceAreReadAtEachRun) {

@@ -35,8 +35,8 @@ TEST_P(Automatic, TheSurveyCountsNonzerosAndCrowdedTilesInAnyTypeAndOrder) {
     }
   }
   const Tensor pairs = filled(65, 96, groups_of({1, 1, 0, 0}), DType::f32);
-  EXPECT_EQ(survey(pairs, Pattern::two_of_four, 32).crowded_tiles, 0);
-  EXPECT_EQ(survey(pairs, Pattern::one_of_two, 32).crowded_tiles, 6);
+  EXPECT_EQ(survey(pairs, Pattern::two_of_four, 32).violating_tiles, 0);
+  EXPECT_EQ(survey(pairs, Pattern::one_of_two, 32).violating_tiles, 6);
 }
 
 TEST_P(Automatic, AWeightHoldsWhatTheEstimateTold) {

@@ -1,7 +1,7 @@
 // Each request is for more than the card has, so it takes nothing from the tests that run beside it.
 #include "api/on_device.hpp"
-#include "cuda/allocation.hpp"
-#include "cuda/driver.hpp"
+#include "cuda/runtime/allocation.hpp"
+#include "cuda/runtime/driver.hpp"
 
 namespace sievemm::testing {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <random>
 
-#include "cuda/driver.hpp"
+#include "cuda/runtime/driver.hpp"
 #include "sievemm/memory.hpp"
 #include "sievemm/prune.hpp"
 #include "sparsity/elements.hpp"

@@ -2,8 +2,8 @@
 #include <array>
 #include <thread>
 
-#include "cuda/allocation.hpp"
-#include "cuda/driver.hpp"
+#include "cuda/runtime/allocation.hpp"
+#include "cuda/runtime/driver.hpp"
 #include "support/exact.hpp"
 #include "support/expect.hpp"
 #include "support/gpu.hpp"

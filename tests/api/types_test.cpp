@@ -49,11 +49,11 @@ TEST_P(Types, FastAccumulationIsExactOnSmallSums) {
 }
 
 TEST_P(Types, S8SumsAreExactUpToTheLargestK) {
-  constexpr std::int64_t kMost = 131'071;
+  constexpr std::int64_t kMax = 131'071;
   const Fill w = groups_of({-128, -128, -128, -128});
   const Fill x = [](auto token, auto column) { return column == 0 ? static_cast<int>(token) : -128; };
   for (const int n : {7, device.is_cuda() ? 8 : 13}) {
-    expect_exact({.m = 3, .k = kMost, .n = n, .w = w, .dtype = DType::s8, .y_dtype = DType::s32, .x_values = x},
+    expect_exact({.m = 3, .k = kMax, .n = n, .w = w, .dtype = DType::s8, .y_dtype = DType::s32, .x_values = x},
                  Layout::automatic);
     // Odd sums past 2^24, which f32 can't hold.
     for (const DType y_dtype : {DType::s32, DType::f32}) {
@@ -75,7 +75,7 @@ TEST_P(Types, S8SumsAreExactUpToTheLargestK) {
                 .y_dtype = DType::s32,
                 .x_values = random_bytes(2)},
                Layout::automatic);
-  EXPECT_THAT([&] { Weight(zeros(DType::s8, {1, kMost + 1}), {.device = device}); },
+  EXPECT_THAT([&] { Weight(zeros(DType::s8, {1, kMax + 1}), {.device = device}); },
               is_refused_with("131072", "131071", "overflow"));
 }
 

@@ -1,10 +1,10 @@
-#include "bench/clocks.hpp"
+#include "bench/timing/clocks.hpp"
 
 #include <gtest/gtest.h>
 
 #include <latch>
 
-#include "bench/nvml_api.hpp"
+#include "bench/timing/nvml_api.hpp"
 #include "support/gpu.hpp"
 #include "support/signature.hpp"
 

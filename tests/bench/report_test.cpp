@@ -1,11 +1,11 @@
-#include "bench/report.hpp"
+#include "bench/report/report.hpp"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "bench/baseline.hpp"
+#include "bench/report/baseline.hpp"
 
 namespace sievemm::bench {
 namespace {

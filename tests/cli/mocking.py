@@ -1,4 +1,4 @@
-"""Builds the libraries in mocks/, which stand in for a GPU's software and for a disk that fails."""
+"""Builds the libraries in mocks/, which stand in for a GPU's software and for a disk or a heap that fails."""
 
 import os
 import re
@@ -11,21 +11,28 @@ MOCKS = Path(__file__).with_name("mocks")
 
 
 def build(library, source):
-    library.parent.mkdir(exist_ok=True)
+    library.parent.mkdir(parents=True, exist_ok=True)
     compiler = [os.environ.get("CC", "cc"), "-shared", "-fPIC", "-x", "c", "-", "-o", library]
     subprocess.run(compiler, input=source, text=True, check=True)
 
 
 def driver_source(without=None):
     source = (MOCKS / "driver.c").read_text()
-    declared = re.findall(r'X\((cu\w+), "(\w*)"', (ROOT / "src/cuda/driver_api.hpp").read_text())
+    declared = re.findall(r'X\((cu\w+), "(\w*)"', (ROOT / "src/cuda/runtime/driver_api.hpp").read_text())
     rest = {name + version for name, version in declared} - {*re.findall(r"int (cu\w+)\(", source), without}
     return source + "".join(f"int {name}(void) {{ return 0; }}\n" for name in rest)
+
+
+def build_nvrtc(library, version):
+    """One that keeps its version whatever the environment says."""
+    build(library, (MOCKS / "nvrtc.c").read_text().replace('getenv("MOCK_NVRTC_VERSION")', f'"{version}"'))
+    return library.parent
 
 
 def build_all(folder):
     nvrtc = (MOCKS / "nvrtc.c").read_text()
     build(folder / "faults.so", (MOCKS / "faults.c").read_text())
+    build(folder / "starve.so", (MOCKS / "starve.c").read_text())
     build(folder / "libcuda.so.1", driver_source())
     build(folder / "libnvrtc.so", nvrtc)
     build(folder / "old/libcuda.so.1", driver_source(without="cuTensorMapEncodeTiled"))
@@ -50,7 +57,11 @@ def with_gpu(mocks, **changes):
     return os.environ | chosen
 
 
-def with_fault(mocks, fault, step):
+def preloading(library):
     """To be joined to an environment. ASan would otherwise insist on being loaded first."""
     asan = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-    return {"LD_PRELOAD": str(mocks / "faults.so"), "FAULT": fault, "FAULT_AT": str(step), "ASAN_OPTIONS": asan}
+    return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": asan}
+
+
+def with_fault(mocks, fault, step):
+    return preloading(mocks / "faults.so") | {"FAULT": fault, "FAULT_AT": str(step)}

@@ -203,6 +203,13 @@ def test_bad_input_is_refused_before_any_work(sievemm, flags, parts):
     sievemm.refuses(f"bench --device cpu --csv rows.csv {flags}", *parts)
 
 
+@pytest.mark.parametrize("dtype", ["s8", "e4m3"])
+def test_small_weights_stay_nonzeros_in_8_bits(sievemm, dtype):
+    np.save("w.npy", normal((40, 64), np.float32) * np.tile([1e-4, 0, 0.02, 2], 16))
+    (row,) = sievemm.json(f"{ALONE} --device cpu --weights w.npy --dtype {dtype}")["results"]
+    assert (row["sparsity"], row["verified"]) == (0.25, True)
+
+
 def test_weights_that_overflow_are_named(sievemm):
     np.save("w.npy", np.full((4, 4), 1e6))
     sievemm.refuses(f"{ALONE} --device cpu --weights w.npy", "w.npy", "does not fit f16")

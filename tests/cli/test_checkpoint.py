@@ -34,7 +34,7 @@ def test_prune_pack_and_unpack_change_only_the_linear_layers(sievemm, shards):
     assert names_in(sievemm.json("inspect model")) == sorted(tensors)
     assert not sievemm.json("check model", status=1)["ok"]
 
-    assert names_in(sievemm.json("prune model --pattern 2:4 -o pruned")) == LINEAR
+    assert names_in(sievemm.json("prune model --score magnitude --pattern 2:4 -o pruned")) == LINEAR
     pruned = load_checkpoint("pruned")
     for name, tensor in tensors.items():
         if name in LINEAR:
@@ -83,9 +83,9 @@ def test_a_folder_with_no_sparse_matrix_does_not_need_sievemm(sievemm):
 
 def test_layers_that_are_left_alone_stay_packed(sievemm):
     save_checkpoint("model", llama_tensors())
-    sievemm("prune model --sparsity 0.5 -o pruned")
+    sievemm("prune model --score magnitude --sparsity 0.5 -o pruned")
     sievemm("pack pruned -o packed")
-    sievemm("prune packed --sparsity 0.75 --exclude '*.mlp.*' -o more")
+    sievemm("prune packed --score magnitude --sparsity 0.75 --exclude '*.mlp.*' -o more")
     listed = {row["name"]: (row["form"], row["sparsity"]) for row in sievemm.json("inspect more")["tensors"]}
     assert [listed[name] for name in LINEAR] == [("bitmask", 0.5), ("dense", 0.75)] * 2
     assert read_json("more/config.json")["quantization_config"]["quant_method"] == "sievemm"
@@ -99,20 +99,23 @@ def test_linear_layers_are_told_from_the_rest(sievemm):
     tensors = {f"{name}.weight": normal((8, 8)) for name in linear + others}
     tensors |= {"output.weight": normal((48, 8)), "h.0.A_log": normal((8, 8)), "h.0.experts.up": normal((2, 8, 8))}
     save_checkpoint("model", tensors, LLAMA | {"num_experts": 8})
-    result = sievemm("prune model --sparsity 0.5 -o pruned")
-    assert "passed over: 1, starting with 'h.0.experts.up'" in result.stderr
+    sievemm("prune model --score magnitude --sparsity 0.5 -o pruned")
+    assert "passed over: 1, starting with 'h.0.experts.up'" in sievemm("pack pruned -o packed").stderr
     changed = {name for name, tensor in load_checkpoint("pruned").items() if (tensor != tensors[name]).any()}
-    assert changed == {f"{name}.weight" for name in linear}
-    assert names_in(sievemm.json("prune model --sparsity 0.5 --include 'w?e.*' -o b")) == ["wpe.weight", "wte.weight"]
+    assert changed == {f"{name}.weight" for name in linear} | {"h.0.experts.up"}
+    assert names_in(sievemm.json("prune model --score magnitude --sparsity 0.5 --include 'w?e.*' -o b")) == [
+        "wpe.weight",
+        "wte.weight",
+    ]
 
 
 @pytest.mark.parametrize(("model_type", "axis"), [("gpt2", 0), ("gpt_bigcode", 1)])
 def test_groups_and_rows_follow_the_inputs_of_a_conv1d(sievemm, model_type, axis):
     name = "h.0.attn.c_attn.weight"
     save_checkpoint("model", {name: normal((32, 96))}, {"model_type": model_type})
-    sievemm("prune model --sparsity 0.75 --per row -o rows")
+    sievemm("prune model --score magnitude --sparsity 0.75 --per row -o rows")
     assert ((load_checkpoint("rows")[name] != 0).mean(axis) == 0.25).all()
-    sievemm("prune model --pattern 2:4 -o pruned")
+    sievemm("prune model --score magnitude --pattern 2:4 -o pruned")
     kept = np.moveaxis(load_checkpoint("pruned")[name] != 0, axis, 1)
     assert (kept.reshape(-1, 4).sum(1) == 2).all()
     sievemm("pack pruned --pattern 2:4 -o packed")
@@ -215,5 +218,11 @@ def test_memory_holds_one_tensor_at_a_time(sievemm, monkeypatch):
     weight = normal((1024, 1024))
     tensors = {f"h.{i}.fc.weight_{part}": weight for i in range(24) for part in ["orig", "mask"]}
     save_checkpoint("model", tensors | {f"h.{i}.out.weight": weight for i in range(48)}, shards=3)
-    for line in ["prune model --pattern 2:4 -o a", "pack a -o b", "check b", "inspect b", "unpack b -o c"]:
+    for line in [
+        "prune model --score magnitude --pattern 2:4 -o a",
+        "pack a -o b",
+        "check b",
+        "inspect b",
+        "unpack b -o c",
+    ]:
         assert peak_bytes(line) < 3 * weight.nbytes + 50e6, line

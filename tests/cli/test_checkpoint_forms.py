@@ -52,7 +52,7 @@ def test_one_file_of_compressed_tensors_reads_without_its_folder(sievemm):
 
 def test_a_glob_does_not_take_a_layers_scales(sievemm):
     copy_sample("2of4-fp8")
-    report = sievemm.json("prune model --sparsity 0.75 --include '*.up_proj.*' -o pruned")
+    report = sievemm.json("prune model --score magnitude --sparsity 0.75 --include '*.up_proj.*' -o pruned")
     assert names_in(report) == [f"{LAYER}.weight"]
     assert read_json("pruned/config.json")["quantization_config"]["quant_method"] == "compressed-tensors"
     assert load_checkpoint("pruned").keys() == load(SAMPLES / "2of4-fp8.safetensors").keys()
@@ -74,7 +74,7 @@ def test_older_files_spell_whole_names_and_compress_tensors_of_any_rank(sievemm)
     parts = {key: part for name, tensor in tensors.items() for key, part in bitmask_parts(name, tensor).items()}
     older = {"compression_config": {"sparsity_config": {"format": "sparse-bitmask"}}}
     save_checkpoint("model", parts, LLAMA | older, shards=3)
-    sievemm("prune model --sparsity 0 -o dense")
+    sievemm("prune model --score magnitude --sparsity 0 -o dense")
     assert_same_tensors(load_checkpoint("dense"), tensors)
     assert read_json("dense/config.json") == LLAMA
 

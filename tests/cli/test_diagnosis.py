@@ -1,5 +1,9 @@
 """Each planted mistake is caught and named, and each honest shortcut is named with the option that accepts it."""
 
+import itertools
+import math
+
+import ml_dtypes
 import numpy as np
 import pytest
 from support import TYPES, save
@@ -24,6 +28,9 @@ class Product:
             return self.rng.integers(-3, 4, shape)
         if data == "heavy":
             values = self.rng.standard_t(2, shape).clip(-100, 100) / 4
+        elif data in ("normal", "positive_normal"):
+            values = self.rng.standard_normal(shape)
+            values = values if data == "normal" else np.abs(values)
         else:
             values = self.rng.uniform(0 if data == "positive" else -1, 1, shape)
         return (100 * values).round() if self.dtype == "s8" else values
@@ -44,8 +51,11 @@ class Product:
         return self.sievemm.json(f"verify w.safetensors x.safetensors y.safetensors --strict {options}", status)
 
     def diagnose(self, y, cause, options=""):
-        diagnosis = self.verify(y, options, 1)["diagnosis"]
+        report = self.verify(y, options, 1)
+        diagnosis = report["diagnosis"]
         assert diagnosis["cause"] == cause, diagnosis
+        if "option" not in diagnosis and cause not in ("edge", "tile", "unknown"):
+            assert report["verdict"] == "wrong"
         return diagnosis
 
     def accept(self, y, cause, options=""):
@@ -166,6 +176,184 @@ def test_outputs_never_written(make, fill):
     p.y[:, 64:] = fill
     assert p.diagnose(p.y, "unwritten")["region"] == {"batch": [0, 1], "tokens": [0, N], "rows": [64, M]}
     p.diagnose(np.full_like(p.y, fill), "unwritten")
+
+
+def test_a_term_twice_or_out_of_order(make):
+    p = make(shape=(M, N, 256))
+    w_scale, bias = p.term("ws", M), p.term("b", M)
+    options = "--alpha 0.0625 --w-scale ws.safetensors --bias b.safetensors"
+    scaled = p.y * w_scale / 16
+    for y, cause, words in [
+        (scaled + 2 * bias, "doubled_term", "bias was added twice"),
+        (scaled + 4 * bias, "doubled_term", "bias was added 4 times"),
+        (scaled * w_scale + bias, "doubled_scale", "w_scale"),
+        (scaled / 16 + bias, "doubled_scale", "alpha"),
+        (scaled - bias, "misplaced_term", "subtracted"),
+        ((p.y + bias) * w_scale / 16, "misplaced_term", "before the scales"),
+    ]:
+        assert words in p.diagnose(y, cause, options)["explanation"]
+
+
+@pytest.mark.parametrize("out", ["f16", "f32"])
+def test_another_activation(sievemm, out):
+    p = Product(sievemm, shape=(256, 16, 1024), out=out)
+    z = p.y / 4
+    results = {
+        "gelu": z * (1 + np.vectorize(math.erf)(z / math.sqrt(2))) / 2,
+        "gelu-tanh": z * (1 + np.tanh(math.sqrt(2 / math.pi) * (z + 0.044715 * z**3))) / 2,
+        "silu": z / (1 + np.exp(-z)),
+    }
+    for asked, applied in itertools.permutations(results, 2):
+        found = p.diagnose(results[applied], "wrong_activation", f"--alpha 0.25 --activation {asked}")
+        assert found["explanation"].endswith(f" {applied}.")
+    for asked, y in results.items():
+        p.verify(y, f"--alpha 0.25 --activation {asked}", 0)
+
+
+@pytest.mark.parametrize("distance", [1, 8])
+def test_places_swapped_in_pairs(make, distance):
+    p = make(shape=(96, 16, 256))
+    rows, tokens, columns = (np.arange(size) ^ distance for size in (96, 16, 256))
+    assert f"0 with {distance}," in p.diagnose(p.y[:, rows], "swapped_rows")["explanation"]
+    p.diagnose(p.y[tokens], "swapped_tokens")
+    p.diagnose(p.x[:, columns] @ p.w.T, "swapped_columns")
+    bias = p.term("b", 96)
+    p.diagnose(p.y[:, rows] + bias, "swapped_rows", "--bias b.safetensors")
+    p.diagnose((p.y + bias)[:, rows], "swapped_rows", "--bias b.safetensors")
+
+
+def test_an_accumulator_that_is_not_cleared(make):
+    p = make(shape=(120, 32, 256))
+    assert (
+        "20 rows" in p.diagnose(p.y.reshape(32, 6, 20).cumsum(1).reshape(32, 120), "stale_accumulator")["explanation"]
+    )
+    assert (
+        "8 tokens" in p.diagnose(p.y.reshape(4, 8, 120).cumsum(0).reshape(32, 120), "stale_accumulator")["explanation"]
+    )
+    p.diagnose(p.y + np.pad(p.y, [(0, 0), (16, 0)])[:, :120], "stale_accumulator")
+    y, total = np.pad(p.y, [(0, 0), (0, 8)]), 0
+    for token, row in itertools.product(range(0, 32, 16), range(0, 128, 32)):
+        total = y[token : token + 16, row : row + 32] = total + y[token : token + 16, row : row + 32]
+    assert "32 rows by 16 tokens" in p.diagnose(y[:, :120], "stale_accumulator")["explanation"]
+
+
+def test_a_range_of_k_that_is_added_twice(make):
+    p = make()
+    assert p.diagnose(p.y + p.x[:, 256:320] @ p.w[:, 256:320].T, "repeated_k")["columns"] == [256, 320]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out", "k", "factor"),
+    [
+        ("e4m3", "bf16", 28672, 1.4),
+        ("e4m3", "bf16", 4096, 1.01),
+        ("e4m3", "f32", 4096, 0.99),
+        ("e4m3", "f16", 4096, 1.005),
+        ("e4m3", "f32", 256, 1.005),
+        ("e5m2", "f32", 28672, 1.01),
+        ("f16", "f16", 4096, 1.001),
+        ("f16", "f16", 16384, 0.995),
+        ("f16", "f32", 28672, 0.999),
+        ("bf16", "bf16", 28672, 1.004),
+    ],
+)
+@pytest.mark.parametrize("data", ["normal", "positive_normal"])
+def test_a_factor_inside_every_worst_case_bound(sievemm, dtype, out, k, factor, data):
+    p = Product(sievemm, dtype, data, (64, 8, k), out, density=0.5)
+    assert p.diagnose(factor * p.y, "constant_scale")["factor"] == pytest.approx(factor, abs=abs(factor - 1) / 8)
+
+
+def test_a_small_factor_in_one_token_and_a_small_offset(sievemm):
+    p = Product(sievemm, "e4m3", "normal", (256, 8, 4096), "f32")
+    assert "off by 0.5." in p.diagnose(p.y + 0.5, "constant_offset")["explanation"]
+    p.y[5] *= 1.01
+    assert p.diagnose(p.y, "constant_scale")["region"]["tokens"] == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "data", "out", "width", "options"),
+    [
+        ("e4m3", "normal", "bf16", 256, ""),
+        ("e4m3", "normal", "f32", 2, ""),
+        ("e4m3", "normal", "bf16", 16, "--fast-accumulation"),
+        ("e4m3", "positive", "f32", 32, ""),
+        ("f16", "positive", "f16", 32, ""),
+        ("f16", "positive_normal", "f16", 32, ""),
+        ("f16", "positive", "f32", 8, ""),
+    ],
+)
+@pytest.mark.parametrize("density", [0.5, 1])
+def test_a_range_of_k_inside_every_worst_case_bound(sievemm, dtype, data, out, width, options, density):
+    p = Product(sievemm, dtype, data, (64, 8, 28672), out, density)
+    lost = p.x[:, 1024 : 1024 + width] @ p.w[:, 1024 : 1024 + width].T
+    assert p.diagnose(p.y - lost, "missing_k", options)["columns"] == pytest.approx(
+        [1024, 1024 + width], abs=width // 4
+    )
+
+
+def test_errors_of_no_pattern_that_many_long_sums_have_are_wrong(sievemm):
+    p = Product(sievemm, "e4m3", "normal", (64, 8, 28672), "f32")
+    report = p.verify(p.y + 20 * p.rng.standard_normal(p.y.shape), "", 1)
+    assert (report["verdict"], report["wrong_elements"], report["diagnosis"]["cause"]) == ("wrong", 0, "unknown")
+
+
+def in_steps(p, values, to_integer):
+    """Rounds to the output type by another rule."""
+    if p.out in ("s8", "s32"):
+        return to_integer(values)
+    numbers = ml_dtypes.finfo(TYPES[p.out][1])
+    step = 2.0 ** (np.maximum(np.floor(np.log2(np.abs(values))), numbers.minexp) - numbers.nmant)
+    return to_integer(values / step) * step
+
+
+@pytest.mark.parametrize(
+    ("dtype", "data", "out", "k"),
+    [
+        ("f16", "normal", "f16", 64),
+        ("f16", "normal", "f16", 4096),
+        ("f16", "normal", "f16", 28672),
+        ("f16", "positive", "f16", 4096),
+        ("bf16", "normal", "bf16", 28672),
+        ("e4m3", "normal", "f16", 4096),
+        ("e4m3", "positive", "bf16", 4096),
+        ("e4m3", "signed", "e4m3", 4096),
+        ("s8", "signed", "s32", 4096),
+    ],
+)
+def test_a_conversion_that_does_not_round_to_nearest(sievemm, dtype, data, out, k):
+    p = Product(sievemm, dtype, data, (256, 16, k), out)
+    alpha = 2.0**-7 if dtype == "s8" else 1
+    y, options = alpha * p.y, f"--alpha {alpha}"
+    assert "truncated toward zero" in p.diagnose(in_steps(p, y, np.trunc), "truncation", options)["explanation"]
+    assert "rounded up" in p.diagnose(in_steps(p, y, np.ceil), "rounding_mode", options)["explanation"]
+    p.verify(in_steps(p, y, np.rint), options, 0)
+
+
+@pytest.mark.parametrize(("dtype", "out"), [("f16", "f16"), ("e4m3", "bf16")])
+def test_a_truncation_shows_in_one_token_of_a_long_sum(sievemm, dtype, out):
+    p = Product(sievemm, dtype, "normal", (96, 1, 28672), out)
+    p.diagnose(in_steps(p, p.y, np.trunc), "truncation")
+
+
+def test_partial_sums_that_stand_out_inside_their_bounds_are_no_mistake(sievemm):
+    p = Product(sievemm, "e4m3", "normal", (64, 8, 28672))
+    p.verify(summed_in_parts(p, 28672 // 4, "bf16"), "", 0)
+
+
+def test_one_suspect_element_is_not_blamed_on_a_small_bias(sievemm):
+    p = Product(sievemm, "e4m3", "normal", (64, 8, 4096), "f32")
+    y = p.y + p.store("b", np.full(64, 0.02))
+    y[3, 5] += 1
+    share = p.verify(y, "--bias b.safetensors", 0)["share_of_usual"]
+    y[3, 5] += 1.02 / share - 1  # just past its usual bound
+    report = p.verify(y, "--bias b.safetensors", 1)
+    assert (report["verdict"], report["diagnosis"]["cause"]) == ("suspect", "tile")
+
+
+def test_no_shortcut_hides_a_truncation(sievemm):
+    p = Product(sievemm, "f16", "normal", (256, 16, 64))
+    for option in ("--f16-accumulation", "--rounded-partials 4"):
+        p.diagnose(in_steps(p, p.y, np.trunc), "truncation", option)
 
 
 def test_an_output_that_still_holds_c(sievemm):

@@ -174,7 +174,7 @@ def test_a_bad_safetensors_entry(sievemm, change, part):
         ("a.mtx", b"\n", "empty"),
         ("a.mtx.gz", b"\x1f\x8b", "gunzip"),
         ("a.pt", b"PK", "torch.load"),
-        ("a.npz", b"PK", "load_npz"),
+        ("a.npz", b"PK", "numpy.savez"),
         ("a.csv", b"1,2", ".safetensors"),
     ],
 )

@@ -46,6 +46,12 @@ def test_the_rows_of_an_empty_batch_count_together(sievemm):
     sievemm.refuses(f"inspect {write_empty('a.npy', [2**20, 2**20, 0])}", "2^24 rows")
 
 
+def test_a_tensor_past_the_largest_batch_is_listed_without_an_estimate(sievemm):
+    np.save("a.npy", np.ones((2**20 + 1, 1, 1), np.float16))
+    (tensor,) = sievemm.json("inspect a.npy")["tensors"]
+    assert (tensor["shape"], tensor["nonzeros"], tensor["estimate"]) == ([2**20 + 1, 1, 1], 2**20 + 1, None)
+
+
 def test_a_packed_csr_matrix_has_a_limit_on_its_columns(sievemm):
     tensors, metadata = packed_csr(sievemm, "w", 2, WIDEST)
     tensors["w.shape"] = np.array([2, 2**32 + 1])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mocking import with_gpu
+from mocking import build_nvrtc, with_gpu
 from support import BINARY, folder_contents, sparse_integers
 
 MULTIPLY = "matmul w.npy x.npy -o y.npy --layout bitmap --block 128x8x256"
@@ -43,6 +43,8 @@ def compilations(result):
         ({"SIEVEMM_NVRTC": "{}/absent.so"}, ["absent.so", "nvidia-cuda-nvrtc", "SIEVEMM_PRECOMPILED_DIR"]),
         ({"SIEVEMM_NVRTC": "{}/old/libnvrtc.so"}, ["libnvrtc.so is too old", "nvidia-cuda-nvrtc"]),
         ({"MOCK_NVRTC_VERSION": "12.4"}, ["version 12.4", "12.8 or later", "nvidia-cuda-nvrtc"]),
+        ({"MOCK_CAPABILITY": "130", "MOCK_NVRTC_OLDEST": "86"}, ["sm_130", "NVRTC 13.0", "Install a newer"]),
+        ({"SIEVEMM_ARCH": "sm_80", "MOCK_NVRTC_VERSION": "13.5"}, ["as PTX", "CUDA 13.0", "NVRTC 13.5"]),
     ],
 )
 def test_what_is_missing_or_old_is_named_and_auto_takes_the_cpu(sievemm, mocks, changes, parts):
@@ -58,6 +60,34 @@ def test_what_is_missing_or_old_is_named_and_auto_takes_the_cpu(sievemm, mocks, 
 def test_a_driver_serves_its_major_version_and_earlier_ones(sievemm, mocks, driver, nvrtc):
     machine = with_gpu(mocks, MOCK_DRIVER_VERSION=driver, MOCK_NVRTC_VERSION=nvrtc)
     assert json.loads(sievemm(f"{MULTIPLY} --json", env=machine).stdout)["device"] == "cuda:0"
+
+
+@pytest.mark.parametrize("variable", ["LD_LIBRARY_PATH", "CUDA_HOME", "SIEVEMM_NVRTC_PATH"])
+def test_the_first_nvrtc_that_suits_the_kernels_and_the_driver_is_taken(sievemm, mocks, tmp_path, variable):
+    build_nvrtc(tmp_path / "unfit/libnvrtc.so.13", "13.2")
+    unfit = build_nvrtc(tmp_path / "unfit/libnvrtc.so.12", "12.4")
+    good = build_nvrtc(tmp_path / "good/lib64/libnvrtc.so.12", "12.9")
+    places = {"LD_LIBRARY_PATH": f"{mocks}:{unfit}", "SIEVEMM_NVRTC_PATH": unfit, "CUDA_HOME": ""}
+    places[variable] = good.parent if variable == "CUDA_HOME" else f"{places[variable]}:{good}"
+    for driver, version in [(12080, "12.9"), (13000, "13.2"), (12080, "12.9")]:  # with one cache
+        machine = with_gpu(mocks, SIEVEMM_NVRTC="", MOCK_DRIVER_VERSION=driver, **places)
+        assert json.loads(sievemm("info --json", env=machine).stdout)["compiler"]["version"] == version
+        sievemm(ON_GPU, env=machine)
+
+
+def test_a_gpu_newer_than_nvrtc_runs_from_ptx(sievemm, mocks):
+    machine = with_gpu(mocks, MOCK_CAPABILITY=130, SIEVEMM_LOG="info")
+    assert "Runs the kernels of sm_80 as PTX" in sievemm("info", env=machine).stdout
+    log = sievemm("matmul w.npy x.npy -o y.npy --device cuda", env=machine).stderr
+    assert set(re.findall(r"^sievemm: compiled .* for (\w+) in", log, re.MULTILINE)) == {"compute_80"}
+
+
+@pytest.mark.parametrize("flags", ["--layout dense", "--layout bitmap --split-k 9"])
+def test_a_gpu_without_memory_pools_multiplies(sievemm, mocks, flags):
+    np.save("w.npy", sparse_integers((8, 4092), 0.3))
+    np.save("x.npy", sparse_integers((2, 4092), 1))
+    result = sievemm(f"matmul w.npy x.npy -o y.npy --json {flags}", env=with_gpu(mocks, MOCK_HAS_POOLS=0))
+    assert json.loads(result.stdout)["device"] == "cuda:0"
 
 
 def test_a_full_gpu_is_an_error_that_changes_no_file(sievemm, mocks):

@@ -118,3 +118,17 @@ def test_split_k_keeps_the_product(sievemm, device):
     np.save("x.npy", x)
     sievemm(f"matmul w.npy x.npy -o y.npy --device {device} --split-k 4 --layout bitmap")
     np.testing.assert_array_equal(np.load("y.npy"), product(w, x))
+
+
+@pytest.mark.parametrize("suffix", ["npy", "safetensors"])
+def test_an_integer_type_that_would_change_a_value_is_refused(sievemm, suffix):
+    w = np.zeros((1, 512), np.float32)
+    w[0, 7:9] = 0.25, 0.375
+    np.save("w.npy", w)
+    np.save("whole.npy", w * 8)
+    np.save("x.npy", np.ones((1, 512), np.float32))
+    sievemm("pack w.npy -o w.safetensors")
+    sievemm.refuses(f"matmul w.{suffix} x.npy -o y.npy --dtype s8", "0.25 at [0, 7] is no integer", "s8")
+    sievemm.refuses(f"matmul x.npy w.{suffix} -o y.npy --dtype s8", "0.25 at [0, 7] is no integer", "s8")
+    sievemm("matmul whole.npy x.npy -o y.npy --dtype s8")
+    assert np.load("y.npy").tolist() == [[5]]

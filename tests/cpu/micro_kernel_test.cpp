@@ -140,7 +140,7 @@ void add_to_row(float weight, const float* x, std::span<float> sums, bool fused)
 TEST_P(MicroKernel, SkipAddsOnlyTheNonzerosInColumnOrder) {
   std::vector<std::vector<ColumnMask>> slabs = patterns();
   const std::vector<ColumnMask> every_byte = slabs.back();
-  slabs.back().assign(kMostSkipColumns, ~0U);
+  slabs.back().assign(kMaxSkipColumns, ~0U);
   for (const auto& [first, count] : {std::pair{0, 64}, {64, 31}, {95, 33}, {192, 64}}) {
     slabs.emplace_back(&every_byte[first], &every_byte[first] + count).at(7) = 0;
   }
@@ -148,7 +148,7 @@ TEST_P(MicroKernel, SkipAddsOnlyTheNonzerosInColumnOrder) {
     const TestPanel w(dtype(), pattern);
     OpenPanel open;
     expect_end(w, kernels().open(w.begin(), w.columns, open), dtype());
-    for (int vectors = 1; vectors <= kMostSkipVectors; ++vectors) {
+    for (int vectors = 1; vectors <= kMaxSkipVectors; ++vectors) {
       const std::int64_t tokens = std::int64_t{vectors} * kernels().lanes;
       const FencedArray x = random_array(DType::f32, w.columns * tokens);
       const FencedArray sums = random_array(DType::f32, kPanelRows * tokens);

@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
-#include "cuda/allocation.hpp"
 #include "cuda/dense_pass.hpp"
+#include "cuda/runtime/allocation.hpp"
 #include "kernels/bitmap_runs.hpp"
 #include "support/exact.hpp"
 #include "support/gpu.hpp"

@@ -1,4 +1,4 @@
-#include "cuda/compiler.hpp"
+#include "cuda/jit/compiler.hpp"
 
 #include <unistd.h>
 
@@ -7,6 +7,7 @@
 
 #include "core/text.hpp"
 #include "cuda/strided_copy.hpp"
+#include "cuda/types.hpp"
 #include "support/expect.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -87,10 +88,46 @@ TEST_F(Compiler, CachesByArchitectureAndRebuildsADamagedEntry) {
   EXPECT_NE(cached_cubin(StridedCopy::source(2), "sm_80", cache).image, built.image);
 }
 
-bool is_nvrtc_loaded() {
-  std::ifstream maps("/proc/self/maps");
-  return std::string(std::istreambuf_iterator<char>(maps), {}).find("libnvrtc") != std::string::npos;
+std::string contents_of(const fs::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  return {std::istreambuf_iterator<char>(stream), {}};
 }
+
+TEST_F(Compiler, KeepsTheSourceAndACubinWithLineInfoAndLeavesTheCacheAlone) {
+  const KernelSource source = StridedCopy::source(2);
+  const Cubin plain = cached_cubin(source, "sm_90a", cache);
+  const testing::ScratchFolder kept("kept");
+  {
+    const testing::ScopedVariable where("SIEVEMM_KEEP_DIR", kept.path.string());
+    const Cubin annotated = cached_cubin(source, "sm_90a", cache);
+    const fs::path version = kept.path / sources_digest();
+    std::vector<fs::path> kernels(fs::directory_iterator(version), {});
+    std::erase_if(kernels, [](const fs::path& one) { return !fs::exists(one / "sievemm.cu"); });
+    ASSERT_EQ(kernels.size(), 1);
+    const fs::path& own = kernels[0];
+    EXPECT_THAT(own.filename().string(), ::testing::StartsWith("strided_copy-sm_90a-"));
+    EXPECT_EQ(contents_of(own / "kernel.cubin"), annotated.image);
+    EXPECT_NE(annotated.image.find("strided_copy.cuh"), std::string::npos);
+    EXPECT_THAT(contents_of(own / "sievemm.cu"), HasSubstr(source.kernel));
+    EXPECT_THAT(contents_of(own / "ptxas.log"), HasSubstr("registers"));
+    EXPECT_THAT(contents_of(version / source.header), HasSubstr("__global__"));
+  }
+  EXPECT_EQ(cached_cubin(source, "sm_90a", cache).image, plain.image);
+}
+
+TEST_F(Compiler, SaysSoIfAKernelCannotBeKept) {
+  std::ofstream(folder) << "a file where the folder should be";
+  const testing::ScopedVariable where("SIEVEMM_KEEP_DIR", folder.string());
+  EXPECT_THAT([] { compile(StridedCopy::source(2), "sm_90a"); },
+              ::testing::ThrowsMessage<SystemError>(HasSubstr("SIEVEMM_KEEP_DIR")));
+}
+
+TEST(KernelType, IsTheInverseOfHostTypeAndRefusesAnyOther) {
+  for (const DType dtype : kKernelTypes) EXPECT_EQ(host_type(kernel_type(dtype)), dtype);
+  EXPECT_THAT([] { kernel_type(DType::f64); }, ::testing::ThrowsMessage<InputError>(HasSubstr("f64")));
+}
+
+bool is_nvrtc_loaded() { return contents_of("/proc/self/maps").find("libnvrtc") != std::string::npos; }
 
 TEST_F(Cache, AHitInANewProcessDoesNotLoadNvrtc) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");

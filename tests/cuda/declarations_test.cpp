@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "cuda/driver_api.hpp"
+#include "cuda/runtime/driver_api.hpp"
 
 namespace sievemm::gpu::cu {
 namespace {
@@ -18,6 +18,13 @@ template <class Return, class... Parameters>
 std::vector<std::size_t> sizes_of(Return (* /*function*/)(Parameters...)) {
   return {sizeof(Return), sizeof(Parameters)...};  // NOLINT(bugprone-sizeof-expression)
 }
+
+// Its third version would need driver 12.3. CUDA 13's header no longer declares the second, which its driver still has.
+#undef cuStreamGetCaptureInfo
+#define cuStreamGetCaptureInfo cuStreamGetCaptureInfo_v2
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                                              const CUgraphNode**, size_t*);
 
 #define SIEVEMM_EXPANDED(name) #name
 

@@ -1,4 +1,4 @@
-#include "cuda/precompiled.hpp"
+#include "cuda/jit/precompiled.hpp"
 
 #include <gmock/gmock.h>
 

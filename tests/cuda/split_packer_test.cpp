@@ -5,8 +5,8 @@
 #include <bit>
 #include <cstring>
 
-#include "cuda/allocation.hpp"
 #include "cuda/random_bits.hpp"
+#include "cuda/runtime/allocation.hpp"
 #include "cuda/two_of_four_packer.hpp"
 #include "kernels/split_tile.hpp"
 #include "support/gpu.hpp"

@@ -1,4 +1,4 @@
-#include "cuda/target.hpp"
+#include "cuda/jit/target.hpp"
 
 #include "support/expect.hpp"
 

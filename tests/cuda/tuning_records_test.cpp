@@ -9,7 +9,7 @@
 #include <functional>
 #include <thread>
 
-#include "cuda/compiler.hpp"
+#include "cuda/jit/compiler.hpp"
 #include "plan/planner.hpp"
 #include "plan/problems.hpp"
 #include "sievemm/error.hpp"

@@ -64,6 +64,34 @@ TEST_F(Checkpoints, AReplacementThatFailsHalfwayPutsTheEarlierOneBack) {
   EXPECT_EQ(reader.config(), R"({"earlier": 1})");
 }
 
+TEST_F(Checkpoints, AReplacementRespectsTheEarlierFiles) {
+  namespace fs = std::filesystem;
+  const auto replace = [&](const std::function<void()>& meanwhile) {
+    CheckpointWriter writer(folder.path, {.config = "{}", .max_shard_bytes = 1, .replace = true});
+    for (const char* tensor_name : {"a", "b"}) writer.add(tensor_name, zeros(DType::u8, {3}));
+    meanwhile();
+    writer.commit();
+  };
+  const fs::path shard = folder.path / "model-00001-of-00002.safetensors";
+  replace([] {});
+  fs::permissions(shard, fs::perms::owner_read);
+  EXPECT_THAT([&] { replace([] {}); }, is_refused_with("read-only"));
+  fs::permissions(shard, fs::perms::owner_write, fs::perm_options::add);
+  replace([] {});
+  EXPECT_EQ(fs::status(shard).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  for (const char* file : {"config.json", "model.safetensors"}) {
+    const auto intrude = [&] { std::ofstream(folder.path / file) << "theirs"; };
+    EXPECT_THAT([&] { replace(intrude); }, is_refused_with(file, "during the run"));
+    EXPECT_EQ(io::MappedFile(folder.path / file).bytes(), "theirs");
+  }
+}
+
+TEST_F(Checkpoints, NamesInDifferentShardsThatWouldBeJoinedAreRefused) {
+  CheckpointWriter writer(folder.path, {.config = "{}", .max_shard_bytes = 1});
+  for (const char* tensor_name : {"w_orig", "w_mask"}) writer.add(tensor_name, zeros(DType::u8, {3}));
+  EXPECT_THAT([&] { writer.commit(); }, is_refused_with("'w_orig'", "would not load"));
+}
+
 TEST_F(Checkpoints, OnlyEightBitWeightsHaveScales) {
   CheckpointWriter writer(folder.path, {.config = "{}"});
   writer.add_packed("a.weight", sparse(DType::e4m3));

@@ -69,5 +69,19 @@ TEST_F(Files, NamesThatWouldBeMisreadAreRefused) {
   EXPECT_THAT([&] { writer.add("w", zeros(DType::f16, {1})); }, is_refused_with("'w'", "twice"));
 }
 
+TEST_F(Files, WhatWouldNotLoadIsNotWritten) {
+  const auto write = [&](const std::string& tensor_name, const Shape& shape, const Metadata& metadata) {
+    FileWriter writer(path, metadata);
+    writer.add_packed("w_orig", zeros(DType::f16, {4, 64}));
+    writer.add(tensor_name, zeros(DType::f16, shape));
+    writer.commit();
+  };
+  EXPECT_THAT([&] { write("w_mask", {4, 64}, {}); }, is_refused_with("'w_mask'", "would not load"));
+  EXPECT_THAT([&] { write("caf\xe9", {1}, {}); }, is_refused_with("caf\\xe9", "UTF-8"));
+  EXPECT_THAT([&] { write("b", {1}, {{"note", "caf\xe9"}}); }, is_refused_with("UTF-8"));
+  EXPECT_THAT([&] { write("b", Shape(65, 1), {}); }, is_refused_with("65 dimensions"));
+  EXPECT_TRUE(std::filesystem::is_empty(folder));
+}
+
 }  // namespace
 }  // namespace sievemm::testing

@@ -1,6 +1,8 @@
 // Without a GPU, ptxas's report is what shows that a kernel is fit to run.
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "cuda/matmul_source.hpp"
 #include "kernels/split_configs.hpp"
 #include "support/gpu.hpp"
@@ -57,6 +59,13 @@ TEST_F(KernelCompiles, EachHelperOfF16ForOneArchitecture) {
   std::size_t turn = 0;
   for (const gpu::KernelSource& source : tune::helper_kernels({{{DType::f16}}})) {
     expect_clean(source, kArchitectures[turn++ % kArchitectures.size()]);
+  }
+}
+
+TEST_F(KernelCompiles, OneOfEachHeaderInTheCatalogue) {
+  std::set<std::string> headers;
+  for (const gpu::KernelSource& source : tune::catalogue({}, {}).kernels) {
+    if (headers.insert(source.header).second) expect_clean(source, "sm_90a");
   }
 }
 

@@ -7,7 +7,7 @@
 #include "api/products.hpp"
 #include "cuda/gather_launcher.hpp"
 #include "cuda/gather_weight.hpp"
-#include "cuda/target.hpp"
+#include "cuda/jit/target.hpp"
 #include "support/exact.hpp"
 #include "support/gather_masks.hpp"
 #include "support/gpu.hpp"
@@ -69,9 +69,9 @@ TEST_P(GatherKernel, IsExactAtAnyTokenCount) {
 TEST_P(GatherKernel, IsExactOnOneShape) { expect_exact_with_each_launch(4200, 2); }
 
 TEST_P(GatherKernel, IsExactWithEachBlockAndClusterOnEachCopy) {
-  expect_exact_with_each_launch(17'000, kernels::gather::kMostParts);
+  expect_exact_with_each_launch(17'000, kernels::gather::kMaxParts);
   // Fewer chunks than a cluster has blocks.
-  expect_exact_with_each_launch(70, kernels::gather::kMostParts);
+  expect_exact_with_each_launch(70, kernels::gather::kMaxParts);
 }
 
 TEST_P(GatherKernel, HoldsASecondCopyForManyTokens) {

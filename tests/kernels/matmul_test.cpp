@@ -1,5 +1,5 @@
 // The exact test for every default config of every kernel, in each type, with every way to share out work.
-#include "cuda/target.hpp"
+#include "cuda/jit/target.hpp"
 #include "cuda/weights.hpp"
 #include "kernels/configs.hpp"
 #include "kernels/on_config.hpp"
@@ -17,7 +17,7 @@ class MatmulKernel : public GpuTest, public ::testing::WithParamInterface<kernel
     if (!IsSkipped() && !gpu::target_of(cuda()).has_warpgroups()) GTEST_SKIP() << "These kernels are Hopper's.";
   }
 
-  void expect_exact(ExactCase test, int most_parts = kernels::Config::kMostClusterBlocks) const {
+  void expect_exact(ExactCase test, int most_parts = kernels::Config::kMaxClusterBlocks) const {
     test = with_operands(test, config.operands);
     if (config.operands.family == kernels::Family::two_of_four) test.w = structured(test.precision, test.w);
     const ExactTest exact(test, cuda());
@@ -49,7 +49,7 @@ TEST_P(MatmulKernel, IsExactOnOneShape) {
 }
 
 TEST_P(MatmulKernel, IsExact) {
-  // Edge shapes. With rows that are a multiple of 8, Y leaves through the copy engine if the config stages it.
+  // Edge shapes. With rows that are a multiple of 8, Y leaves through TMA if the config stages it.
   expect_exact({.m = 1, .k = 1, .n = 1, .w = random_integers(1, 1), .y_dtype = DType::f16});
   expect_exact({.m = 67, .k = 0, .n = 3, .bias = DType::bf16});
   expect_exact({.m = 331, .k = 1931, .n = config.tokens + 1, .y_dtype = DType::bf16, .bias = DType::f32});

@@ -1,5 +1,5 @@
 // The exact test for the split layout in both kernels, with every way to share out work.
-#include "cuda/target.hpp"
+#include "cuda/jit/target.hpp"
 #include "cuda/weights.hpp"
 #include "kernels/on_config.hpp"
 #include "kernels/split_configs.hpp"

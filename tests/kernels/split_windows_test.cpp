@@ -19,7 +19,8 @@ using kernels::Segment;
 using kernels::TiledMatrix;
 using kernels::u32;
 
-/// As one block's loader does it, with `visits` counting the remainders that reach the place of their tile in a stage.
+/// As one block's producer does it, with `visits` counting the remainders that reach the place of their tile in a
+/// stage.
 void load_block(const TiledMatrix& w, const Config& config, const Schedule& schedule, u32 block,
                 std::vector<u32>& visits) {
   const kernels::split::StepTiles tiles{static_cast<u32>(config.row_tiles()), static_cast<u32>(config.stage_slabs())};
@@ -44,7 +45,7 @@ void load_block(const TiledMatrix& w, const Config& config, const Schedule& sche
       }
     }
   }
-  // The loader of X and the multiplying warps walk whole segments.
+  // The producer of X and the consumer warps walk whole segments.
   std::vector<u32> expected;
   kernels::SegmentWalk segments(schedule, block / config.team_blocks);
   for (Segment segment{}; segments.next(segment);) {

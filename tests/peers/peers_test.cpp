@@ -7,7 +7,7 @@
 #include <span>
 
 #include "bench/bench.hpp"
-#include "bench/timer.hpp"
+#include "bench/timing/timer.hpp"
 #include "peers/cublaslt_api.hpp"
 #include "peers/cusparselt_api.hpp"
 #include "sievemm/memory.hpp"

@@ -43,7 +43,7 @@ TEST(GatherCuts, EveryProblemHasALaunchThatItsGpuCanRun) {
         for (const double density : {0.0, 1e-7, 1.0}) {
           const GatherLaunch launch = fastest(layer(rows, columns, density, capability), {}, 100);
           EXPECT_TRUE(std::isfinite(launch.us)) << rows << "x" << columns << " at " << density;
-          EXPECT_LE(launch.parts, capability == 90 ? kernels::gather::kMostParts : 1);
+          EXPECT_LE(launch.parts, capability == 90 ? kernels::gather::kMaxParts : 1);
         }
       }
     }

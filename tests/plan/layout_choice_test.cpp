@@ -19,13 +19,13 @@ LayoutProblem layer(std::int64_t rows, std::int64_t columns, double sparsity, in
   return {.rows = rows,
           .columns = columns,
           .density = 1 - sparsity,
-          .crowded_share = 1,
+          .violating_share = 1,
           .layouts = {{dense, {Family::dense}}, {bitmap, {Family::bitmap}}, {gather, {}}},
           .gpu = typical_gpu(compute_capability).value_or(Gpu{})};
 }
 
 LayoutProblem with_pattern(LayoutProblem problem) {
-  problem.crowded_share = 0;
+  problem.violating_share = 0;
   problem.layouts[two_of_four] = {Family::two_of_four};
   return problem;
 }
@@ -52,7 +52,7 @@ TEST(LayoutChoice, SplitTakesAFewStraysAndTheBitmapMany) {
     LayoutProblem problem = layer(m, k, 0.5);
     problem.layouts[split] = {Family::split};
     EXPECT_THAT(chosen(problem), ElementsAre(bitmap));
-    problem.crowded_share = 0.01;
+    problem.violating_share = 0.01;
     EXPECT_THAT(chosen(problem), ElementsAre(split));
   }
 }

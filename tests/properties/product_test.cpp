@@ -9,8 +9,8 @@ namespace {
 
 /// Seeds in a row that share what decides a GPU's kernel, since each new kernel takes a second or two to compile.
 constexpr std::uint64_t kSeedsPerKernel = 12;
-constexpr std::int64_t kMostWeights = 150'000;
-constexpr std::int64_t kMostProducts = 8'000'000;
+constexpr std::int64_t kMaxWeights = 150'000;
+constexpr std::int64_t kMaxProducts = 8'000'000;
 
 struct Kind {
   DType dtype;
@@ -43,7 +43,7 @@ Sizes draw_sizes(Draws& draws, std::int64_t most_tokens) {
     left /= std::max<std::int64_t>(sizes.tokens.back(), 1);
   }
   const std::int64_t weights =
-      std::min(kMostWeights, kMostProducts / (element_count(sizes.tokens) + 1)) / sizes.batch.value_or(1);
+      std::min(kMaxWeights, kMaxProducts / (element_count(sizes.tokens) + 1)) / sizes.batch.value_or(1);
   sizes.m = draws.size(draws.pick({70, 300, 1100}));
   sizes.k = draws.size(std::min<std::int64_t>(weights / (sizes.m + 1), 4000));
   return sizes;

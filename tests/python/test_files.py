@@ -1,7 +1,10 @@
+import gzip
 import json
+import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -38,6 +41,84 @@ def test_a_packed_file_goes_to_the_command_and_back(tmp_path):
 def test_one_matrix_of_any_kind(tmp_path, name, kind):
     sievemm.save(tmp_path / name, kind(pruned(5, 9)))
     assert (np.asarray(sievemm.load_matrix(tmp_path / name)) == pruned(5, 9)).all()
+
+
+@pytest.mark.parametrize("packed", [True, False])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["img_orig", "img_mask"],
+        ["img", "img_orig", "img_mask"],
+        ["a.shape", "a.bitmask"],
+        ["a.weight.shape", "a.weight.compressed"],
+        ["a.bitmask", "a.compressed"],
+        ["a.columns", "a.compressed"],
+        ["__metadata__"],
+        ["caf\udce9"],
+    ],
+)
+def test_names_that_would_not_load_are_refused(tmp_path, names, packed):
+    with pytest.raises(sievemm.InputError, match="would not load|twice|UTF-8"):
+        sievemm.save(tmp_path / "w.safetensors", dict.fromkeys(names, np.array([1, 2])), packed=packed)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_names_that_only_look_like_parts_load_unchanged(tmp_path, packed):
+    names = ["img_orig", "attention_mask", "a.shape", "a.row_offsets", "b.compressed", "", "a\nb", "c:d"]
+    saved = {name: np.eye(64)[i : i + 2] for i, name in enumerate(names)}
+    sievemm.save(tmp_path / "w.safetensors", saved, packed=packed)
+    loaded = sievemm.load(tmp_path / "w.safetensors")
+    assert {name: np.asarray(loaded[name]).tolist() for name in loaded} == {
+        name: saved[name].tolist() for name in names
+    }
+
+
+def test_what_a_format_would_lose_is_refused(tmp_path):
+    with pytest.raises(sievemm.InputError, match="holds no metadata"):
+        sievemm.save(tmp_path / "w.npy", np.eye(2), metadata={"note": "lost"})
+    with pytest.raises(sievemm.InputError, match=r"2\^24 rows"):
+        sievemm.save(tmp_path / "w.npy", np.zeros((2**24 + 1, 0)))
+    with pytest.raises(sievemm.InputError, match=r"2\^24 rows"):
+        sievemm.save(tmp_path / "w.mtx", scipy.sparse.coo_array((2**24 + 1, 1)))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    path = tmp_path / "w.npy"
+    sievemm.save(path, np.ones(2))
+    path.chmod(0o444)
+    with pytest.raises(sievemm.InputError, match="read-only"):
+        sievemm.save(path, np.zeros(2))
+    assert np.load(path).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("extension", [".npy", ".mtx", ".safetensors"])
+@pytest.mark.parametrize("spell", [str, os.fsencode, Path])
+def test_a_latin_1_file_name(tmp_path, extension, spell):
+    path = spell(tmp_path / f"caf\udce9{extension}")
+    sievemm.save(path, pruned(5, 9))
+    assert os.listdir(os.fsencode(tmp_path)) == [b"caf\xe9" + extension.encode()]
+    for matrix in [sievemm.load_matrix(path), *sievemm.load(path).values()]:
+        assert (np.asarray(matrix) == pruned(5, 9)).all()
+
+
+def test_compressed_files(tmp_path):
+    w = pruned(5, 9, dtype=np.float32)
+    np.savez_compressed(tmp_path / "numpy.npz", w=w, bias=w[0])
+    scipy.sparse.save_npz(tmp_path / "scipy.npz", scipy.sparse.csc_array(w))
+    sievemm.save(tmp_path / "w.mtx", w)
+    (tmp_path / "w.mtx.gz").write_bytes(gzip.compress((tmp_path / "w.mtx").read_bytes()))
+    for name in ["numpy.npz:w", "scipy.npz", "w.mtx.gz"]:
+        assert (np.asarray(sievemm.load_matrix(tmp_path / name)) == w).all()
+    assert (sievemm.load(tmp_path / "numpy.npz")["bias"] == w[0]).all()
+
+
+def test_an_error_escapes_a_name(tmp_path):
+    sievemm.save(tmp_path / "w.safetensors", {"a\n\u202e": np.eye(2), "b": np.eye(2)})
+    for spec in ["w.safetensors", "w.safetensors:absent"]:
+        with pytest.raises(sievemm.InputError, match=r"a\\n\\u202e, b"):
+            sievemm.load_matrix(tmp_path / spec)
 
 
 def test_damage_and_absence_name_the_file(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def prose(page):
@@ -28,7 +28,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_first_example_of_the_readme():
-    example = re.search(r"```python\n(.*?)```", PAGES[0].read_text(encoding="utf-8"), flags=re.DOTALL)[1]
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), flags=re.DOTALL)[1]
     random = np.random.default_rng(0)
     names = {"weight": random.random((48, 80), np.float32), "x": random.random((3, 80), np.float32)}
     exec(example, names)

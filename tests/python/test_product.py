@@ -133,7 +133,7 @@ def test_other_threads_run_meanwhile(job):
         "pack": lambda: sievemm._core.pack([matrix], False, -1, "auto", "standard", [], None, 0),
         "matmul": lambda: sievemm._core.matmul(packed._packed, *tensors, terms, 0),
         "verify": lambda: sievemm._core.verify(
-            [matrix], False, *tensors, terms, "standard", (False, 0, False, False), False, 0
+            [matrix], False, *tensors, terms, "standard", (False, 0, False, False), None, False, 0
         ),
     }[job]
     matrix, terms = sievemm.Matrix(w)._matrix, sievemm._core.Terms()
@@ -181,3 +181,11 @@ def test_other_threads_run_meanwhile(job):
 def test_bad_input_is_an_ordinary_exception(call, error, message):
     with pytest.raises(error, match=message):
         call(pruned(4, 8), integers(2, 8))
+
+
+def test_an_integer_type_that_would_change_a_value_is_refused():
+    w = np.array([[2, 0.375]], np.float32)
+    for convert in (lambda: sievemm.pack(w, dtype="s8"), lambda: sievemm.Matrix(w).to_form("csr").astype("int32")):
+        with pytest.raises(sievemm.InputError, match=r"0.375 at \[0, 1\] is no integer"):
+            convert()
+    assert sievemm.unpack(sievemm.pack(w * 8, dtype="s8")).tolist() == [[16, 3]]

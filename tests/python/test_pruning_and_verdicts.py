@@ -75,3 +75,22 @@ def test_verify_names_a_mistake_and_allows_a_named_shortcut():
     found = sievemm.verify(w, x, y + bias, bias=bias).diagnosis
     assert (found.cause, found.is_shortcut) == ("round_before_bias", True)
     assert sievemm.verify(w, x, y + bias, bias=bias, round_before_bias=True).ok
+
+
+@pytest.mark.parametrize("diagnose", [False, True])
+def test_a_mistake_inside_every_bound_is_wrong_with_or_without_a_diagnosis(diagnose):
+    rng = np.random.default_rng(0)
+    w, x = (rng.random(shape).astype(np.float16) for shape in [(64, 28672), (8, 28672)])
+    y = (np.float64(x[:, 8:]) @ np.float64(w[:, 8:]).T).astype(np.float32)
+    result = sievemm.verify(w, x, y, diagnose=diagnose)
+    assert (result.verdict, result.wrong_elements, result.suspect_elements) == ("wrong", 0, 0)
+    assert (result.diagnosis and result.diagnosis.cause) == ("missing_k" if diagnose else None)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.float64])
+def test_a_y_of_another_type_is_judged_as_the_command_judges_it(dtype):
+    w, x, y = np.float32([[0.4]]), np.float32([[1]]), np.zeros((1, 1), dtype)
+    assert sievemm.verify(w, x, y).verdict == "wrong"
+    assert sievemm.verify(w, x, y, out_dtype=np.int32).ok
+    assert sievemm.verify(np.float32([[3]]), x, y + 3).ok
+    assert sievemm.verify(np.int8([[3]]), np.int8([[1]]), y + 3).ok

@@ -82,7 +82,7 @@ TEST_P(Masks, FindEveryCrowdedGroupUpToTheEnd) {
     for (const std::int64_t count : {0, 3, 64, 67, 130, 1595, 1600}) {
       std::vector<int> in_group(ceil_div(count, size));
       for (std::int64_t i = 0; i < count; ++i) in_group[i / size] += mask[i / 8] >> (i % 8) & 1;
-      EXPECT_EQ(count_crowded_groups(level(), mask.data(), count, pattern),
+      EXPECT_EQ(count_violating_groups(level(), mask.data(), count, pattern),
                 std::ranges::count_if(in_group, [&](int nonzeros) { return nonzeros > size / 2; }));
     }
   }

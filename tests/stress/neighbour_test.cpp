@@ -1,6 +1,6 @@
-// Another kernel on the same SMs can hold a warp's loads from shared memory back for longer than the copy engine takes
+// Another kernel on the same SMs can hold a warp's loads from shared memory back for longer than TMA takes
 // to refill it. A product must not release memory that it is still reading.
-#include "cuda/kernel.hpp"
+#include "cuda/jit/kernel.hpp"
 #include "stress/subjects.hpp"
 #include "support/gpu.hpp"
 #include "support/streams.hpp"

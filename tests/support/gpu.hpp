@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "cuda/nvrtc.hpp"
+#include "cuda/jit/nvrtc.hpp"
 #include "sievemm/device.hpp"
 #include "sievemm/error.hpp"
 

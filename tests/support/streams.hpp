@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "cuda/driver.hpp"
+#include "cuda/runtime/driver.hpp"
 
 namespace sievemm::testing {
 

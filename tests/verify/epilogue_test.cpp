@@ -142,7 +142,7 @@ TEST_P(VerifyEpilogue, CIsNotReadWhereBetaIsZero) {
   EXPECT_TRUE(judged(w, x, tensor_of(DType::f16, {2}, {20, kNan}), {.beta = beta, .c = c}).ok());
   EXPECT_EQ(judged(w, x, tensor_of(DType::f16, {2}, {kNan, 30}), {.beta = beta, .c = c}).wrong_elements, 2);
   const Tensor y = tensor_of(DType::f16, {2}, {20, 30});
-  EXPECT_TRUE(judged(w, x, y, {.c = y}).ok());
+  EXPECT_TRUE(judged(w, x, y, {.beta = 0, .c = y}).ok());
 }
 
 TEST_P(VerifyEpilogue, AnOverflowBetweenTwoScalesIsSuspect) {

@@ -7,7 +7,7 @@
 #include <iostream>
 #include <map>
 
-#include "bench/timer.hpp"
+#include "bench/timing/timer.hpp"
 #include "peers/peers.hpp"
 #include "sievemm/examine.hpp"
 #include "verify/adder_model.hpp"
@@ -50,8 +50,10 @@ class Operands {
     constexpr std::int64_t kPool = 1 << 15;  // picking from it is far quicker than drawing and rounding
     for (const Values values :
          {Values::either_sign, Values::positive, Values::heavy, Values::heavy_positive, Values::rare}) {
-      const double scale = dtype == s8 ? 64 : 1;
-      const auto scaled = [&](std::mt19937& engine) { return std::clamp(scale * draw(values, engine), -127.0, 127.0); };
+      const auto scaled = [&](std::mt19937& engine) {
+        const double value = draw(values, engine);
+        return std::clamp(dtype == s8 ? std::nearbyint(64 * value) : value, -127.0, 127.0);
+      };
       pools_[values] = drawn(dtype, {kPool}, scaled, 1);
     }
   }
@@ -98,13 +100,19 @@ class Margins {
     for (std::int64_t kind = 0; kind < std::ssize(kKinds); ++kind) {
       const Examiner examiner(block_of(w, kind), block_of(x, kind), {.alpha = alpha},
                               {.precision = precision_, .device = cpu(), .threads = 1});
+      const Reference reference(block_of(w, kind), block_of(x, kind), {.alpha = alpha},
+                                {.precision = precision_, .device = cpu(), .threads = 1});
       double margin = 0;
       std::string shortcut;
       for (const auto& [kernel, all] : results) {
         const TensorView y = block_of(all, kind, true);
         margin = std::max(margin, examiner.measure(y).share_of_usual);
         const std::optional<Diagnosis> diagnosis = examiner.diagnose(y);
-        if (!diagnosis) continue;
+        if (!diagnosis) {
+          const Verification first_look = reference.judge(y);  // all that the benchmark asks
+          EXPECT_TRUE(first_look.ok()) << kernel << ", " << kKinds.at(kind).name << ": " << first_look.explanation;
+          continue;
+        }
         shortcut = fmt::format("({})", name(diagnosis->cause));
         EXPECT_TRUE(diagnosis->cause == shortcut_) << kernel << ", " << kKinds.at(kind).name << ": "
                                                    << examiner.judge(y).explanation << ' ' << diagnosis->explanation;

@@ -1,7 +1,7 @@
 // The verdict must not depend on how or where the operands are stored.
 #include <numeric>
 
-#include "cuda/compiler.hpp"
+#include "cuda/jit/compiler.hpp"
 #include "support/gpu.hpp"
 #include "verify/fixture.hpp"
 #include "verify/launch.hpp"
@@ -92,7 +92,7 @@ TEST(Verify, RefusesOperandsThatDoNotMatch) {
   EXPECT_THAT([&] { verify(w, x.transposed(), y); }, is_refused_with("4x8", "8x2"));
   EXPECT_THAT([&] { verify(w, x, y.transposed()); }, is_refused_with("Y is 4x2", "2x4"));
   EXPECT_THAT([&] { verify(w, x, y, {.bias = zeros(DType::f16, {2})}); }, is_refused_with("bias is 2", "4 rows"));
-  EXPECT_THAT([&] { verify(w, x, zeros(DType::f64, {2, 4})); }, is_refused_with("Y is f64", "bf16"));
+  EXPECT_THAT([&] { Reference(w, x).judge(zeros(DType::f64, {2, 4})); }, is_refused_with("Y is f64", "bf16"));
   EXPECT_THAT([&] { verify(w, zeros(DType::u8, {2, 8}), y); }, is_refused_with("X is u8", "s8"));
   EXPECT_THAT([&] { verify(zeros(DType::s32, {4, 8}), x, y); }, is_refused_with("W is s32"));
 }
@@ -108,6 +108,7 @@ TEST(Verify, RefusesTermsThatDoNotMatch) {
   EXPECT_THAT(verifying({.w_scale = three}), is_refused_with("w_scale is 3", "4 rows"));
   EXPECT_THAT(verifying({.x_scale = three}), is_refused_with("x_scale is 3", "tokens are 2"));
   EXPECT_THAT(verifying({.beta = 1}), is_refused_with("no C"));
+  EXPECT_THAT(verifying({.c = x}), is_refused_with("without beta"));
   EXPECT_THAT(verifying({.beta = 1, .c = x}), is_refused_with("C is 2x8", "2x4"));
   EXPECT_THAT(verifying({.clamp = Clamp{1, -1}}), is_refused_with("from 1 to -1"));
 }

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from .calibration import perplexity, token_windows
 from .convert import densify, sparsify
 from .linear import Linear
+from .lora import merge_lora
 from .parallel import ColumnParallelLinear, RowParallelLinear, parallelize
 from .pretrained import from_pretrained
 from .pruning import prune
@@ -23,6 +24,7 @@ __all__ = [
     "RowParallelLinear",
     "densify",
     "from_pretrained",
+    "merge_lora",
     "parallelize",
     "perplexity",
     "prune",
@@ -31,4 +33,4 @@ __all__ = [
 ]
 
 if find_spec("transformers"):
-    from . import quantizer  # noqa: F401  (it registers itself)
+    from . import extensions  # noqa: F401  (it joins transformers)

@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from ..errors import InputError
+from .roles import ExpertStack
 
 Batch: TypeAlias = Tensor | Sequence[Any] | Mapping[str, Any]
 
@@ -44,8 +46,13 @@ def perplexity(model: nn.Module, windows: Iterable[Tensor]) -> float:
     return math.exp(loss / tokens)
 
 
-def input_norms(model: nn.Module, layers: Mapping[str, nn.Module], batches: Iterable[Batch]) -> dict[str, Tensor]:
-    """The Euclidean norm of each input feature over all tokens, for those of the layers that run."""
+def input_norms(
+    model: nn.Module, layers: Mapping[str, nn.Module], stacks: Sequence[ExpertStack], batches: Iterable[Batch]
+) -> dict[str, Tensor]:
+    """The Euclidean norm of each input feature over all tokens, for those of the layers that run.
+
+    A stack has a row for each expert. One that got no token has the norms of all the others together.
+    """
     if isinstance(batches, str | Mapping):
         raise InputError(f"The calibration is one {type(batches).__name__}. Give a list of batches: see token_windows.")
     squares: dict[str, Tensor] = {}
@@ -57,11 +64,23 @@ def input_norms(model: nn.Module, layers: Mapping[str, nn.Module], batches: Iter
         if mask is not None and x.shape[:-1] in (mask.shape, (mask.numel(),)):
             tokens = tokens[mask.flatten().to(x.device) != 0]
         if len(tokens):
-            squares[name] = squares.get(name, 0) + tokens.float().square().sum(0).double()
+            squares[name] = squares.get(name, 0) + _sum_of_squares(tokens)
+
+    def silence_padding(mixture: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """Once tokens are routed, the mask no longer tells them apart."""
+        if mask is None or not args or args[0].shape[:-1] != mask.shape:
+            return None
+        return args[0].masked_fill(mask[..., None].to(args[0].device) == 0, 0), *args[1:]
 
     with _evaluating(model), ExitStack() as hooks:
         for name, layer in layers.items():
             hooks.enter_context(layer.register_forward_pre_hook(partial(add, name), with_kwargs=True))
+        owners = {stack.owner for stack in stacks}
+        for mixture in (module for module in model.modules() if not owners.isdisjoint(module.children())):
+            hooks.enter_context(mixture.register_forward_pre_hook(silence_padding))
+        if stacks:
+            hooks.enter_context(_one_expert_at_a_time(owners))
+            hooks.enter_context(_ExpertInputs(stacks, squares))
         for batch in batches:
             mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
             _run(model, batch)
@@ -70,7 +89,47 @@ def input_norms(model: nn.Module, layers: Mapping[str, nn.Module], batches: Iter
     for name, sums in squares.items():
         if not sums.isfinite().all():
             raise InputError(f"The input of {name} has Inf or NaN on this calibration. Try bfloat16 or float32.")
+        if sums.ndim == 2:
+            squares[name] = torch.where(sums.any(1, keepdim=True), sums, sums.sum(0))
     return {name: sums.sqrt() for name, sums in squares.items()}
+
+
+def _sum_of_squares(x: Tensor) -> Tensor:
+    return x.reshape(-1, x.shape[-1]).float().square().sum(0).double()
+
+
+class _ExpertInputs(TorchFunctionMode):
+    """Stacked experts are no modules, so their inputs are found at the products that read their memory."""
+
+    _PRODUCTS = nn.functional.linear, torch.matmul, torch.mm, torch.bmm, Tensor.matmul, Tensor.__matmul__
+
+    def __init__(self, stacks: Sequence[ExpertStack], squares: dict[str, Tensor]) -> None:
+        super().__init__()
+        self._squares = squares
+        self._experts = {one.data_ptr(): (stack, i) for stack in stacks for i, one in enumerate(stack.matrices())}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in self._PRODUCTS and len(args) > 1 and (found := self._experts.get(args[1].data_ptr())):
+            (stack, first), x = found, args[0]
+            if stack.name not in self._squares:
+                self._squares[stack.name] = x.new_zeros(stack.experts, x.shape[-1], dtype=torch.float64)
+            for expert, tokens in enumerate(x if args[1].ndim == 3 else [x], first):
+                self._squares[stack.name][expert] += _sum_of_squares(tokens)
+        return func(*args, **(kwargs or {}))
+
+
+@contextmanager
+def _one_expert_at_a_time(owners: Iterable[nn.Module]) -> Iterator[None]:
+    """transformers has other implementations, which gather the experts' weights or hide the products."""
+    configs: list[Any] = [owner.config for owner in owners if hasattr(owner, "is_transposed")]
+    before = [config._experts_implementation for config in configs]
+    try:
+        for config in configs:
+            config._experts_implementation = "eager"
+        yield
+    finally:
+        for config, implementation in zip(configs, before, strict=True):
+            config._experts_implementation = implementation
 
 
 def _run(model: nn.Module, batch: Batch) -> Any:

@@ -20,6 +20,9 @@ from .linear import Linear
 _ATTENTION = (("q_proj", "k_proj", "v_proj"), ("query", "key", "value"))
 _GATED = (("gate_proj", "up_proj"), ("wi_0", "wi_1"))
 
+_TAKEN_OVER = {f"{name}{part}" for name in ("weight", "bias") for part in ("", "_orig", "_mask")}
+_TAKEN_OVER |= {"weight_scale", "input_scale"}
+
 LEAST_SPARSITY = 0.125  # no layout saves much below it
 _WORTH_SLOWING = 0.75  # of the dense bytes. The estimate takes a smaller layout only if it is about as fast
 
@@ -71,9 +74,13 @@ class Choice:
                 if len(names) > 1 and all(name in parent._modules for name in names):
                     yield [f"{path}.{name}".lstrip(".") for name in names]
 
-    def judge(self, dense: Dense) -> tuple[str, float | None]:
+    def keeps_input(self, parent: nn.Module) -> bool:
+        """Whether it is known not to change the input of its groups between their calls."""
+        return self.fuse is True and type(parent).__module__.startswith("transformers.")
+
+    def judge(self, dense: Dense, dtype: torch.dtype | None) -> tuple[str, float | None]:
         """Why packing would not pay, or nothing; and the estimated speed-up."""
-        expected = estimate(dense.values, tokens=self.tokens)
+        expected = estimate(dense.values, dtype=dense.operand_dtype(dtype), tokens=self.tokens)
         speedup = expected.products[0].speedup if expected.products else None
         if self.force or self.layout != "auto" or dense.weight_scale is not None:  # nn.Linear can't multiply 8 bits
             return "", speedup
@@ -112,6 +119,11 @@ def why_unfit(model: nn.Module, name: str, holders: Sequence[str]) -> str:
         return "nn.MultiheadAttention multiplies by its weight directly"
     if {"lora_A", "lora_B"} & set(name.split(".")):
         return "part of a LoRA"
+    if (
+        extra := {name for name, _ in (*layer.named_parameters(recurse=False), *layer.named_buffers(recurse=False))}
+        - _TAKEN_OVER
+    ):
+        return f"it also holds {min(extra)}"
     if others := [holder for holder in holders if not is_linear(model.get_submodule(holder))]:
         return f"tied to {others[0]}, which needs it dense"
     if type(weight) not in (torch.Tensor, nn.Parameter):

@@ -54,6 +54,12 @@ class Split:
     def add_up(self, partial: Tensor) -> Tensor:
         return _apply(partial, self._summed, lambda x: x)
 
+    def largest(self, own: Tensor) -> Tensor:
+        """The maximum of each element over the ranks, without a gradient."""
+        own = own.clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(own, dist.ReduceOp.MAX, group=self.group)
+        return own
+
     def take(self, whole: Tensor) -> Tensor:
         return _apply(whole, self._taken, self._gathered)
 

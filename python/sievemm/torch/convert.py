@@ -10,11 +10,16 @@ from torch import nn
 from ..errors import InputError
 from ..weight import Layout
 from .choice import LEAST_SPARSITY, Choice, dense_layers, holders_of_weights, sparsity_of, why_unfit
-from .dense import Dense, stacked
+from .dense import FLOATS, Dense, stacked
 from .layers import is_conv1d, is_linear, shape_of, take_over, weights_of
 from .linear import JoinedLayers, Linear
+from .origin import ORIGIN
 from .packed import Packed
 from .report import LayerReport, Report
+from .roles import ExpertStack, expert_stacks
+from .training import watch
+
+METHOD = "sievemm"  # its quant_method in transformers
 
 
 def sparsify(
@@ -35,31 +40,31 @@ def sparsify(
     Args:
         include, exclude: patterns for the layers' full names, such as "*.mlp.*".
         fuse: runs q, k and v, and gate and up, of transformers' models as one product. For other models, name the
-            groups, such as [("wq", "wk", "wv")]. Their parent must not change the input between their calls.
+            groups, such as [("wq", "wk", "wv")].
         force: also packs pruned layers that would not gain.
         layout: the one to use, in place of the fastest.
         tokens: the token counts that the layers will mostly see. By default, the choice is for decoding.
     """
     if is_linear(model):
         raise InputError("sparsify swaps the layers inside a model. For one layer, use Linear.from_dense(layer).")
-    report = Conversion(model, Choice.of(include, exclude, fuse, force, layout, tokens)).run()
-    if report.packed and "transformers" in sys.modules:
-        from .quantizer import attach
-
-        attach(model)
-    return report
+    return Conversion(model, Choice.of(include, exclude, fuse, force, layout, tokens)).run()
 
 
 class Conversion:
-    """One pass over a model. `fill` gives a layer its weight just before its turn, for a model that is being loaded."""
+    """One pass over a model.
 
-    def __init__(self, model: nn.Module, choice: Choice, fill: Callable[[str], None] = lambda name: None) -> None:
+    For a model that is being loaded, `fill` gives a layer its weight just before its turn, or returns 8-bit ones.
+    """
+
+    def __init__(
+        self, model: nn.Module, choice: Choice, fill: Callable[[str], Dense | None] = lambda name: None
+    ) -> None:
         self._model, self._choice, self._fill = model, choice, fill
         self._aliases = dense_layers(model)
-        choice.check(list(self._aliases))
+        self._reports = {stack.name: _report_of(stack) for stack in expert_stacks(model)}
+        choice.check([*self._aliases, *self._reports])
         holders = holders_of_weights(model)
         self._holders = {name: holders.get(id(model.get_submodule(name).weight), [name]) for name in self._aliases}
-        self._reports: dict[str, LayerReport] = {}
 
     def run(self) -> Report:
         groups = {name: group for group in self._choice.groups(self._model) if self._can_join(group) for name in group}
@@ -67,7 +72,12 @@ class Conversion:
             for name in self._aliases:
                 if name not in self._reports:
                     self._convert([one for one in groups.get(name, [name]) if one not in self._reports])
-        return Report(tuple(self._reports[name] for name in self._aliases))
+        places = {name: place for place, (name, _) in enumerate(self._model.named_modules(remove_duplicate=False))}
+        in_order = sorted(self._reports, key=lambda name: places[name if name in places else name.rpartition(".")[0]])
+        report = Report(tuple(self._reports[name] for name in in_order))
+        if report.packed:
+            watch(self._model)
+        return report
 
     def _can_join(self, names: Sequence[str]) -> bool:
         return all(self._aliases.get(name) == [name] and self._holders[name] == [name] for name in names)
@@ -75,22 +85,30 @@ class Conversion:
     def _convert(self, names: Sequence[str]) -> None:
         ready = {name: dense for name in names if (dense := self._pruned_weights(name)) is not None}
         parts = list(ready.values())
-        if len(parts) > 1 and all(part.stacks_on(parts[0]) for part in parts):
+        is_one_type = len({self._dtype_of(name) for name in ready}) == 1
+        if len(parts) > 1 and is_one_type and all(part.stacks_on(parts[0]) for part in parts):
             self._pack(list(ready), stacked(parts))
         else:
             for name, dense in ready.items():
                 self._pack([name], dense)
 
+    def _dtype_of(self, name: str) -> torch.dtype | None:
+        """That of a layer's input and output."""
+        weight = self._model.get_submodule(name).weight
+        assert isinstance(weight, torch.Tensor)
+        return weight.dtype if weight.dtype in FLOATS else getattr(self._model, "dtype", None)
+
     def _pruned_weights(self, name: str) -> Dense | None:
         """Reports the layer as dense, and gives its weights if that may change."""
-        self._fill(name)
-        layer = self._model.get_submodule(name)
-        weight = layer.weight
+        quantised, layer = self._fill(name), self._model.get_submodule(name)
+        weight = layer.weight if quantised is None else quantised.values
         assert isinstance(weight, torch.Tensor)
         twins = [holder for holder in self._holders[name] if holder in self._aliases] or [name]
         reasons = (self._choice.why_not_named(one) or why_unfit(self._model, one, self._holders[name]) for one in twins)
-        reason = next(filter(None, reasons), "") or ("" if weight.is_cpu or weight.is_cuda else f"on {weight.device}")
-        dense = None if reason else weights_of(layer)
+        reason = next(filter(None, reasons), "")
+        if not (reason or weight.is_cpu or weight.is_cuda):
+            reason = "offloaded" if hasattr(layer, "_hf_hook") else f"on {weight.device}"
+        dense = None if reason else quantised or weights_of(layer)
         sparsity = None if dense is None else sparsity_of(dense)
         if dense is not None and dense.weight_scale is None and (sparsity or 0) < LEAST_SPARSITY:
             dense, reason = None, "not pruned"
@@ -99,19 +117,21 @@ class Conversion:
         return dense
 
     def _pack(self, names: Sequence[str], dense: Dense) -> None:
-        reason, speedup = self._choice.judge(dense)
+        dtype = self._dtype_of(names[0])
+        reason, speedup = self._choice.judge(dense, dtype)
         if reason:
             self._reports |= {name: replace(self._reports[name], reason=reason, speedup=speedup) for name in names}
             return
         sizes = [self._reports[name].shape[0] for name in names]
         try:
-            packed = Packed(dense, sizes, self._choice.layout, self._choice.tokens)
+            packed = Packed(dense, sizes, self._choice.layout, self._choice.tokens, dtype)
         except InputError as error:
             raise InputError(f"{', '.join(names)}: {error}") from None
         layers = [self._swap(name, packed) for name in names]
         if len(names) > 1:
             parent = self._model.get_submodule(names[0].rpartition(".")[0])
-            JoinedLayers(parent, [name.rpartition(".")[2] for name in names]).hand_out(packed, layers)
+            attributes = [name.rpartition(".")[2] for name in names]
+            JoinedLayers(parent, attributes, self._choice.keeps_input(parent)).hand_out(packed, layers)
         for name, layer in zip(names, layers, strict=True):
             others = tuple(other for other in names if other != name)
             changes = {"layout": layer.layout, "nbytes": layer.nbytes, "speedup": speedup, "runs_with": others}
@@ -123,18 +143,25 @@ class Conversion:
     def _swap_twin(self, twin: str, name: str, packed: Packed) -> None:
         """Layers that share a weight share the packed one, which counts once."""
         if is_conv1d(self._model.get_submodule(twin)) == self._model.get_submodule(name).transposed:
-            self._swap(twin, packed)
+            for layer in (self._swap(twin, packed), self._model.get_submodule(name)):
+                vars(layer)["_is_tied"] = True
             self._reports[twin] = replace(self._reports[name], name=twin, dense_bytes=0, nbytes=0)
 
     def _swap(self, name: str, packed: Packed) -> Linear:
         old = self._model.get_submodule(name)
-        dtype = packed.dtype if packed.weight_scale is None else getattr(self._model, "dtype", None)
-        new = Linear.in_place_of(old, packed.device, dtype)
+        new = Linear.in_place_of(old, packed.device, self._dtype_of(name) if packed.rounds_input else packed.dtype)
         new._hold(packed)
         take_over(old, new)
         for alias in self._aliases[name]:
             self._model.set_submodule(alias, new)
         return new
+
+
+def _report_of(stack: ExpertStack) -> LayerReport:
+    matrices, size = stack.matrices(), stack.parameter.nbytes
+    sparsity = None if matrices.is_meta else sum(sparsity_of(Dense(one)) for one in matrices) / len(matrices)
+    shape = matrices.shape[1], matrices.shape[2]
+    return LayerReport(stack.name, shape, sparsity, size, size, reason="stacked experts have no packed product")
 
 
 def densify(model: nn.Module) -> None:
@@ -148,17 +175,20 @@ def densify(model: nn.Module) -> None:
         if old not in swapped:
             key = id(old._require_packed()), old._part, old.transposed
             if key not in weights:
-                weights[key] = nn.Parameter((old.weight.t() if old.transposed else old.weight).clone().contiguous())
+                values = (old.weight.t() if old.transposed else old.weight).clone().contiguous()
+                weights[key] = nn.Parameter(values, not (old._is_meant_frozen or name.endswith("base_layer")))
             swapped[old] = _dense_layer(old, weights[key])
         model.set_submodule(name, swapped[old])
         if old.transposed and name.endswith(".base_layer"):  # PEFT took it for an nn.Linear, and it is a Conv1D again
             for adapter in model.get_submodule(name.removesuffix(".base_layer")).modules():
                 if hasattr(adapter, "fan_in_fan_out"):
                     vars(adapter)["fan_in_fan_out"] = True
-    if "transformers" in sys.modules:
-        from .quantizer import detach
-
-        detach(model)
+    for module in model.modules():
+        if ORIGIN in vars(module):
+            vars(module)[ORIGIN] = vars(module)[ORIGIN].dequantised()
+        if (quantizer := vars(module).get("hf_quantizer")) and quantizer.quantization_config.quant_method == METHOD:
+            quantizer.remove_quantization_config(module)
+            vars(module.config).pop("_is_quantized", None)
 
 
 def _dense_layer(old: Linear, weight: nn.Parameter) -> nn.Module:

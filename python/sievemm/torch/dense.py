@@ -1,8 +1,8 @@
 """A layer's weights while they are not packed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias, get_args
 
 import torch
 from torch import Tensor
@@ -12,15 +12,27 @@ from ..errors import InputError
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 QUANTISED = (torch.int8, torch.float8_e4m3fn, torch.float8_e5m2)
 
+# What an 8-bit layer divides its input by before it rounds it: nothing is rounded; each token's largest magnitude; the
+# largest of all tokens; or the stored input_scale.
+InputRounding: TypeAlias = Literal["none", "token", "tensor", "fixed"]
+INPUT_ROUNDINGS: tuple[InputRounding, ...] = get_args(InputRounding)
+
 
 @dataclass(frozen=True)
 class Dense:
     values: Tensor  # [out, in]
     weight_scale: Tensor | None = None  # f32 [out], exactly if the values have 8 bits
-    input_scale: Tensor | None = None  # f32 [1]
+    input_scale: Tensor | None = None  # f32 [1], exactly if the rounding is "fixed"
+    input_rounding: InputRounding = "none"
 
     @classmethod
-    def of(cls, values: Tensor, weight_scale: Tensor | float | None, input_scale: Tensor | float | None) -> Self:
+    def of(
+        cls,
+        values: Tensor,
+        weight_scale: Tensor | float | None = None,
+        input_scale: Tensor | float | None = None,
+        input_rounding: InputRounding | None = None,
+    ) -> Self:
         """Checks what a user gave."""
         if values.ndim != 2 or values.dtype not in FLOATS + QUANTISED:
             raise InputError(
@@ -33,11 +45,19 @@ class Dense:
             raise InputError(
                 f"The weight is {values.dtype}, but 8-bit weights need a weight_scale, and only they take scales."
             )
+        allowed: Sequence[InputRounding] = ("token", "tensor", "none") if input_scale is None else ("fixed",)
+        allowed = ("none",) if weight_scale is None else allowed
+        if input_rounding not in (None, *allowed):
+            raise InputError(
+                f"input_rounding is {input_rounding!r}, but with these scales it can be {' or '.join(allowed)}. Only "
+                "8-bit layers round their input, and 'fixed' goes with an input_scale."
+            )
         rows = values.shape[0]
         return cls(
             values.detach(),
             _scale(weight_scale, "weight_scale", rows, values),
             _scale(input_scale, "input_scale", 1, values),
+            input_rounding or allowed[0],
         )
 
     @property
@@ -45,12 +65,27 @@ class Dense:
         """The type of a layer's input and output, unless it is quantised."""
         return self.values.dtype if self.weight_scale is None else None
 
+    def operand_dtype(self, layer_dtype: torch.dtype | None) -> torch.dtype:
+        """The type that the product takes, in a layer of that type."""
+        is_widened = self.weight_scale is not None and self.input_rounding == "none"
+        return (layer_dtype or torch.get_default_dtype()) if is_widened else self.values.dtype
+
     def to(self, device: torch.device, dtype: torch.dtype) -> "Dense":
         """8-bit values stay as they are."""
         if self.weight_scale is None:
             return Dense(self.values.to(device, dtype))
         input_scale = None if self.input_scale is None else self.input_scale.to(device)
-        return Dense(self.values.to(device), self.weight_scale.to(device), input_scale)
+        return Dense(self.values.to(device), self.weight_scale.to(device), input_scale, self.input_rounding)
+
+    def rows(self, rows: slice) -> "Dense":
+        scale = None if self.weight_scale is None else self.weight_scale[rows]
+        return replace(self, values=self.values[rows], weight_scale=scale)
+
+    def times(self, factor: Callable[[Tensor], Tensor]) -> "Dense":
+        """`factor` multiplies a tensor by a number."""
+        if self.weight_scale is None:
+            return Dense(factor(self.values))
+        return replace(self, weight_scale=factor(self.weight_scale))
 
     def dequantised(self, dtype: torch.dtype) -> Tensor:
         return (self.values if self.weight_scale is None else self.values.float() * self.weight_scale[:, None]).to(
@@ -65,6 +100,7 @@ class Dense:
                 one.values.dtype,
                 one.values.device,
                 one.input_scale is None or one.input_scale.tolist(),
+                one.input_rounding,
             )
             for one in (self, other)
         ]
@@ -75,9 +111,8 @@ def stacked(parts: Sequence[Dense]) -> Dense:
     if len(parts) == 1:
         return parts[0]
     scales = [part.weight_scale for part in parts if part.weight_scale is not None]
-    return Dense(
-        torch.cat([part.values for part in parts]), torch.cat(scales) if scales else None, parts[0].input_scale
-    )
+    values = torch.cat([part.values for part in parts])
+    return replace(parts[0], values=values, weight_scale=torch.cat(scales) if scales else None)
 
 
 def _scale(scale: Tensor | float | None, name: str, count: int, values: Tensor) -> Tensor | None:

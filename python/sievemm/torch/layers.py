@@ -1,8 +1,9 @@
 """The dense layers that can be packed: nn.Linear, and the Conv1D of transformers."""
 
 import sys
+from functools import cache
 
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.nn.utils.prune import BasePruningMethod
 
 from ..errors import InputError
@@ -37,14 +38,55 @@ def shape_of(layer: nn.Module) -> tuple[int, int]:
 
 
 def has_own_forward(layer: nn.Module) -> bool:
-    """A subclass may compute anything."""
-    base = sys.modules["transformers.pytorch_utils"].Conv1D if is_conv1d(layer) else nn.Linear
-    return type(layer).forward is not base.forward or "forward" in vars(layer) and not hasattr(layer, "_hf_hook")
+    """Whether it may compute anything but the product and the bias."""
+    attributes = vars(layer)
+    forward = attributes.get("_old_forward" if "_hf_hook" in attributes else "forward")  # accelerate wraps it
+    if forward is not None and getattr(forward, "__func__", None) is not type(layer).forward:
+        return True
+    if is_conv1d(layer):
+        return type(layer).forward is not sys.modules["transformers.pytorch_utils"].Conv1D.forward
+    kind: type = type(layer)
+    return not _is_plain_product(kind, layer.bias is not None)
+
+
+@cache
+def _is_plain_product(kind: type[nn.Module], has_bias: bool) -> bool:
+    """Runs `forward` on symbols, in a layer that has no attribute but its weight and its bias."""
+    if kind.forward is nn.Linear.forward:
+        return True
+    graph = fx.Graph()
+    tracer = fx.proxy.GraphAppendingTracer(graph)
+    x, weight, bias = (fx.Proxy(graph.placeholder(name), tracer) for name in "xwb")
+    layer = object.__new__(kind)
+    vars(layer).update(weight=weight, bias=bias if has_bias else None)
+    try:
+        formula = _formula(layer.forward(x).node)
+    except Exception:  # it needs more than that
+        return False
+    products = ["matmul(x, T(w))", "matmul(x, mT(w))", "matmul(x, t(w))", "linear(x, w)", "linear(x, w, None)"]
+    plain = [*(f"add({product}, b)" for product in products), "linear(x, w, b)"] if has_bias else products
+    return formula in plain and formula.count("(") == len(graph.nodes) - 3  # and nothing on the side
+
+
+def _formula(node: object) -> str:
+    if not isinstance(node, fx.Node) or node.op == "placeholder":
+        return str(node)
+    if node.target is getattr:
+        return f"{node.args[1]}({_formula(node.args[0])})"
+    operands = ", ".join(map(_formula, (*node.args, *node.kwargs.values())))
+    return f"{getattr(node.target, '__name__', node.target)}({operands})"
 
 
 def weights_of(layer: nn.Module) -> Dense:
     if not is_linear(layer):
         raise InputError(f"A {type(layer).__name__} can't be packed. Pass an nn.Linear, or a Conv1D of transformers.")
+    if hasattr(layer, "unpack"):  # it is packed already
+        return layer.unpack()  # type: ignore[operator,no-any-return]
+    if has_own_forward(layer):
+        raise InputError(
+            f"This {type(layer).__name__} has a forward of its own, which a packed layer would not run. For the "
+            "product alone, use Linear.from_weight(layer.weight, layer.bias)."
+        )
     weight = _current(layer, "weight")
     assert weight is not None
     scales = getattr(layer, "weight_scale", None), getattr(layer, "input_scale", None)

@@ -7,16 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
+from .._arrays import PYTORCH
 from .._dtypes import dtype_name
 from ..errors import InputError
-from ..matrix import Matrix
+from ..matrix import Matrix, row_scale
 from ..weight import Layout
 from . import operators, state
-from .dense import FLOATS, Dense, stacked
+from .dense import FLOATS, Dense, InputRounding, stacked
 from .layers import bias_of, is_conv1d, shape_of, weights_of
 from .packed import Handle, Packed
 from .siblings import Siblings, traced_part
-from .weight_view import WeightView
+from .weight_view import CANNOT_LEARN, WeightView
 
 
 class Linear(nn.Linear):
@@ -29,6 +30,9 @@ class Linear(nn.Linear):
             tensor packs that.
         transposed: whether the state_dict has the matrix as [in, out], since it stands for a Conv1D.
     """
+
+    _is_tied = False  # another layer has the same weight
+    _is_meant_frozen = False
 
     def __init__(
         self,
@@ -53,7 +57,7 @@ class Linear(nn.Linear):
         """Packs an nn.Linear or a Conv1D of transformers, whatever its sparsity. Both then have the same bias."""
         dense = weights_of(layer)
         self = cls.in_place_of(layer, dense.values.device, dense.float_dtype)
-        self._hold(Packed(dense, layout=layout))
+        self._hold(Packed(dense, layout=layout, dtype=self._like.dtype))
         return self.train(layer.training)
 
     @classmethod
@@ -64,6 +68,7 @@ class Linear(nn.Linear):
         *,
         weight_scale: Tensor | float | None = None,
         input_scale: Tensor | float | None = None,
+        input_rounding: InputRounding | None = None,
         layout: Layout = "auto",
     ) -> Self:
         """Packs a weight [out, in] on its device.
@@ -72,11 +77,14 @@ class Linear(nn.Linear):
             weight_scale: what int8 or fp8 weights are multiplied by: one number, or one for each output.
             input_scale: what the input of such a layer is divided by before it is rounded to the weights' type.
                 Without it, each token is scaled by its largest magnitude.
+            input_rounding: "none" leaves the input as it is, and "tensor" scales all tokens by their largest magnitude.
         """
         values = weight.to_dense(like=torch.empty(0)) if isinstance(weight, Matrix) else weight
-        dense = Dense.of(values, weight_scale, input_scale)
+        if weight_scale is None and (scale := row_scale(weight)) is not None:
+            weight_scale = PYTORCH.adopt(scale)
+        dense = Dense.of(values, weight_scale, input_scale, input_rounding)
         self = cls._with_bias(values.shape, bias, values.device, dense.float_dtype)
-        self._hold(Packed(dense, layout=layout))
+        self._hold(Packed(dense, layout=layout, dtype=self._like.dtype))
         return self
 
     @classmethod
@@ -125,11 +133,25 @@ class Linear(nn.Linear):
         if torch.compiler.is_compiling():
             return operators.unpack(packed.ticket, part, *shape, dtype)  # type: ignore[no-any-return]
         outline = torch.empty(shape, dtype=dtype, device="meta")
-        return WeightView(outline, packed.device, lambda: operators.unpack(packed.ticket, part, *shape, dtype))
+
+        def expand() -> Tensor:
+            return operators.unpack(packed.ticket, part, *shape, dtype)  # type: ignore[no-any-return]
+
+        return WeightView(outline, packed.device, expand, None if self._is_tied else self._scale)
+
+    def _scale(self, factor: Callable[[Tensor], Tensor]) -> Tensor:
+        self._repack(self.unpack().times(factor))
+        return self.weight
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        if requires_grad:
+            raise InputError(f"{CANNOT_LEARN} For the bias alone, call layer.bias.requires_grad_().")
+        self._is_meant_frozen = True
+        return super().requires_grad_(False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "weight":
-            self._load(Dense.of(value.clone() if isinstance(value, WeightView) else value, None, None), assign=True)
+            self._load(Dense.of(value.clone() if isinstance(value, WeightView) else value), assign=True)
         else:
             super().__setattr__(name, value)
 
@@ -144,7 +166,7 @@ class Linear(nn.Linear):
         return packed.weight.nbytes * self.out_features // max(packed.rows, 1)
 
     def unpack(self) -> Dense:
-        """A new dense copy: `values` [out, in], and for 8-bit values `weight_scale` [out] and perhaps `input_scale`."""
+        """A new dense copy: `values` [out, in], and for 8-bit values their scales and `input_rounding`."""
         return self._require_packed().dense(self._part)
 
     def extra_repr(self) -> str:
@@ -175,8 +197,12 @@ class Linear(nn.Linear):
         like = self._like
         if assign:
             like = dense.values.new_empty(0, dtype=dense.float_dtype or like.dtype)
-        self._hold(None if like.is_meta else Packed(dense.to(like.device, like.dtype)))
+        self._hold(None if like.is_meta else Packed(dense.to(like.device, like.dtype), dtype=like.dtype))
         self._like = like
+
+    def _repack(self, dense: Dense) -> None:
+        """For weights with the zeros of the present ones, so that the layout which was asked for still fits."""
+        self._hold(Packed(dense, (), *self._require_packed().options, self._like.dtype))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         like = _checked(fn(self._like))
@@ -211,7 +237,9 @@ class Linear(nn.Linear):
             missing_keys.append(prefix + "weight")
             return
         try:
-            dense = state.read_tensors(own, self.transposed)
+            is_quantised = self._packed is not None and self._packed.weight_scale is not None
+            rounding = self._require_packed().input_rounding if is_quantised else "token"
+            dense = state.read_tensors(own, self.transposed, rounding)
             self._load(dense, assign=local_metadata.get("assign_to_params_buffers", False))
         except InputError as error:
             error_msgs.append(f"{prefix}weight: {error}")
@@ -229,8 +257,8 @@ def _checked(like: Tensor) -> Tensor:
 class JoinedLayers(Siblings):
     """Siblings that are packed together again after load_state_dict has given each its own weights."""
 
-    def __init__(self, parent: nn.Module, names: Sequence[str]) -> None:
-        super().__init__(parent, names)
+    def __init__(self, parent: nn.Module, names: Sequence[str], keeps_input: bool) -> None:
+        super().__init__(parent, names, keeps_input)
         self._hooks.append(parent.register_load_state_dict_post_hook(self._rejoin))
 
     def hand_out(self, packed: Packed, layers: Sequence[Linear]) -> None:
@@ -244,4 +272,12 @@ class JoinedLayers(Siblings):
             return
         parts = [layer.unpack() for layer in layers]
         if all(part.stacks_on(parts[0]) for part in parts):
-            self.hand_out(Packed(stacked(parts), [layer.out_features for layer in layers]), layers)
+            sizes, options = [layer.out_features for layer in layers], layers[0]._require_packed().options
+            self.hand_out(Packed(stacked(parts), sizes, *options, layers[0]._like.dtype), layers)
+
+
+def rejoin(model: nn.Module) -> None:
+    """After layers that ran as one product have each got new weights."""
+    for parent in model.modules():
+        for siblings in vars(parent).get("_sievemm_siblings", ()):
+            siblings._rejoin(parent, None)

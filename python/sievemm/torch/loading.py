@@ -1,174 +1,207 @@
-"""Gives the linear layers of a model that transformers is loading their weights, one layer at a time."""
+"""Lets transformers load a checkpoint that it can't read, and packs the linear layers one at a time.
 
-import json
-import math
-import re
-from collections.abc import Sequence
-from pathlib import Path
+transformers gets the checkpoint's tensors as if they were stored dense, so renaming, merging experts, types and devices
+are all its own work. Only the weight of a layer that may be packed is a stand-in, which takes no memory.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from safetensors import safe_open
+import torch
+import transformers
 from torch import Tensor, nn
-from transformers.conversion_mapping import get_model_conversion_mapping
-from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
+from transformers.core_model_loading import WeightConverter, WeightRenaming, dot_natural_key, rename_source_key
+from transformers.integrations.accelerate import get_device
 
 from .. import _core
-from .._arrays import PYTORCH
 from ..errors import InputError
-from . import state
 from .choice import Choice, dense_layers, holders_of_weights, why_unfit
 from .convert import Conversion
+from .dense import Dense
+from .layers import is_conv1d
+from .origin import Origin
 from .report import Report
-
-# Stands for a layer's weights while transformers places the model, and ends up on the device that they should be on.
-FOOTPRINT = "sievemm_footprint"
-_PARTS = "|".join(("weight_orig", "weight_mask", "weight_zero_point", "input_zero_point", *state.KEYS))
+from .roles import heads
+from .stored import Checkpoint
 
 
 class Loading:
-    """Hides the linear layers' weights from transformers, which loads all the rest. `finish` then reads them."""
+    """Its methods are in the order in which transformers leads to them."""
 
-    def __init__(self, model: Any, files: list[str]) -> None:
-        if not files or not all(re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", Path(one).name) for one in files):
-            raise InputError(
-                f"The weights are in {files and files[0]}, but sievemm reads model.safetensors or its shards. Load the "
-                "model with transformers, then call sparsify()."
-            )
-        self._model = model
-        self._folder = Path(files[0]).parent
-        self._reader = _core.CheckpointReader(self._folder)
-        self.quantisation = json.loads(self._reader.config()).get("quantization_config")
-        self._sizes = _stored_sizes(files)
-        expected = model.state_dict()
-        self._sources, merged = self._match_names(expected)
-        tied = {*model.all_tied_weights_keys, *model.all_tied_weights_keys.values()}
-        holders = holders_of_weights(model)
-        self._hidden = {
-            name: self._sources[f"{name}.weight"]
-            for name, aliases in dense_layers(model).items()
-            if f"{name}.weight" in self._sources.keys() - tied
-            and len(aliases) == 1
-            and not why_unfit(model, name, holders[id(model.get_submodule(name).weight)])
-        }
-        hidden = set(self._hidden.values())
-        self._others = {
-            key: name for key, name in self._sources.items() if self._is_encoded(name) and name not in hidden
-        }
-        for name in [*merged, *self._sources.values()]:
-            if name not in hidden and (self._reader.scales(name) or name in merged and self._is_encoded(name)):
-                raise InputError(
-                    f"{self._folder}: {name} is packed or quantised, but the model does not keep it in a plain linear "
-                    "layer. Leave it out with `sievemm pack --exclude`, after `sievemm unpack`."
-                )
-        for key, name in self._sources.items():
-            if name not in hidden:  # with a quantiser, transformers checks no shape, and it never checks a checksum
-                self._require_shape(name, _shape(self._reader.read(name)), expected[key].shape)
-        for name in merged:
-            self._reader.read(name)
-        self._hide()
+    def __init__(self, model: Any, files: list[str] | None, choice: Choice) -> None:
+        self._model, self._choice, self._checkpoint = model, choice, Checkpoint(files)
+        self.origin = Origin(self._checkpoint.folder.absolute(), self._checkpoint.quantization)
+        self._keys: dict[str, str] = {}  # the model's name for each stored tensor that it takes
+        self._deferred: dict[str, str] = {}  # the stored name of each layer's weight that waits for `finish`
+        self._devices: dict[str, torch.device] = {}
+        self._info: Any = None
 
-    def _require_shape(self, name: str, shape: Sequence[int], expected: Sequence[int]) -> None:
-        if tuple(shape) != tuple(expected):
-            raise InputError(f"{self._folder}: {name} is {tuple(shape)}, but the config asks for {tuple(expected)}.")
-
-    def _match_names(self, expected: dict[str, Tensor]) -> tuple[dict[str, str], list[str]]:
-        """The stored name for each of the model's, and the stored tensors that transformers would merge or split."""
-        rules = get_model_conversion_mapping(self._model)
+    def match(self, rules: list[Any]) -> None:
+        """Finds where transformers' rules send each tensor."""
+        rules = copy.deepcopy(rules)  # they keep track of their use
         renamings = [rule for rule in rules if isinstance(rule, WeightRenaming)]
         converters = [rule for rule in rules if isinstance(rule, WeightConverter)]
-        sources, merged = {}, []
-        for name in self._reader.names():
-            key, converter = rename_source_key(name, renamings, converters, self._model.base_model_prefix, expected)
+        model, expected = self._model, self._model.state_dict()
+        for name in sorted(self._checkpoint.names, key=dot_natural_key):
+            key, converter = rename_source_key(name, renamings, converters, model.base_model_prefix, expected)
             if key not in expected and name in expected:
                 key, converter = name, None
-            if converter is not None:
-                merged.append(name)
-            elif key in expected:
-                sources[key] = name
-        return sources, merged
+            if key in expected:
+                self._keys[name] = key
+                if converter is None:
+                    self.origin.names.setdefault(key, name)
+        self.origin.loaded = set(self._keys.values())
+        layers = {f"{name}.weight": name for name in dense_layers(model)}
+        for name in self._checkpoint.names:
+            if quantised := self._checkpoint.quantised(name, layers.get(self._keys.get(name, ""), "")):
+                self.origin.quantised[name] = quantised
+        untied = self.origin.names.keys() - {*model.all_tied_weights_keys, *model.all_tied_weights_keys.values()}
+        holders = holders_of_weights(model)
+        self._deferred = {
+            name: self.origin.names[f"{name}.weight"]
+            for name, aliases in dense_layers(model).items()
+            if f"{name}.weight" in untied
+            and aliases == holders[id(model.get_submodule(name).weight)] == [name]
+            and not (self._choice.why_not_named(name) or why_unfit(model, name, [name]))
+        }
 
-    def _is_encoded(self, name: str) -> bool:
-        """Whether the files have parts or a mask in place of the tensor itself."""
-        stem = name.removesuffix(".weight")
-        return name not in self._sizes or f"{stem}.compressed" in self._sizes
+    def element_size(self, key: str, parameter: Tensor) -> float:
+        """About the bytes that each weight will take, for `device_map="auto"`."""
+        if not key.endswith(".weight") or (name := self._deferred.get(key.removesuffix(".weight"))) is None:
+            return parameter.element_size()
+        quantised = self.origin.quantised.get(name)
+        size = 1 if quantised and quantised.input_rounding != "none" else parameter.element_size()
+        return min(self._checkpoint.density(name) * size + 1 / 6, size)
 
-    def _hide(self) -> None:
-        for key, name in self._others.items():
-            if name in self._sizes:  # as the empty tensor that a packed matrix leaves, which transformers will load
-                path, _, attribute = key.rpartition(".")
-                empty = self._model.get_parameter_or_buffer(key).new_empty(0)
-                setattr(self._model.get_submodule(path), attribute, nn.Parameter(empty, empty.is_floating_point()))
-        for name in self._hidden:
-            layer = self._model.get_submodule(name)
-            layer.weight = layer._parameters.pop("weight").detach()  # on the meta device, and no longer expected
-            layer.register_parameter(FOOTPRINT, nn.Parameter(layer.weight.new_empty(1), requires_grad=False))
-        keys = [f"{name}.weight" for name in self._hidden] + [
-            *self._hidden.values(),
-            *self._others,
-            *self._others.values(),
-        ]
-        stems = "|".join(re.escape(key.removesuffix(".weight")) for key in keys)
-        self._ignore("_keys_to_ignore_on_load_unexpected", rf"^(?:{stems})(?:\.weight)?\.(?:{_PARTS})$")
-        self._ignore(
-            "_keys_to_ignore_on_load_missing", rf"\.{FOOTPRINT}$", *(f"^{re.escape(key)}$" for key in self._others)
-        )
-
-    def _ignore(self, attribute: str, *patterns: str) -> None:
-        setattr(self._model, attribute, {*(getattr(self._model, attribute) or ()), *patterns})
-
-    def footprint(self, parameter: str) -> int:
-        """About the bytes that a layer will take, for `device_map="auto"`. 0 for any other parameter."""
-        if not parameter.endswith(FOOTPRINT):
-            return 0
-        name = parameter.removesuffix(f".{FOOTPRINT}")
-        weight = self._model.get_submodule(name).weight
-        stem = self._hidden[name].removesuffix(".weight")
-        values = self._sizes.get(f"{stem}.compressed", self._sizes.get(f"{stem}.weight.compressed", weight.numel()))
-        return int(min(values + weight.numel() / 12, weight.numel()) * weight.element_size())
-
-    def finish(self, choice: Choice) -> Report:
-        for key, name in self._others.items():
-            target = self._model.get_parameter_or_buffer(key)
-            target.data = self._read(name).to(target.device, target.dtype)
-        report = Conversion(self._model, choice, self._fill).run()
-        for layer in report.dense:
-            if hasattr(self._model.get_submodule(layer.name), "weight_scale"):
-                raise InputError(
-                    f"{layer.name} is quantised, so only sievemm can multiply by it, but it is {layer.reason}."
-                )
-        return report
-
-    def _fill(self, name: str) -> None:
-        if name not in self._hidden:
-            return
-        layer, source = self._model.get_submodule(name), self._hidden[name]
-        device = layer._parameters.pop(FOOTPRINT).device
-        if device.type == "meta":
+    def load(self, load: Callable[..., Any], files: list[str], config: Any) -> Any:
+        """Calls transformers' own `load`, as it would be called for a dense checkpoint."""
+        self._deferred = {
+            layer: name
+            for layer, name in self._deferred.items()
+            if _stays_in_memory(config.device_map, f"{layer}.weight")
+            and type(self._model.get_submodule(layer).weight) is nn.Parameter  # not shared out by transformers
+        }
+        self._keep_unused()
+        deferred = set(self._deferred.values())
+        tensors = {
+            name: _StandIn(self._checkpoint.shape(name)) if name in deferred else _Lazy(self._real, name)
+            for name in self._checkpoint.names
+            if name in self._keys or not _core.is_scale(name)
+        }
+        # What is offloaded to the disk is read from these files later, if it is in them as it is.
+        readable = files if self._checkpoint.is_plain and not self.origin.quantised else None
+        to_reserve = [key for key in self._model.state_dict() if self.origin.names.get(key) not in deferred]
+        self._info, index = load(self._model, tensors, readable, replace(config, hf_quantizer=None), to_reserve)
+        if self._info.mismatched_keys and not config.ignore_mismatched_sizes:
+            misfits = [
+                f"{key} is {tuple(shape)}, but the config asks for {tuple(expected)}"
+                for key, shape, expected in sorted(self._info.mismatched_keys)
+            ]
             raise InputError(
-                f"device_map offloads {name}, but packed layers stay on one device. Give the GPUs more room."
+                f"{self._checkpoint.folder}: {'; '.join(misfits[:3])}{'; and more' * (len(misfits) > 3)}. With "
+                "ignore_mismatched_sizes=True, such weights start at random."
             )
-        values = self._read(source)
-        self._require_shape(source, values.shape, layer.weight.shape)
-        if scales := self._reader.scales(source):
-            layer.weight_scale, layer.input_scale = (one and PYTORCH.adopt(one) for one in scales)
-        elif values.element_size() == 1:
-            raise InputError(f"{self._folder}: {source} is {values.dtype}, but it has no weight_scale.")
-        layer.weight = nn.Parameter(values.to(device, values.dtype if scales else layer.weight.dtype), not scales)
+        for key, *_ in self._info.mismatched_keys:
+            self._deferred.pop(key.removesuffix(".weight"), None)
+        return self._info, index
 
-    def _read(self, name: str) -> Tensor:
-        stored = self._reader.read(name)
-        values: Tensor = PYTORCH.adopt(stored.to_dense() if isinstance(stored, _core.Matrix) else stored)
+    def _keep_unused(self) -> None:
+        """A model of another class than the checkpoint's is meant to leave parts behind, but not its scales."""
+        named = [name for name in self._model.config.architectures or () if hasattr(transformers, name)]
+        is_same_model = not named or type(self._model).__name__ in named
+        for name in self._checkpoint.names:
+            if name not in self._keys and (is_same_model or _core.is_scale(name)):
+                self.origin.unused[name] = self._checkpoint.read(name)
+
+    def _real(self, name: str) -> Tensor:
+        values = self._checkpoint.read(name)
+        if quantised := self.origin.quantised.get(name):
+            return quantised.real(values)
+        is_codes = values.dtype in (torch.int8, torch.uint8) and name in self._keys
+        if is_codes and self._model.get_parameter_or_buffer(self._keys[name]).is_floating_point():
+            raise InputError(f"{self._checkpoint.folder}: {name!r} is {values.dtype}, but it has no weight_scale.")
         return values
 
+    def finish(self) -> Report:
+        self._require_body()
+        for name in self._deferred:
+            layer = self._model.get_submodule(name)
+            self._devices[name] = layer.weight.device
+            layer.weight = nn.Parameter(layer.weight.to("meta"), layer.weight.requires_grad)
+        report = Conversion(self._model, self._choice, self._fill).run()
+        return replace(
+            report, unrounded=tuple(one.removesuffix(".weight") for one in self._keys if self._is_unrounded(one))
+        )
 
-def _shape(stored: _core.Tensor | _core.Matrix) -> tuple[int, ...]:
-    return (stored.rows, stored.columns) if isinstance(stored, _core.Matrix) else stored.shape
+    def _is_unrounded(self, name: str) -> bool:
+        """Whether the checkpoint would round the layer's input, or its float weights, and the model does not."""
+        if quantised := self.origin.quantised.get(name):
+            return quantised.input_rounding != "none" and name not in self._deferred.values()
+        return self.origin.quantization is not None and f"{name}_scale" in self.origin.unused
+
+    def _require_body(self) -> None:
+        """transformers would go on with random weights. That is how a new head starts, and it ruins anything else."""
+        if self._info is None:
+            raise InputError(f"{type(self._model).__name__} loads its weights in its own way. Use sparsify() instead.")
+        may_be_new, parameters = heads(self._model), dict(self._model.named_parameters())
+        if type(self._model).__name__ in (self._model.config.architectures or ()):  # its output is no new head
+            may_be_new.discard(self._model.get_output_embeddings())
+        missing = sorted(
+            key
+            for key in self._info.missing_keys & parameters.keys()
+            if self._model.get_submodule(key.rpartition(".")[0]) not in may_be_new
+            and not any(part in key for part in ("pooler", "mask_token", "masked_spec_embed"))  # one task's, too
+        )
+        if missing:
+            raise InputError(
+                f"{self._checkpoint.folder} lacks {len(missing)} weights of the model's body, such as {missing[0]}. "
+                "Check that it is whole and of this model, or give a key_mapping."
+            )
+
+    def _fill(self, name: str) -> Dense | None:
+        """Gives a layer its weight. One of 8 bits is returned instead, since only a packed layer can hold it."""
+        if name not in self._deferred:
+            return None
+        layer, source, device = self._model.get_submodule(name), self._deferred[name], self._devices[name]
+        if quantised := self.origin.quantised.get(source):
+            codes = self._checkpoint.read(source).to(device)
+            scales = quantised.weight_scale, quantised.input_scale, quantised.input_rounding
+            return Dense.of(codes.t() if is_conv1d(layer) else codes, *scales)
+        layer.weight = nn.Parameter(self._real(source).to(device, layer.weight.dtype), layer.weight.requires_grad)
+        return None
 
 
-def _stored_sizes(files: list[str]) -> dict[str, int]:
-    """The elements of each tensor that the files hold."""
-    sizes: dict[str, int] = {}
-    for file in files:
-        with safe_open(file, "pt") as shard:
-            sizes |= {name: math.prod(shard.get_slice(name).get_shape()) for name in shard.keys()}  # noqa: SIM118
-    return sizes
+def _stays_in_memory(device_map: dict[str, Any] | None, key: str) -> bool:
+    """accelerate offloads what is on the disk, and what is on the CPU in a model that runs on a GPU."""
+    device = str(get_device(device_map, key))
+    if device == "cpu":
+        return all(str(other) in ("cpu", "disk") for other in (device_map or {}).values())
+    return device.isdigit() or device.startswith("cuda")
+
+
+class _Lazy:
+    """Stands where transformers has a slice of a safetensors file."""
+
+    def __init__(self, read: Callable[[str], Tensor], name: str) -> None:
+        self._read, self._name = read, name
+
+    def __getitem__(self, index: Any) -> Tensor:
+        return self._read(self._name)[index]
+
+    def get_shape(self) -> list[int]:
+        return list(self._read(self._name).shape)
+
+
+class _StandIn:
+    """Becomes a tensor of one repeated element, with the device and the type that transformers wants."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._shape = shape
+
+    def __getitem__(self, index: Any) -> "_StandIn":
+        return self
+
+    def to(self, device: Any, dtype: torch.dtype) -> Tensor:
+        return torch.zeros((), device=device, dtype=dtype).expand(self._shape)

@@ -35,7 +35,8 @@ class Handle(torch.nn.Module):
         super().__init__()
         self.ticket, self.rows, self.sizes = packed.ticket, packed.rows, packed.sizes
         self.dtype, self.device_type = packed.dtype, packed.device_type
-        self.weight_scale, self.input_scale = packed.weight_scale, packed.input_scale
+        self.rounds_input, self.input_rounding = packed.rounds_input, packed.input_rounding
+        self.input_scale = packed.input_scale
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -46,20 +47,29 @@ class Packed:
 
     PyTorch's operators take only tensors, so there it is known by the address of `ticket`. Layers of one shape thus
     share a compiled graph, as dense ones do.
+
+    8-bit values whose input is not rounded are widened to the layer's `dtype`, which holds them exactly.
     """
 
     def __init__(
-        self, dense: Dense, sizes: Sequence[int] = (), layout: Layout = "auto", tokens: Sequence[int] = ()
+        self,
+        dense: Dense,
+        sizes: Sequence[int] = (),
+        layout: Layout = "auto",
+        tokens: Sequence[int] = (),
+        dtype: torch.dtype | None = None,
     ) -> None:
         self.rows, self.columns = dense.values.shape
         self.sizes = tuple(sizes) or (self.rows,)
-        self.dtype, self.device = dense.values.dtype, dense.values.device
+        self.input_rounding, self.rounds_input = dense.input_rounding, dense.input_rounding != "none"
+        self._stored_dtype, self.device = dense.values.dtype, dense.values.device
+        self.dtype = dense.operand_dtype(dtype)
         self.device_type, self._gpu = self.device.type, self.device.index if dense.values.is_cuda else None
         self.weight_scale, self.input_scale = dense.weight_scale, dense.input_scale
-        values = dense.values.clone() if layout == "dense" else dense.values  # that one is used in place
+        values = dense.values.to(self.dtype, copy=layout == "dense")  # that one is used in place
         _adopt_thread_count()
         self.weight = pack(values, layout=layout, tokens=tokens)
-        self._options = layout, tuple(tokens)
+        self.options = layout, tuple(tokens)
         self._plans: dict[tuple[int, torch.dtype], _core.LayerPlan] = {}
         self._last_call: tuple[Any, ...] = (None,) * 5
         self._conversions: weakref.WeakValueDictionary[tuple[torch.device, torch.dtype], Packed]
@@ -71,7 +81,7 @@ class Packed:
         if self._gpu is not None:
             _GPU_TICKETS.append(self.ticket)
             # A GPU's first plan allocates and waits, which it must not do while a CUDA graph is being captured.
-            self._plan(1, dense.float_dtype or torch.bfloat16)
+            self._plan(1, torch.bfloat16 if self.rounds_input else self.dtype)
 
     @staticmethod
     def of_ticket(ticket: Tensor) -> "Packed":
@@ -96,7 +106,7 @@ class Packed:
             bias = bias.contiguous()
             bias_address = bias.data_ptr()
         x = x.contiguous()
-        y = x.new_empty(*y_shape) if x_scale is None else x.new_empty(*y_shape, dtype=dtype)
+        y = x.new_empty(*y_shape) if dtype is self.dtype else x.new_empty(*y_shape, dtype=dtype)
         if self._gpu is None:
             _adopt_thread_count()
         else:
@@ -130,18 +140,16 @@ class Packed:
     def dense(self, part: int | None = None) -> Dense:
         """A new copy of all the weights, or of one layer's."""
         _adopt_thread_count()
-        values = unpack(self.weight, like=self.ticket)
-        if part is None or len(self.sizes) == 1:
-            return Dense(values, self.weight_scale, self.input_scale)
-        scale = None if self.weight_scale is None else self.weight_scale.split(self.sizes)[part]
-        return Dense(values.split(self.sizes)[part], scale, self.input_scale)
+        values = unpack(self.weight, like=self.ticket).to(self._stored_dtype)
+        whole = Dense(values, self.weight_scale, self.input_scale, self.input_rounding)
+        return whole if part is None else whole.rows(slice(sum(self.sizes[:part]), sum(self.sizes[: part + 1])))
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Packed":
         """Packs anew, once for all the layers that share this."""
-        if device == self.device and (dtype == self.dtype or self.weight_scale is not None):
+        if device == self.device and (dtype == self.dtype or self.rounds_input):
             return self
         if (known := self._conversions.get((device, dtype))) is None:
-            known = Packed(self.dense().to(device, dtype), self.sizes, *self._options)
+            known = Packed(self.dense().to(device, dtype), self.sizes, *self.options, dtype)
             self._conversions[device, dtype] = known
         return known
 
@@ -150,7 +158,8 @@ class Packed:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The ticket carries the device, so that torch.load's map_location applies.
-        return _restore, (stored_tensors(self.dense(), False), self.ticket.detach(), self.sizes, *self._options)
+        tensors = stored_tensors(self.dense(), False)
+        return _restore, (tensors, self.ticket.detach(), self.sizes, *self.options, self.dtype)
 
 
 def _restore(tensors: dict[str, Tensor], ticket: Tensor, sizes: Sequence[int], *options: Any) -> Packed:

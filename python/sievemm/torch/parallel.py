@@ -4,19 +4,23 @@ A column-parallel layer followed by a row-parallel one, as in an MLP or in atten
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 from torch.distributed import ProcessGroup
 
 from ..errors import InputError
 from ..weight import Layout
+from . import operators
 from .choice import Choice, holders_of_weights, why_unfit
 from .collectives import GROUP_OF_WEIGHTS, Split
-from .dense import Dense
+from .dense import FLOATS, Dense
 from .layers import bias_of, is_linear, shape_of, weights_of
 from .linear import Linear
+from .packed import Packed
 
 Device = torch.device | str | int | None
 
@@ -42,14 +46,12 @@ class ColumnParallelLinear(nn.Module):
         layout: Layout = "auto",
     ) -> None:
         super().__init__()
-        dense = _weights(layer)
+        dense = weights_of(layer)
         self.out_features, self.in_features = dense.values.shape
         self.gather_output = gather_output
         self.split = Split.of(self.out_features, unit, group)
         rows = self.split.own
-        scale = None if dense.weight_scale is None else dense.weight_scale[rows]
-        share = Dense(dense.values[rows], scale, dense.input_scale)
-        self.shard = _packed(share, _copy_of_bias(layer, rows, device), layer, device, layout)
+        self.shard = _packed(Linear, dense.rows(rows), _copy_of_bias(layer, rows, device), layer, device, layout)
         self.train(layer.training)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -77,12 +79,13 @@ class RowParallelLinear(nn.Module):
         layout: Layout = "auto",
     ) -> None:
         super().__init__()
-        dense = _weights(layer)
+        dense = weights_of(layer)
         self.out_features, self.in_features = dense.values.shape
         self.split_input = split_input
         self.split = Split.of(self.in_features, unit, group)
-        share = Dense(dense.values[:, self.split.own], dense.weight_scale, dense.input_scale)
-        self.shard = _packed(share, None, layer, device, layout)
+        share = replace(dense, values=dense.values[:, self.split.own])
+        self.shard = _packed(PartialLinear, share, None, layer, device, layout)
+        vars(self.shard)["split"] = self.split
         self.bias = _copy_of_bias(layer, slice(None), device)  # added once, to the sum
         self.train(layer.training)
 
@@ -94,7 +97,18 @@ class RowParallelLinear(nn.Module):
                 f"takes {expected} of the {self.in_features} features. Change that, or split the layer before it alike."
             )
         y = self.split.add_up(self.shard(self.split.take(input) if self.split_input else input))
-        return y if self.bias is None else y + self.bias.to(y.dtype)
+        y = y if self.bias is None else y + self.bias
+        return y.to(operators.autocast_dtype(input.device.type, input) or input.dtype)
+
+
+class PartialLinear(Linear):
+    """A rank's share of a row-parallel layer. Its output is float32, so that only the sum is rounded."""
+
+    split: Split
+
+    def forward(self, input: Tensor) -> Tensor:
+        packed = self._handle if is_dynamo_compiling() and self._handle is not None else self._require_packed()
+        return operators.float32_product(packed, input, self.split.largest)
 
 
 def parallelize(
@@ -132,20 +146,19 @@ def parallelize(
     return list(kinds)
 
 
-def _weights(layer: nn.Module) -> Dense:
-    return layer.unpack() if isinstance(layer, Linear) else weights_of(layer)
-
-
 def _copy_of_bias(layer: nn.Module, rows: slice, device: Device) -> nn.Parameter | None:
     bias = bias_of(layer)
     return None if bias is None else nn.Parameter(bias.detach()[rows].to(device, copy=True), bias.requires_grad)
 
 
-def _packed(share: Dense, bias: Tensor | None, layer: nn.Module, device: Device, layout: Layout) -> Linear:
+def _packed(
+    kind: type[Linear], share: Dense, bias: Tensor | None, layer: nn.Module, device: Device, layout: Layout
+) -> Linear:
+    assert isinstance(layer.weight, Tensor)
+    dtype = layer.weight.dtype if layer.weight.dtype in FLOATS else None  # 8-bit values do not tell the type
     # A copy, because the dense layout uses its weights in place, and a view would keep all of them alive.
     values = share.values.to(device, copy=True, memory_format=torch.contiguous_format)
-    shard = Linear.from_weight(
-        values, bias, weight_scale=share.weight_scale, input_scale=share.input_scale, layout=layout
-    )
-    assert isinstance(layer.weight, Tensor)
-    return shard.to(layer.weight.dtype) if isinstance(layer, Linear) else shard  # 8-bit values do not tell the type
+    share = Dense.of(values, share.weight_scale, share.input_scale, share.input_rounding)
+    shard = kind._with_bias(values.shape, bias, values.device, dtype)
+    shard._hold(Packed(share, layout=layout, dtype=shard.weight.dtype))
+    return shard

@@ -1,6 +1,7 @@
 """Loads a checkpoint into a transformers model."""
 
 import copy
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,18 +43,23 @@ def from_pretrained(
 
     Args:
         path: a folder or a name on the Hugging Face Hub. The sparse formats of compressed-tensors load too.
-        dtype, device_map, options: as in transformers. 8-bit weights stay 8-bit.
+        dtype, device_map, options: as in transformers. Layers that it offloads stay dense.
         model_class: such as AutoModelForCausalLM. By default, the one that the config names.
     """
     import transformers
 
-    from .quantizer import METHOD, SievemmConfig
+    from .quantizer import SievemmConfig
 
     downloading = {name: options[name] for name in _DOWNLOAD_OPTIONS if name in options}
     stored, _ = transformers.PreTrainedConfig.get_config_dict(path, **downloading)
-    method = (stored.get("quantization_config") or {}).get("quant_method", METHOD)
-    if method not in (METHOD, "compressed-tensors", "sparseml"):
-        raise InputError(f"{path} is quantised by {method}, which sievemm can't multiply. Use a checkpoint without it.")
+    try:
+        _core.packed_config(json.dumps(stored))  # refuses an unknown quantisation before any weight is downloaded
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    hub_options = {name: value for name, value in downloading.items() if name != "trust_remote_code"}
+    transformers.utils.cached_file(  # transformers would not download it
+        path, "hf_quant_config.json", _raise_exceptions_for_missing_entries=False, **hub_options
+    )
     folder = Path(path, options.get("subfolder") or "")
     if (folder / "model.safetensors").exists() or (folder / "model.safetensors.index.json").exists():
         _core.CheckpointReader(folder)  # checks the index and the shards before transformers opens them
@@ -66,8 +72,9 @@ def from_pretrained(
             if name in rest or name in downloading or name == "attn_implementation"
         }
     config = copy.deepcopy(config)
-    for entry in ("quantization_config", "compression_config"):  # sievemm reads them from the folder itself
-        vars(config).pop(entry, None)
+    for part in (config, getattr(config, "text_config", None) or config):
+        for entry in ("quantization_config", "compression_config"):  # sievemm reads them from the folder itself
+            vars(part).pop(entry, None)
     choice = Choice.of(include, exclude, fuse, force, layout, tokens)
     return (model_class or _class_of(config, transformers)).from_pretrained(
         path, config=config, quantization_config=SievemmConfig(choice), dtype=dtype, device_map=device_map, **options

@@ -13,6 +13,7 @@ from .calibration import Batch, input_norms
 from .choice import Choice, holders_of_weights
 from .layers import is_conv1d, is_linear
 from .linear import Linear
+from .roles import ExpertStack, expert_stacks, heads, routers
 
 # A feature that the calibration never excited ranks last, but its weights still count as nonzeros.
 _LEAST_NORM = 1e-12
@@ -24,23 +25,26 @@ def prune(
     *,
     pattern: pruning.Pattern | None = None,
     calibration: Iterable[Batch] | None = None,
+    score: Literal["wanda", "magnitude"] | None = None,
     per: Literal["matrix", "row"] | None = None,
     include: Sequence[str] | str = (),
     exclude: Sequence[str] | str = (),
 ) -> dict[str, float]:
-    """Sets weights of the nn.Linear and Conv1D layers to zero, in place. `sparsify` then packs them.
+    """Sets weights of the nn.Linear and Conv1D layers and of stacked experts to zero, in place. `sparsify` packs them.
 
-    The largest magnitudes survive. With `calibration`, the largest of Wanda's scores do, which keeps far more of a
-    model's quality: a weight's magnitude times the norm of its input feature. A refusal changes no weight.
+    The largest of Wanda's scores survive: a weight's magnitude times the norm of its input feature on `calibration`. A
+    layer that the calibration does not reach stays whole. A refusal changes no weight.
 
     Args:
         sparsity: the share to set to zero, from 0 to 1.
         pattern: instead, "2:4" or "1:2", along each output's inputs.
         calibration: batches to run the model on, such as those of `token_windows`. Each is a tensor, or a tuple or
             mapping of arguments. Tokens that an `attention_mask` hides do not count.
+        score: "magnitude" ranks by that alone, and needs no calibration. At 50% it ruins a language model.
         per: whether the sparsity is that of each matrix or of each row. By default "row" with calibration.
-        include, exclude: patterns for the layers' full names. Without `include`, the output heads and the routers of
-            a transformers model are left alone. A weight that is tied to an embedding always is.
+        include, exclude: patterns for the layers' full names. Without `include`, the output heads of a transformers
+            model are left alone. So is a router, unless `include` has its very name, and always a weight that is tied
+            to an embedding.
 
     Returns:
         The sparsity of each pruned layer, by its name.
@@ -52,20 +56,44 @@ def prune(
         return kept != 0
 
     survivors(torch.ones(1, 4))  # checks the arguments before a long calibration
-    layers = _chosen_layers(model, Choice.of(include, exclude))
-    norms = {} if calibration is None else input_norms(model, layers, calibration)
-    if calibration is not None and (idle := [name for name in layers if name not in norms]):
-        message = f"The calibration did not reach {len(idle)} layers, such as {idle[0]}. They are pruned by magnitude."
-        warnings.warn(message, stacklevel=2)
+    _require_score(score, calibration is not None)
+    layers, stacks = _chosen(model, Choice.of(include, exclude))
+    weights = {name: _matrix_of(layer)[None] for name, layer in layers.items()}
+    weights |= {stack.name: stack.matrices() for stack in stacks}
+    norms = {} if calibration is None else input_norms(model, layers, stacks, calibration)
+    if calibration is not None and (idle := [name for name in weights if name not in norms]):
+        warnings.warn(
+            f"The calibration did not reach {len(idle)} layers, such as {idle[0]}. They stay whole.", stacklevel=2
+        )
+        weights = {name: matrices for name, matrices in weights.items() if name in norms}
 
     sparsities = {}
-    for name, layer in layers.items():
-        assert isinstance(layer.weight, Tensor)
-        weight = layer.weight.detach().t() if is_conv1d(layer) else layer.weight.detach()
-        kept = survivors(_scores(weight, norms.get(name)))
-        weight.masked_fill_(~kept, 0)
-        sparsities[name] = 1 - int(kept.sum()) / max(kept.numel(), 1)
+    for name, matrices in weights.items():
+        nonzeros = 0
+        for i, matrix in enumerate(matrices):
+            kept = survivors(_scores(matrix, norms[name].view(len(matrices), -1)[i] if norms else None))
+            matrix.masked_fill_(~kept, 0)
+            nonzeros += int(kept.sum())
+        sparsities[name] = 1 - nonzeros / max(matrices.numel(), 1)
     return sparsities
+
+
+def _require_score(score: str | None, has_calibration: bool) -> None:
+    if score not in (None, "wanda", "magnitude"):
+        raise InputError(f"score is {score!r}, but it must be 'wanda' or 'magnitude'.")
+    if score == "magnitude" and has_calibration:
+        raise InputError("score='magnitude' takes no calibration. Drop the score to use Wanda's, which is better.")
+    if score != "magnitude" and not has_calibration:
+        raise InputError(
+            "prune needs a calibration, such as calibration=token_windows(tokenizer, text, count=8), for Wanda's "
+            "score. Without one it could only rank by magnitude, which ruins a model: at 50%, a perplexity of 19 "
+            "becomes 323, against 33 with Wanda. To do that all the same, pass score='magnitude'."
+        )
+
+
+def _matrix_of(layer: nn.Module) -> Tensor:
+    assert isinstance(layer.weight, Tensor)
+    return layer.weight.detach().t() if is_conv1d(layer) else layer.weight.detach()
 
 
 def _scores(weight: Tensor, norms: Tensor | None) -> Tensor:
@@ -75,46 +103,37 @@ def _scores(weight: Tensor, norms: Tensor | None) -> Tensor:
     return weight * factors.to(weight.device, torch.promote_types(weight.dtype, torch.float32))
 
 
-def _chosen_layers(model: nn.Module, choice: Choice) -> dict[str, nn.Module]:
-    """One layer for each weight, which no layer that is left alone shares."""
+def _chosen(model: nn.Module, choice: Choice) -> tuple[dict[str, nn.Module], list[ExpertStack]]:
+    """One layer for each weight, which no layer that is left alone shares; and the stacks."""
     linear = {name: module for name, module in model.named_modules() if is_linear(module)}
-    choice.check(list(linear))
-    spared = set() if choice.include else _heads_and_routers(model)
-    wanted = {
-        name: layer
-        for name, layer in linear.items()
-        if not (choice.why_not_named(name) or layer in spared or {"lora_A", "lora_B"} & set(name.split(".")))
-    }
+    stacks = expert_stacks(model)
+    choice.check([*linear, *(stack.name for stack in stacks)])
+    spared = routers(model) | (set() if choice.include else heads(model))
+
+    def is_wanted(name: str, module: nn.Module) -> bool:
+        is_spared = (module in spared and name not in choice.include) or {"lora_A", "lora_B"} & set(name.split("."))
+        return not (is_spared or choice.why_not_named(name))
+
+    wanted = {name: layer for name, layer in linear.items() if is_wanted(name, layer)}
+    stacks = [stack for stack in stacks if is_wanted(stack.name, stack.owner)]
     for name, layer in wanted.items():
-        _require_plain_weight(name, layer)
+        if isinstance(layer, Linear):
+            raise InputError(f"{name} is packed already. Call sievemm.torch.densify(model) first, or exclude it.")
+        _require_plain_weight(name, layer.weight)
+    for stack in stacks:
+        _require_plain_weight(stack.name, stack.parameter)
     holders = holders_of_weights(model)
     layers = {
         name: layer
         for name, layer in wanted.items()
         if (sharing := holders[id(layer.weight)])[0] == name and all(holder in wanted for holder in sharing)
     }
-    if not layers:
+    if not layers and not stacks:
         raise InputError("No layer is left to prune. It takes nn.Linear and Conv1D layers not tied to an embedding.")
-    return layers
+    return layers, stacks
 
 
-def _heads_and_routers(model: nn.Module) -> set[nn.Module]:
-    spared: set[nn.Module] = set()
-    for module in model.modules():
-        if hasattr(module, "base_model_prefix") and hasattr(module, "get_output_embeddings"):  # one of transformers
-            body = module._modules.get(str(module.base_model_prefix), module)
-            spared |= set(module.modules()) - set(body.modules() if body is not None else ())
-            spared.add(module.get_output_embeddings())  # type: ignore[operator]
-        if "experts" in module._modules:
-            routers = (child for name, child in module.named_children() if name.endswith(("gate", "router")))
-            spared.update(part for router in routers for part in router.modules())
-    return spared
-
-
-def _require_plain_weight(name: str, layer: nn.Module) -> None:
-    weight = layer.weight
-    if isinstance(layer, Linear):
-        raise InputError(f"{name} is packed already. Call sievemm.torch.densify(model) first, or exclude it.")
+def _require_plain_weight(name: str, weight: Tensor | nn.Module) -> None:
     if type(weight) is not nn.Parameter:
         raise InputError(
             f"The weight of {name} is computed or wrapped, so zeros would not last. Make it a plain parameter, as "

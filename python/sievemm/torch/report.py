@@ -8,10 +8,10 @@ from ..weight import Layout
 
 @dataclass(frozen=True)
 class LayerReport:
-    """One linear layer.
+    """One linear layer, or that of all the experts in a stack.
 
     Attributes:
-        shape: [out, in].
+        shape: [out, in], of one expert for a stack.
         layout: None if the layer stays as it was, and `reason` then says why.
         nbytes: its weights' memory now. `dense_bytes` is what they took before.
         speedup: the planner's estimate for the fewest tokens that it weighed, on a GPU. It is not a measurement.
@@ -31,9 +31,14 @@ class LayerReport:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Each linear layer of the model, in its order. Print it for a summary."""
+    """Each linear layer of the model, in its order. Print it for a summary.
+
+    Attributes:
+        unrounded: layers whose input, or whose float weights, the checkpoint would round. They run without that.
+    """
 
     layers: tuple[LayerReport, ...]
+    unrounded: tuple[str, ...] = ()
 
     @property
     def packed(self) -> tuple[LayerReport, ...]:
@@ -52,4 +57,6 @@ class Report:
         for reason in dict.fromkeys(layer.reason for layer in self.dense):
             names = [layer.name for layer in self.dense if layer.reason == reason]
             lines.append(f"{names[0]}{f' and {len(names) - 1} more stay' if names[1:] else ' stays'} dense: {reason}")
+        if self.unrounded:
+            lines.append(f"{len(self.unrounded)} layers run without their rounding, such as {self.unrounded[0]!r}")
         return ".\n".join(lines) + "."

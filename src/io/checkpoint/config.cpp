@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/numbers.hpp"
+#include "io/checkpoint/quantization.hpp"
 #include "io/json_text.hpp"
 #include "io/packed.hpp"
 
@@ -10,62 +12,56 @@ namespace {
 
 constexpr const char* kEntry = "quantization_config";
 constexpr const char* kOlderEntry = "compression_config";
-constexpr const char* kMethod = "quant_method";
-constexpr const char* kSparsity = "sparsity_config";
 constexpr const char* kVersion = "format_version";
 constexpr const char* kQuantization = "quantization";
 constexpr const char* kOwnMethod = "sievemm";
-constexpr const char* kCompressedTensors = "compressed-tensors";
-constexpr std::string_view kRemedy =
-    "Start from the model's 16-bit weights, or from an 8-bit version with one scale a row.";
 
-/// Null if there is none, or `object` is no object.
-const Json& member(const Json& object, const char* key) {
-  static const Json absent;
-  const auto found = object.find(key);
-  return found != object.end() ? *found : absent;
+/// Scripts and editors write 7 as 7.0 or "7" too.
+std::optional<std::int64_t> as_size(const Json& value) {
+  const std::string text = text_of(value);
+  const double number = value.is_number() ? value.get<double>() : parse_number<double>(trim(text)).value_or(0.5);
+  if (!(std::abs(number) < 0x1p53) || number != std::floor(number)) return std::nullopt;
+  return static_cast<std::int64_t>(number);
 }
 
-std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
+/// Such as num_local_experts, n_routed_experts or moe_num_experts.
+bool counts_experts(std::string_view key) { return key.ends_with("_experts") || key == "num_experts_per_layer"; }
 
-void require_known_sparsity(const Json& sparsity) {
-  const std::string format = text_of(member(sparsity, "format"));
-  if (format.empty() || format == "dense" || format == "sparse-bitmask" || format == "sparse-24-bitmask") return;
-  refuse(
-      "Its {} has the format '{}', and sievemm reads sparse-bitmask, sparse-24-bitmask and dense. Decompress it first.",
-      kSparsity, excerpt(format));
+void read_sizes(std::string_view key, const Json& value, std::set<std::int64_t>& sizes) {
+  if (value.is_null() || value.is_boolean() || value.is_object()) return;
+  if (value.is_array()) {  // one for each stage or modality
+    for (const Json& element : value) read_sizes(key, element, sizes);
+    return;
+  }
+  const std::optional<std::int64_t> size = as_size(value);
+  if (!size && key == "vocab_size") refuse("Its {} is {}, and must be a whole number.", key, excerpt(value.dump()));
+  if (size > 0) sizes.insert(*size);
 }
 
-void require_plain_scales(const Json& quantization) {
-  for (const Json& group : member(quantization, "config_groups")) {
-    for (const char* operand : {"weights", "input_activations"}) {
-      const std::string strategy = text_of(member(member(group, operand), "strategy"));
-      if (strategy == "group" || strategy == "block" || strategy == "tensor_group") {
-        refuse("Its {} have {} scales, and sievemm has one for a tensor, a row or a token. {}", operand, strategy,
-               kRemedy);
-      }
+void read_model(const Json& object, Config& config) {
+  for (const auto& item : object.items()) {
+    const std::string& key = item.key();
+    if (key == "model_type") config.model_types.insert(text_of(item.value()));
+    if (key == "vocab_size") read_sizes(key, item.value(), config.vocabularies);
+    if (key == "hidden_size") read_sizes(key, item.value(), config.hidden_sizes);
+    if (counts_experts(key)) read_sizes(key, item.value(), config.expert_counts);
+    if (item.value().is_object() && (key.ends_with("config") || item.value().contains("model_type"))) {
+      read_model(item.value(), config);
     }
   }
 }
 
-/// What is left of compressed-tensors' entry when the weights are dense. Null if that is nothing.
-Json without_sparsity(const Json& entry) {
-  const std::string method = text_of(member(entry, kMethod));
-  const bool unnamed = method.empty() && (entry.contains(kSparsity) || entry.contains(kEntry));
-  if (method != kCompressedTensors && method != "sparseml" && !unnamed) {
-    refuse("Its {} is '{}', and sievemm reads only its own and {}. {}", kMethod, excerpt(method), kCompressedTensors,
-           kRemedy);
+/// Removes it from every place where transformers looks for it. Null if there is none.
+Json take_entry(Json& object) {
+  Json entry;
+  const auto text = object.find("text_config");
+  for (Json* part : {&object, text != object.end() && text->is_object() ? &*text : &object}) {
+    for (const char* key : {kEntry, kOlderEntry}) {
+      if (entry.empty()) entry = member(*part, key);
+      part->erase(key);
+    }
   }
-  if (!member(entry, "transform_config").empty()) {
-    refuse("It has a transform_config, and sievemm does not rotate weights or activations. {}", kRemedy);
-  }
-  require_known_sparsity(member(entry, kSparsity));
-  Json rest = member(entry, kEntry).is_object() ? member(entry, kEntry) : entry;  // early versions nest it
-  require_plain_scales(rest);
-  if (member(rest, "config_groups").empty() && member(rest, "kv_cache_scheme").empty()) return nullptr;
-  rest[kMethod] = kCompressedTensors;
-  rest[kSparsity] = Json::object();
-  return rest;
+  return entry;
 }
 
 Json without_packing(const Json& entry) {
@@ -82,20 +78,16 @@ Json without_packing(const Json& entry) {
 
 Config read_config(std::string_view text) {
   Json object = parse_python_object(text);
-  Config config = {.text = std::string(text), .model_type = text_of(member(object, "model_type"))};
-  for (const Json* part : {&std::as_const(object), &member(object, "text_config")}) {
-    if (const Json& size = member(*part, "vocab_size"); size.is_number_integer()) config.vocabulary = size;
-    for (const char* key : {"num_experts", "num_local_experts", "n_routed_experts"}) {
-      config.has_experts |= member(*part, key).is_number();
-    }
-  }
-  const Json entry = member(object, member(object, kEntry).empty() ? kOlderEntry : kEntry);
+  Config config = {.text = std::string(text)};
+  const Json entry = take_entry(object);
+  read_model(object, config);
   if (entry.empty()) return config;
   config.packed = member(entry, kMethod) == kOwnMethod;
-  const Json quantization = config.packed ? without_packing(entry) : without_sparsity(entry);
-  object.erase(kEntry);
-  object.erase(kOlderEntry);
-  if (!quantization.is_null()) object[kEntry] = quantization;
+  if (const Json quantization = config.packed ? without_packing(entry) : without_sparsity(entry);
+      !quantization.is_null()) {
+    object[kEntry] = quantization;
+    config.quantization = python_text(quantization);
+  }
   config.text = python_text(object);
   return config;
 }

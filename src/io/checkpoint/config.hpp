@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -9,16 +10,20 @@ namespace sievemm::io {
 
 inline constexpr const char* kConfigFile = "config.json";
 
+/// A model may be made of several, each with a config inside this one. The sets have the values of all.
 struct Config {
   /// As it would be with dense weights: byte for byte the file's, if they are.
   std::string text;
+  /// Its quantization_config then, or empty.
+  std::string quantization = {};
   bool packed = false;
-  std::string model_type;
-  std::int64_t vocabulary = 0;  ///< 0 if it is not stated
-  bool has_experts = false;
+  std::set<std::string> model_types = {};
+  std::set<std::int64_t> vocabularies = {};
+  std::set<std::int64_t> hidden_sizes = {};
+  std::set<std::int64_t> expert_counts = {};
 };
 
-/// Refuses a quantisation or a sparse format that sievemm does not read.
+/// Refuses a method of quantisation or a sparse format that sievemm does not read.
 Config read_config(std::string_view text);
 
 /// `dense` is the text of a Config.

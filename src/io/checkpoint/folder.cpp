@@ -6,6 +6,9 @@
 #include <set>
 
 #include "core/context.hpp"
+#include "core/text.hpp"
+#include "io/checkpoint/experts.hpp"
+#include "io/checkpoint/layers.hpp"
 #include "io/checkpoint/scales.hpp"
 #include "io/json_text.hpp"
 #include "io/packed.hpp"
@@ -34,8 +37,8 @@ std::string find_entry_file(const std::vector<std::string>& names) {
   }
   if (std::ranges::any_of(names, [](const auto& name) { return name.starts_with("pytorch_model"); })) {
     refuse(
-        "Its weights are pytorch_model*.bin, which sievemm does not read. Load it in Python with transformers' "
-        "from_pretrained, or torch.load, and save it with save_pretrained.");
+        "Its weights are pytorch_model*.bin, which only Python reads. Load it with sievemm.torch.from_pretrained, or "
+        "torch.load, and save it with save_pretrained.");
   }
   refuse("The folder has neither {} nor {}. Name a checkpoint folder, or a file.", kWeightsFile, kIndexFile);
 }
@@ -101,11 +104,59 @@ std::size_t home_of(const std::string& tensor_name, const std::map<std::string, 
   return 0;
 }
 
-Config open_config(const fs::path& folder, const std::vector<std::string>& names) {
-  if (!std::ranges::binary_search(names, kConfigFile)) {
+bool is_file(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::is_regular_file(path, unreadable);
+}
+
+fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
+
+Config open_config(const fs::path& folder) {
+  if (!is_file(folder / kConfigFile)) {
     refuse("The folder has no {}. Put the model's beside the weights, or name one of its files.", kConfigFile);
   }
   return about(kConfigFile, [&] { return read_config(MappedFile(folder / kConfigFile).bytes()); });
+}
+
+Quantization open_quantization(const fs::path& folder, const Config& config) {
+  const bool has_own_file = config.quantization.empty() && is_file(folder / kModelOptFile);
+  return about(has_own_file ? kModelOptFile : kConfigFile, [&] {
+    Quantization result(has_own_file ? modelopt_entry(MappedFile(folder / kModelOptFile).bytes())
+                                     : config.quantization);
+    if (!config.packed) result.require_known();  // whatever was packed can be unpacked
+    return result;
+  });
+}
+
+/// From then on, reading a weight also checks that its scale fits it.
+void require_fitting_scales(Contents& contents, const Config& config) {
+  for (const std::string& layer : stems_with(contents, ".weight_scale", kWeight)) {
+    const std::string weight_name = layer + std::string(kWeight);
+    const std::int64_t scales = element_count(shape_of(contents.tensors.at(weight_name + "_scale")()));
+    auto& read = contents.tensors.at(weight_name);
+    read = [scales, transposed = is_transposed(config, weight_name), make = std::move(read)] {
+      StoredTensor weight = make();
+      require_fitting_scale(shape_of(weight), transposed, scales);
+      return weight;
+    };
+  }
+}
+
+/// A shard that is named alone has its neighbours for company, since its scales may lie there, unless one is missing.
+Shards find_shards(const Spec& spec, WeightMap& listed) {
+  const bool is_whole = is_folder(spec.path);
+  const fs::path folder = is_whole ? fs::path(spec.path) : folder_of(spec.path);
+  const std::string named = fs::path(spec.path).filename();
+  std::string entry = is_file(folder / kIndexFile) ? kIndexFile : named;
+  if (is_whole) entry = find_entry_file(list_folder(folder));
+  Shards shards = {.files = {entry}, .index_file = entry.ends_with(".json") ? entry : ""};
+  if (!shards.index_file.empty()) listed = about(entry, [&] { return read_index(folder / entry, shards); });
+  const auto is_there = [&](const std::string& file) { return is_file(folder / file); };
+  if (is_whole || (std::ranges::binary_search(shards.files, named) && std::ranges::all_of(shards.files, is_there))) {
+    return shards;
+  }
+  listed.clear();
+  return {.files = {named}, .index_file = ""};
 }
 
 }  // namespace
@@ -123,28 +174,50 @@ std::vector<std::string> list_folder(const std::string& path) {
 
 Contents Checkpoint::selected() const {
   Contents result = contents;
+  if (!is_folder(spec.path)) {
+    const std::string named = fs::path(spec.path).filename();
+    std::erase_if(result.tensors, [&](const auto& entry) { return shards.files[shard_of.at(entry.first)] != named; });
+  }
   select_tensor(result, spec.selector);
   return result;
 }
 
-Checkpoint open_checkpoint(const Spec& spec) {
-  const fs::path folder = spec.path;
-  const std::vector<std::string> names = list_folder(spec.path);
-  const std::string entry = find_entry_file(names);
-  Shards shards = {.files = {entry}, .index_file = entry.ends_with(".json") ? entry : ""};
-  WeightMap listed;
-  if (!shards.index_file.empty()) listed = about(entry, [&] { return read_index(folder / entry, shards); });
+bool is_shard(const std::string& path) {
+  const fs::path folder = folder_of(path);
+  const std::string file = lower_case(fs::path(path).filename().native());
+  if (!file.ends_with(".safetensors") || !is_file(path) || !is_file(folder / kConfigFile)) return false;
+  if (file.starts_with("model") || file.starts_with("consolidated") || contains(file, "-of-")) return true;
+  // Under any other name it must be the only one, and the config that of a model, not of some program.
+  const auto is_weights = [](const std::string& name) { return name.ends_with(".safetensors"); };
+  return std::ranges::count_if(list_folder(folder), is_weights) == 1 &&
+         contains(MappedFile(folder / kConfigFile).bytes(), R"("model_type")");
+}
 
+Checkpoint open_checkpoint(const std::string& folder, Safetensors stored) {
+  Config config = open_config(folder);
+  Quantization quantization = open_quantization(folder, config);
+  std::map<std::string, ExpertStack> stacks = find_stacks(config, stored);
+  Contents contents = read_tensors(std::move(stored));
+  require_plain_scales(contents);
+  require_fitting_scales(contents, config);
+  return {{folder, ""}, std::move(config), std::move(quantization), std::move(stacks), {}, std::move(contents)};
+}
+
+Checkpoint open_checkpoint(const Spec& spec) {
+  const fs::path folder = is_folder(spec.path) ? fs::path(spec.path) : folder_of(spec.path);
+  WeightMap listed;
+  Shards shards = find_shards(spec, listed);
   std::map<std::string, std::size_t> homes;
   Safetensors stored = join_shards(folder, shards, homes);
   for (const auto& [tensor_name, file] : listed) {
     if (const auto home = homes.find(tensor_name); home == homes.end() || shards.files[home->second] != file) {
-      refuse("{} puts the tensor '{}' in {}, which does not hold it. {}", entry, tensor_name, file, kRemedy);
+      refuse("{} puts the tensor '{}' in {}, which does not hold it. {}", shards.index_file, tensor_name, file,
+             kRemedy);
     }
   }
-  Contents contents = read_tensors(std::move(stored));
-  require_known_quantization(contents);
-  Checkpoint checkpoint = {spec, open_config(folder, names), std::move(shards), std::move(contents)};
+  Checkpoint checkpoint = open_checkpoint(folder, std::move(stored));
+  checkpoint.spec = spec;
+  checkpoint.shards = std::move(shards);
   for (auto& [tensor_name, read] : checkpoint.contents.tensors) {
     const std::size_t home = checkpoint.shard_of[tensor_name] = home_of(tensor_name, homes);
     read = [file = checkpoint.shards.files[home], make = std::move(read)] { return about(file, make); };

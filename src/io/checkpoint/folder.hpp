@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "io/checkpoint/config.hpp"
+#include "io/checkpoint/quantization.hpp"
 #include "io/contents.hpp"
 #include "io/format.hpp"
+#include "io/safetensors.hpp"
 
 namespace sievemm::io {
 
@@ -22,8 +24,10 @@ struct Shards {
 };
 
 struct Checkpoint {
-  Spec spec;
+  Spec spec;  ///< of the folder, or of one shard
   Config config;
+  Quantization quantization;
+  std::map<std::string, ExpertStack> stacks;
   Shards shards;
   Contents contents;                                 ///< of all shards
   std::map<std::string, std::size_t> shard_of = {};  ///< for each of the contents, a place in shards.files
@@ -32,7 +36,12 @@ struct Checkpoint {
   Contents selected() const;
 };
 
+/// Whether it is a safetensors file of the checkpoint whose config lies beside it.
+bool is_shard(const std::string& path);
+
 Checkpoint open_checkpoint(const Spec& spec);
+/// With these tensors in place of those in the folder's shards.
+Checkpoint open_checkpoint(const std::string& folder, Safetensors stored);
 
 /// The names in a folder, sorted, without hidden ones.
 std::vector<std::string> list_folder(const std::string& path);

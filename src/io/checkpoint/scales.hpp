@@ -1,18 +1,40 @@
-// The tensors that compressed-tensors keeps beside a quantised P.weight: P.weight_scale, P.input_scale, zero points.
+// The tensors beside a quantised P.weight: P.weight_scale, P.input_scale, zero points, and those of other schemes.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
+#include "io/checkpoint/quantization.hpp"
 #include "io/contents.hpp"
-#include "sievemm/checkpoint.hpp"
 
 namespace sievemm::io {
 
-/// Refuses, by a tensor's name, what one scale a row can't express. From then on, reading a weight also checks that
-/// its scale fits it.
-void require_known_quantization(Contents& contents);
+/// Whether a tensor of that name says how others are quantised: a scale, a zero point or an index of groups.
+bool is_scale(std::string_view tensor_name);
 
-std::optional<LayerScales> read_scales(const Contents& contents, const std::string& weight_name);
+/// Those that belong to the layer of a weight.
+std::vector<std::string> scales_beside(const Contents& contents, const std::string& weight_name);
+
+/// Refuses, by a tensor's name, what one scale a row can't express.
+void require_plain_scales(const Contents& contents);
+
+/// A weight among its neighbours.
+struct StoredLayer {
+  const Contents& contents;
+  const Quantization& quantization;
+  const std::string& weight_name;
+  bool is_transposed = false;
+};
+
+/// Refuses a weight_scale that is neither one number nor one for each output of `weight`.
+void require_fitting_scale(const Shape& weight, bool is_transposed, std::int64_t scales);
+
+/// Empty if the stored values are the weights. Refuses a layer whose weights are anything but those times the scale.
+std::optional<LayerScales> read_scales(const StoredLayer& layer);
+
+/// Refuses what sievemm's layers can't do to their activations.
+InputRounding read_input_rounding(const StoredLayer& layer, const std::string& name_in_model);
 
 }  // namespace sievemm::io

@@ -6,6 +6,7 @@
 #include "core/context.hpp"
 #include "io/checkpoint/companions.hpp"
 #include "io/checkpoint/folder.hpp"
+#include "io/inputs.hpp"
 #include "io/json_text.hpp"
 #include "io/output_folder.hpp"
 #include "io/packed.hpp"
@@ -30,16 +31,22 @@ io::Shards usual_shards(std::size_t count) {
   return shards;
 }
 
-/// The files of that kind in a folder, if it exists.
-std::vector<std::string> earlier_weights(const std::string& folder) {
+/// The config and the weights in a folder, if it exists. The config comes first.
+std::vector<std::string> earlier_checkpoint(const std::string& folder) {
   std::vector<std::string> names = io::is_folder(folder) ? io::list_folder(folder) : std::vector<std::string>();
   std::erase_if(names, [](const std::string& name) {
     const bool is_shard = name.starts_with("model-") &&
                           name.substr(std::min<std::size_t>(11, name.size())).starts_with("-of-") &&
                           name.ends_with(".safetensors");
-    return !is_shard && name != io::kWeightsFile && name != io::kIndexFile;
+    return !is_shard && name != io::kWeightsFile && name != io::kIndexFile && name != io::kConfigFile;
   });
   return names;
+}
+
+std::vector<std::string> folder_of(const io::Checkpoint* source, const std::string& output) {
+  if (source == nullptr) return {};
+  io::require_spared(output, {source->spec.path});
+  return {source->spec.path};
 }
 
 }  // namespace
@@ -49,8 +56,9 @@ struct CheckpointWriter::State {
       : path(std::move(folder_path)),
         options(std::move(chosen)),
         source(std::move(original)),
-        folder(path, options.replace) {
-    io::require_unreserved(options.metadata);
+        folder(path, folder_of(source.get(), path),
+               options.replace ? std::optional(earlier_checkpoint(path)) : std::nullopt) {
+    io::require_storable(options.metadata);
     if (options.max_shard_bytes < 1) refuse("max_shard_bytes is {}, and must be 1 or more.", options.max_shard_bytes);
     options.config = about(io::kConfigFile, [&] { return io::read_config(options.config).text; });
     shards.resize(source ? source->shards.files.size() : 1);
@@ -78,8 +86,15 @@ struct CheckpointWriter::State {
     shard_for(tensors).push_back(std::move(tensors));
   }
 
-  std::int64_t write_shard(const std::string& name, const std::vector<io::Pending>& tensors) const {
-    io::OutputFile file(folder.place(name));
+  /// For a file that is made from these files of the source, or that replaces an earlier checkpoint.
+  mode_t permissions_from(std::vector<std::string> files) const {
+    if (!source) files = earlier_checkpoint(path);
+    for (std::string& file : files) file = std::filesystem::path(source ? source->spec.path : path) / file;
+    return folder.permissions_from(files);
+  }
+
+  std::int64_t write_shard(const std::string& name, const std::vector<io::Pending>& tensors, mode_t permissions) const {
+    io::OutputFile file(folder.place(name, permissions));
     io::write_tensors(file, tensors, options.metadata, checksums);
     return file.commit();
   }
@@ -99,17 +114,25 @@ struct CheckpointWriter::State {
 
   std::int64_t commit() {
     if (names.empty()) refuse("A checkpoint holds at least one tensor, and there is none.");
-    std::int64_t bytes =
-        folder.write(io::kConfigFile, packed ? io::packed_config_text(options.config) : options.config);
+    std::vector<std::string> tensor_names;
+    for (const auto& shard : shards)
+      std::ranges::transform(shard, std::back_inserter(tensor_names), &io::Pending::name);
+    io::require_read_back(tensor_names);
+    std::int64_t bytes = folder.write(io::kConfigFile, packed ? io::packed_config_text(options.config) : options.config,
+                                      permissions_from({io::kConfigFile}));
     for (const std::string& name : source ? io::find_companions(*source).copied : std::vector<std::string>()) {
-      bytes += folder.copy(name, std::filesystem::path(source->spec.path) / name);
+      bytes += folder.copy(name, source->spec.path);
     }
     const io::Shards layout = source ? source->shards : usual_shards(shards.size());
+    const mode_t permissions = permissions_from(layout.files);  // a weight's parts may come from any shard
     for (std::size_t i = 0; i < shards.size(); ++i) {
-      if (!shards[i].empty()) bytes += about(layout.files[i], [&] { return write_shard(layout.files[i], shards[i]); });
+      if (shards[i].empty()) continue;
+      bytes += about(layout.files[i], [&] { return write_shard(layout.files[i], shards[i], permissions); });
     }
-    if (!layout.index_file.empty()) bytes += folder.write(layout.index_file, index_text(layout));
-    folder.commit(options.replace ? earlier_weights(path) : std::vector<std::string>(), io::kConfigFile);
+    if (!layout.index_file.empty()) {
+      bytes += folder.write(layout.index_file, index_text(layout), permissions_from({layout.index_file}));
+    }
+    folder.commit(options.replace ? earlier_checkpoint(path) : std::vector<std::string>(), io::kConfigFile);
     return bytes;
   }
 

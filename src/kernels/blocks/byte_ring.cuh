@@ -15,7 +15,7 @@ class ByteRing {
   static constexpr u32 kSlotBytes = sizeof(uint2) + 2 * ptx::kBarrierBytes;
   /// This, or two entries, keeps memory busy. More would only lengthen its queues, in which X and the partial sums wait
   /// too.
-  static constexpr u32 kMostInFlight = 45'000;
+  static constexpr u32 kMaxInFlight = 45'000;
   static_assert(kSlots <= kWarpThreads);
 
  public:
@@ -38,8 +38,8 @@ class ByteRing {
 
   __device__ bool is_new() const { return next_ == 0; }
 
-  /// For the whole loading warp: waits until the entry fits in one piece, then has the copy engine fill it. Every
-  /// instruction here is taken from a multiplying warp on the same scheduler. So the lanes remember one recent entry
+  /// For the whole producer warp: waits until the entry fits in one piece, then has TMA fill it. Every
+  /// instruction here is taken from a consumer warp on the same scheduler. So the lanes remember one recent entry
   /// each, and a vote counts how many of those can stay.
   __device__ void push(const void* source, u32 bytes, u64 policy) {
     const u32 room = (bytes + kAlignment - 1) / kAlignment * kAlignment;
@@ -48,7 +48,7 @@ class ByteRing {
     bytes_since_ += bytes;
     if (wraps) head_ = 0;
     const u32 may_stay = min(count_lanes(room_since_ <= kBytes), kSlots - 1);
-    const u32 may_fly = max(count_lanes(bytes_since_ <= kMostInFlight), 1U);
+    const u32 may_fly = max(count_lanes(bytes_since_ <= kMaxInFlight), 1U);
 #pragma unroll 1
     for (; next_ - oldest_ > may_stay; ++oldest_) ptx::wait(freed(oldest_), lap(oldest_));
     if (next_ - oldest_ > may_fly) ptx::wait(filled(next_ - may_fly - 1), lap(next_ - may_fly - 1));
@@ -73,7 +73,7 @@ class ByteRing {
   }
 
   /// Every lane arrives, as in StageRing. It must have used all that it loaded: an arrival does not wait for loads that
-  /// are under way, and the copy engine can overtake those.
+  /// are under way, and TMA can overtake those.
   __device__ void release(u32 entry) const { ptx::arrive(freed(entry)); }
 
  private:
@@ -88,8 +88,8 @@ class ByteRing {
   u32 next_ = 0;
   u32 oldest_ = 0;  // the first entry that may still be read
   // From the start of this lane's entry to the head. Until it has an entry, more than any limit.
-  u32 room_since_ = kBytes + kMostInFlight;
-  u32 bytes_since_ = kBytes + kMostInFlight;
+  u32 room_since_ = kBytes + kMaxInFlight;
+  u32 bytes_since_ = kBytes + kMaxInFlight;
 };
 
 }  // namespace sievemm::kernels

@@ -8,7 +8,7 @@
 
 namespace sievemm::kernels {
 
-/// All that a multiplying warp does around its kernel's main loop: it walks the worker's segments, has
+/// All that a consumer warp does around its kernel's main loop: it walks the worker's segments, has
 /// multiply(sums, steps) sum each, and takes the sums to Y, by way of other blocks where they share a tile.
 template <Config kConfig>
 class OutputTiles {

@@ -21,13 +21,13 @@ struct Index {
 
 /// Has some thread of the block call visit(line, cell) for each cell of a grid. Neighbouring threads take neighbouring
 /// cells, and a thread's own are constant distances apart, which keeps its addresses cheap.
-template <int kThreads, int kLines, int kCells, int kMostUnrolled = 16, class Visit>
+template <int kThreads, int kLines, int kCells, int kMaxUnrolled = 16, class Visit>
 __device__ void share_out(Visit visit) {
   constexpr int kAcross = power_of_two_in(kCells, power_of_two_in(kThreads, 1024));
   constexpr int kDown = kThreads / kAcross;
   constexpr int kTurnsAcross = kCells / kAcross;
   constexpr int kTurns = (kLines + kDown - 1) / kDown * kTurnsAcross;
-#pragma unroll(kTurns <= kMostUnrolled ? kTurns : 1)
+#pragma unroll(kTurns <= kMaxUnrolled ? kTurns : 1)
   for (u32 turn = 0; turn < kTurns; ++turn) {
     const Index line{threadIdx.x / kAcross % kDown, turn / kTurnsAcross * kDown};
     const Index cell{threadIdx.x % kAcross, turn % kTurnsAcross * kAcross};

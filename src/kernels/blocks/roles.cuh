@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/blocks/baton.cuh"
 #include "kernels/blocks/output_tiles.cuh"
+#include "kernels/blocks/prefetch_gate.cuh"
 #include "kernels/blocks/x_stages.cuh"
 
 namespace sievemm::kernels {
@@ -11,15 +11,15 @@ namespace sievemm::kernels {
 ///
 ///   Weights(matrix, memory, control)           its room in shared memory, and kControlBytes for its barriers
 ///   initialise()                               for one thread
-///   load(job, baton)                           for a whole warp: requests all of the worker's W
+///   load(job, gate)                           for a whole warp: requests all of the worker's W
 ///   multiply(sums, steps, x, warpgroup)        for each warpgroup: the main loop, from sums of zero
 template <Config kConfig, class Weights, class Matrix>
 __device__ void run_block(const ProductArguments& job, const Matrix& matrix) {
   // Shared memory holds the stages of X and Y, W, and then the control words of each part.
   constexpr u32 kWControl = kConfig.shared_bytes() - Config::kControlBytes;
   constexpr u32 kXControl = kWControl + Weights::kControlBytes;
-  constexpr u32 kBatonControl = kXControl + XStages<kConfig>::kControlBytes;
-  static_assert(kBatonControl + Baton<kConfig>::kControlBytes <= kConfig.shared_bytes());
+  constexpr u32 kGateControl = kXControl + XStages<kConfig>::kControlBytes;
+  static_assert(kGateControl + PrefetchGate<kConfig>::kControlBytes <= kConfig.shared_bytes());
   extern __shared__ __align__(1024) u8 shared_memory[];
 
   // At once, while every SM has just one block of ours: later, the next launch would put two on those that have none.
@@ -29,27 +29,27 @@ __device__ void run_block(const ProductArguments& job, const Matrix& matrix) {
   const u32 memory = ptx::shared_address(shared_memory);
   XStages<kConfig> x(memory, memory + kXControl);
   Weights w(matrix, memory + kConfig.x_bytes() + kConfig.y_bytes(), memory + kWControl);
-  const Baton<kConfig> baton(job.batons, memory + kBatonControl);
+  const PrefetchGate<kConfig> gate(job.gate_words, memory + kGateControl);
 
   const u32 warp = uniform(threadIdx.x / kWarpThreads);
   // One thread does it all: lanes that set up a barrier each would take turns, with a fence for every one.
   if (warp == 0 && ptx::elect()) {
     w.initialise();
     x.initialise(kConfig.multiplying_warps());
-    baton.initialise();
+    gate.initialise();
     ptx::publish_barriers();
   }
   __syncthreads();
   if (kConfig.team_blocks > 1) ptx::sync_cluster();
 
   if (warp >= kConfig.multiplying_warps()) {
-    ptx::shrink_registers<kConfig.loader_registers()>();
+    ptx::shrink_registers<kConfig.producer_registers()>();
     const u32 role = warp % kWarpgroupWarps;
-    if (role == 0) w.load(job, baton);
+    if (role == 0) w.load(job, gate);
     if (role == 1 && ptx::elect()) x.load(job);
-    if (role == 2) baton.hold();
+    if (role == 2) gate.hold();
   } else {
-    ptx::grow_registers<kConfig.multiplier_registers()>();
+    ptx::grow_registers<kConfig.consumer_registers()>();
     OutputTiles<kConfig>(job, warp, memory).produce([&](BlockSums<kConfig>& sums, u32 steps) {
       sums.clear();
       sums.pin();

@@ -6,8 +6,8 @@
 
 namespace sievemm::kernels {
 
-/// Stages of one size that a loader fills and warps read, in order. Each of them walks with a StageRing of its own.
-/// The loaders of a team fill each other's stages, so there a stage is free once all of the team has read it.
+/// Stages of one size that a producer fills and warps read, in order. Each of them walks with a StageRing of its own.
+/// The producers of a team fill each other's stages, so there a stage is free once all of the team has read it.
 template <int kStages, int kStageBytes, u32 kTeamBlocks = 1>
 class StageRing {
  public:
@@ -40,7 +40,7 @@ class StageRing {
     return barrier();
   }
 
-  /// The parts of claim(), for a loader that also writes to the stage or counts its bytes late.
+  /// The parts of claim(), for a producer that also writes to the stage or counts its bytes late.
   __device__ void wait_until_free() const { ptx::wait(freed(stage_), lap_ ^ 1); }
   __device__ void expect(u32 bytes) const { ptx::expect_bytes(barrier(), bytes); }
   __device__ u32 barrier() const { return filled(stage_); }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/blocks/baton.cuh"
+#include "kernels/blocks/prefetch_gate.cuh"
 #include "kernels/blocks/sums.cuh"
 #include "kernels/blocks/x_stages.cuh"
 #include "kernels/staged_config.hpp"
@@ -32,7 +32,7 @@ class StagedWeights {
   /// Of the blocks with the same rows, only the first asks for it.
   static constexpr u32 kSlabsIntoL2 = ((Tiles::kIsConstant ? 36'000 : 48'000) * kSlabs + kStageBytes - 1) / kStageBytes;
   /// With few tokens, 64 KB keep memory busy. More would only lengthen its queues, in which X waits too.
-  static constexpr int kMostInFlight =
+  static constexpr int kMaxInFlight =
       kConfig.blocks_per_sm > 1 && kStageBytes < 32'000 ? 64'000 / kStageBytes : kStages;
 
  public:
@@ -43,11 +43,11 @@ class StagedWeights {
 
   __device__ void initialise() const { stages_.initialise(kConfig.multiplying_warps()); }
 
-  __device__ void load(const ProductArguments& job, const Baton<kConfig>& baton) {
-    baton.wait_for_turn();
+  __device__ void load(const ProductArguments& job, const PrefetchGate<kConfig>& gate) {
+    gate.wait_for_turn();
     if (ptx::elect()) request_stages(job);
     __syncwarp();
-    baton.pass();
+    gate.open();
   }
 
   __device__ void multiply(BlockSums<kConfig>& sums, u32 steps, XStages<kConfig>& x, u32 warpgroup) {
@@ -174,7 +174,7 @@ class StagedWeights {
           if (place.token_block == 0) tiles_.prefetch(top, left, min(left + kSlabsIntoL2, segment.end_step * kSlabs));
           if (!Tiles::kIsConstant) ptx::wait_for_previous_launch();
         }
-        if (kMostInFlight < kStages && requested > kStages) stages_.wait_for_earlier(kMostInFlight);
+        if (kMaxInFlight < kStages && requested > kStages) stages_.wait_for_earlier(kMaxInFlight);
         const u32 barrier = stages_.claim(tiles_.stage_bytes(top));
         tiles_.request(stages_.address(), barrier, top, left, policy);
       }

@@ -33,9 +33,9 @@ __device__ u32 own_row() {
 /// until every block with its rows has read it. Teams move along k closely enough not to need that.
 template <Config kConfig>
 __device__ u64 policy_for_weights(const Schedule& schedule) {
-  constexpr u64 kMostXBytes = 20'000'000;  // of an H100's 50 MB of L2, whose halves may each hold a copy
+  constexpr u64 kMaxXBytes = 20'000'000;  // of an H100's 50 MB of L2, whose halves may each hold a copy
   constexpr u32 kStepBytes = kConfig.tokens * kConfig.columns * bytes_of(kConfig.operands.x);
-  const bool x_can_stay = u64{schedule.token_blocks} * schedule.steps <= kMostXBytes / kStepBytes;
+  const bool x_can_stay = u64{schedule.token_blocks} * schedule.steps <= kMaxXBytes / kStepBytes;
   const bool w_may_leave = kConfig.team_blocks > 1 || schedule.token_blocks == 1 || x_can_stay;
   return w_may_leave ? ptx::evict_first() : ptx::evict_normally();
 }

@@ -7,7 +7,7 @@
 
 namespace sievemm::kernels {
 
-/// A warpgroup's room for 16-bit results, from which the copy engine takes them to Y in whole lines while the next tile
+/// A warpgroup's room for 16-bit results, from which TMA takes them to Y in whole lines while the next tile
 /// is multiplied. A warp's own stores would write 32 bytes at a time, and the tensor cores would wait for them.
 template <Config kConfig>
 class YStage {
@@ -43,7 +43,7 @@ class YStage {
     __syncwarp();  // or ptxas takes the warp for divergent in the main loop too
   }
 
-  /// The storing thread returns when the copy engine has read the room. A block must not exit before that.
+  /// The storing thread returns when TMA has read the room. A block must not exit before that.
   __device__ static void drain() { ptx::wait_for_stores(); }
 
  private:

@@ -11,7 +11,7 @@ inline __device__ void init_barrier(u32 barrier, u32 arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
-/// Shows new barriers to the copy engine.
+/// Shows new barriers to TMA.
 inline __device__ void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
 inline __device__ void arrive(u32 barrier) {

@@ -1,4 +1,5 @@
-// The copy engine: between global and shared memory. Its loads report their bytes to a barrier.
+// TMA, the tensor memory accelerator, copies between global and shared memory. Its loads report their bytes to a
+// barrier.
 #pragma once
 
 #include "kernels/arguments.hpp"
@@ -74,7 +75,7 @@ inline __device__ void copy_box_to_blocks(u32 destination, const TensorMap& map,
       : "memory");
 }
 
-/// Shows this thread's writes to shared memory to the copy engine.
+/// Shows this thread's writes to shared memory to TMA.
 inline __device__ void publish_to_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 /// What lies outside the tensor is dropped.

@@ -5,15 +5,25 @@
 
 namespace sievemm::verifier {
 
-/// A term of the epilogue that is left out, or applied along the tokens.
+/// A term of the epilogue that is left out, applied twice, out of order, or along the tokens.
 std::optional<Diagnosis> find_misused_term(const Evidence& evidence);
+std::optional<Diagnosis> find_other_activation(const Evidence& evidence);
+std::optional<Diagnosis> find_rounding(const Evidence& evidence);
 
 /// A constant factor that no shortcut's losses could pass for.
 std::optional<Diagnosis> find_plain_scale(const Evidence& evidence);
 std::optional<Diagnosis> find_any_scale(const Evidence& evidence);
+std::optional<Diagnosis> find_offset(const Evidence& evidence);
 
 std::optional<Diagnosis> find_transposed(const Evidence& evidence);
-std::optional<Diagnosis> find_missing_k(const Evidence& evidence);
+std::optional<Diagnosis> find_swapped(const Evidence& evidence);
+std::optional<Diagnosis> find_stale_accumulator(const Evidence& evidence);
+
+/// A range that is left out or added twice, in a result that is known to be at fault.
+std::optional<Diagnosis> find_range_of_k(const Evidence& evidence);
+/// One that fits too well for any honest result, however alike its rows or tokens err.
+std::optional<Diagnosis> find_proven_range_of_k(const Evidence& evidence);
+
 std::optional<Diagnosis> find_shortcut(const Evidence& evidence);
 
 std::optional<Diagnosis> find_unwritten(const Evidence& evidence);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
+
+#include "core/parallel.hpp"
 
 namespace sievemm::verifier {
 namespace {
@@ -35,6 +38,11 @@ double before_activation(Gate gate, double value) {
   return z.low;
 }
 
+bool fails(const Facts& facts, Scrutiny scrutiny) {
+  if (scrutiny != Scrutiny::best_rounding) return !is_ok(facts);
+  return !same(facts.y, facts.format.stored(Output(facts).judge().reference));
+}
+
 }  // namespace
 
 std::optional<double> implied_sum(const Facts& facts) {
@@ -48,19 +56,19 @@ std::optional<double> implied_sum(const Facts& facts) {
   return is_finite(sum) && is_finite(facts.sums.squares) ? std::optional(sum) : std::nullopt;
 }
 
-Evidence::Evidence(const Product& product, const Inputs& inputs, const Rows& y, DType y_dtype)
+Evidence::Evidence(const Product& product, const Inputs& inputs, const Rows& y, DType y_dtype, Scrutiny scrutiny)
     : product_(product),
       inputs_(inputs),
       x_(inputs.x, cpu(), inputs.options.stream),
       y_(y),
       y_dtype_(y_dtype),
+      scrutiny_(scrutiny),
       bad_(element_count(product.y_shape())) {
-#pragma omp parallel for num_threads(product.threads()) reduction(+ : bad_count_)
+#pragma omp parallel for num_threads(team(product.threads())) reduction(+ : bad_count_)
   for (Index index = 0; index < size(); ++index) {
-    bad_[index] = static_cast<char>(!is_ok(facts({index / m(), index % m()})));
+    bad_[index] = static_cast<char>(fails(facts({index / m(), index % m()}), scrutiny));
     bad_count_ += bad_[index];
   }
-  if (bad_count_ == 0) return;
   for (const Matrix& matrix : inputs.w) w_.push_back(on_host(matrix, inputs.options.stream));
   survey();
 }
@@ -77,23 +85,88 @@ void Evidence::survey() {
     widen(region_.tokens, spot.token % n());
     widen(region_.rows, spot.row);
   }
+  Index inside_seen = 0;
+  for (Index index = 0; index < size(); ++index) {
+    if (const Spot spot{index / m(), index % m()}; is_in_region(spot))
+      offer(region_sample_, spot, ++inside_seen, engine);
+  }
+}
+
+Facts Evidence::facts(Spot spot) const {
+  Facts own = product_.rule().facts(y_, spot.token, spot.row);
+  own.closely = scrutiny_ == Scrutiny::standing_out;
+  return own;
+}
+
+Index Evidence::distinct_bad_count() const {
+  std::set<double> kinds;
+  for (const Spot spot : bad_sample_) {
+    if (const Sums sums = facts(spot).sums; is_finite(sums.value)) kinds.insert(likeness(sums));
+  }
+  return std::ssize(kinds);
+}
+
+bool Evidence::is_in_region(Spot spot) const {
+  const auto holds = [](Range range, Index place) { return range.begin <= place && place < range.end; };
+  return holds(region_.rows, spot.row) && holds(region_.tokens, spot.token % n()) &&
+         holds(region_.batch, spot.token / n());
 }
 
 bool Evidence::all(const std::function<bool(Spot)>& test) const {
   // Most causes fail on the first bad element.
   if (!std::ranges::all_of(bad_sample_, test) || !std::ranges::all_of(sample_, test)) return false;
   bool holds = true;
-#pragma omp parallel for num_threads(product_.threads()) reduction(&& : holds)
-  for (Index index = 0; index < size(); ++index) holds = holds && test({index / m(), index % m()});
+  FirstFailure failure;
+#pragma omp parallel for num_threads(team(product_.threads())) reduction(&& : holds)
+  for (Index index = 0; index < size(); ++index)
+    failure.attempt([&] { holds = holds && test({index / m(), index % m()}); });
+  failure.rethrow();
   return holds;
 }
 
+std::vector<Facts> Evidence::sampled_facts(const Hypothesis& hypothesis) const {
+  std::vector<Facts> sampled;
+  for (Index number = 0; number < sample_size(size()); ++number) {
+    const Index index = sampled_output(number, size());
+    const Spot spot{index / m(), index % m()};
+    hypothesis(sampled.emplace_back(facts(spot)), spot);
+  }
+  return sampled;
+}
+
 bool Evidence::fits(const Hypothesis& hypothesis) const {
-  return all([&](Spot spot) {
+  const bool each_is_ok = all([&](Spot spot) {
     Facts changed = facts(spot);
     hypothesis(changed, spot);
     return is_ok(changed);
   });
+  return each_is_ok && Sample(sampled_facts(hypothesis)).shared_error() == SharedError::none;
+}
+
+std::vector<Spot> trials_of(const Evidence& evidence) {
+  constexpr std::size_t kTrials = 64;
+  const Index matrix = evidence.bad_sample().front().token / evidence.n();
+  std::vector<Spot> trials;
+  for (const auto* sample : {&evidence.bad_sample(), &evidence.sample()}) {
+    const std::size_t most = trials.size() + kTrials / 2;
+    for (const Spot spot : *sample) {
+      if (spot.token / evidence.n() == matrix && trials.size() < most) trials.push_back(spot);
+    }
+  }
+  return trials;
+}
+
+bool is_ok_with(const Evidence& evidence, Spot spot, const std::vector<Nonzero>& row,
+                const std::function<double(Index column)>& x_at) {
+  Facts facts = evidence.facts(spot);
+  facts.summing = evidence.product().rule().summing;  // the row's nonzeros may be others
+  facts.sums = {};
+  for (const Nonzero& weight : row) {
+    const double x = x_at(weight.column);
+    const double size = weight.size * weight_in_bounds(x, evidence.x().format);
+    facts.sums = {facts.sums.value + weight.value * x, facts.sums.magnitudes + size, facts.sums.squares + size * size};
+  }
+  return is_ok(facts);
 }
 
 }  // namespace sievemm::verifier

@@ -10,7 +10,7 @@
 namespace sievemm::verifier {
 namespace {
 
-constexpr int kMostPartials = 64;
+constexpr int kMaxPartials = 64;
 
 struct Shortcut {
   Cause cause;
@@ -57,7 +57,7 @@ std::vector<Shortcut> rounding_shortcuts(const Evidence& evidence, const VerifyO
   if (w != DType::bf16 && w != DType::f32 && w != DType::s8) {
     add(Cause::f16_accumulation, "sums kept in f16", "--f16-accumulation").f16_accumulation = true;
   }
-  for (int parts = 2; y_is_short && parts <= std::min<Index>(kMostPartials, evidence.k()); parts *= 2) {
+  for (int parts = 2; y_is_short && parts <= std::min<Index>(kMaxPartials, evidence.k()); parts *= 2) {
     add(Cause::rounded_partials, fmt::format("split-K partial sums kept in {}", name(y)),
         fmt::format("--rounded-partials {}", parts))
         .rounded_partials = parts;
@@ -97,15 +97,19 @@ bool errors_are_widespread(const Evidence& evidence, const Hypothesis& hypothesi
   return static_cast<double>(alike) >= kCommon * static_cast<double>(evidence.sample().size());
 }
 
-/// Whether the errors are of the size that the shortcut leaves on this data.
+/// Whether the errors are of the size and kind that the shortcut leaves on this data.
 bool errors_are_in_proportion(const Evidence& evidence, const Shortcut& shortcut) {
-  constexpr double kMostRatio = 2;
+  constexpr double kMaxRatio = 2;
   const Shortcuts& taken = shortcut.options.shortcuts;
   const Imitation at_worst{shortcut.options.precision, taken.f16_accumulation ? 1 : 0,
                            std::max(taken.rounded_partials, taken.round_before_bias ? 1 : 0)};
-  if (shortcut.cause != Cause::round_before_bias && !(errors_over(evidence, at_worst) < kMostRatio)) return false;
-  // Errors well below those of a tensor core, which rounds once in 16 products, point to a few partial sums.
-  return shortcut.cause != Cause::f16_accumulation || errors_over(evidence, {.f16_step = 16}) > 0.7;
+  const Resemblance found = compare_with(evidence, at_worst);
+  if (found.is_more_uniform || (shortcut.cause != Cause::round_before_bias && !(found.ratio < kMaxRatio))) return false;
+  if (shortcut.cause != Cause::f16_accumulation) return true;
+  // Errors well below those of a tensor core, which rounds once in 16 products, point to a few partial sums. Errors
+  // that scatter less than its do point to a factor.
+  const Resemblance at_best = compare_with(evidence, {.f16_step = 16});
+  return at_best.ratio > 0.7 && (!at_best.is_more_uniform || at_best.scatter > 0.5);
 }
 
 bool fits(const Evidence& evidence, const Shortcut& shortcut) {

@@ -10,9 +10,6 @@
 namespace sievemm::verifier {
 namespace {
 
-/// The elements that W and X are tried on, as each costs a sum.
-constexpr std::size_t kTrials = 64;
-
 struct Cell {
   Index line;
   Index place;
@@ -34,32 +31,6 @@ std::vector<Reordering> reorderings(Index lines, Index places) {
   if (lines <= 1 || places <= 1) return {};
   if (lines == places) return {{lines, places, true}};
   return {{lines, places, true}, {lines, places, false}};
-}
-
-/// Bad elements and others, all of one matrix.
-std::vector<Spot> trials_of(const Evidence& evidence) {
-  const Index matrix = evidence.bad_sample().front().token / evidence.n();
-  std::vector<Spot> trials;
-  for (const auto* sample : {&evidence.bad_sample(), &evidence.sample()}) {
-    const std::size_t most = trials.size() + kTrials / 2;
-    for (const Spot spot : *sample) {
-      if (spot.token / evidence.n() == matrix && trials.size() < most) trials.push_back(spot);
-    }
-  }
-  return trials;
-}
-
-template <class X>
-bool is_ok_with(const Evidence& evidence, Spot spot, const std::vector<Nonzero>& row, const X& x_at) {
-  Facts facts = evidence.facts(spot);
-  facts.summing = evidence.product().rule().summing;  // the row's nonzeros may be others
-  facts.sums = {};
-  for (const Nonzero& weight : row) {
-    const double x = x_at(weight.column);
-    const double size = weight.size * weight_in_bounds(x, evidence.x().format);
-    facts.sums = {facts.sums.value + weight.value * x, facts.sums.magnitudes + size, facts.sums.squares + size * size};
-  }
-  return is_ok(facts);
 }
 
 bool fits_w(const Evidence& evidence, const std::vector<Spot>& trials, Reordering reorder) {

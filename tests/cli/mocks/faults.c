@@ -1,5 +1,6 @@
-// Preloaded into a command, it makes $FAULT (full, SIGINT or SIGKILL) strike at the $FAULT_AT-th call that changes the
-// disk, and names that call on standard error. With $FAULT_NO_TMPFILE the disk lacks unnamed files, as NFS does.
+// Preloaded into a command, it makes $FAULT (full, SIGINT, SIGKILL or SIGSTOP) strike at the $FAULT_AT-th call that
+// changes the disk, and names that call on standard error. With $FAULT_NO_TMPFILE the disk lacks unnamed files and
+// the flags of renameat2, as NFS does.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -26,6 +27,7 @@ static int strike(const char* call) {
     errno = ENOSPC;
     return 1;
   }
+  if (strcmp(getenv("FAULT"), "SIGSTOP") == 0) return raise(SIGSTOP);
   raise(strcmp(getenv("FAULT"), "SIGINT") == 0 ? SIGINT : SIGKILL);
   return 0;
 }
@@ -56,6 +58,14 @@ int fdatasync(int file) { return is_due() && strike("fdatasync") ? -1 : 0; }
 int mkdir(const char* path, mode_t mode) { return is_due() && strike("mkdir") ? -1 : REAL(mkdir)(path, mode); }
 
 int rename(const char* from, const char* to) { return is_due() && strike("rename") ? -1 : REAL(rename)(from, to); }
+
+int renameat2(int from_folder, const char* from, int to_folder, const char* to, unsigned flags) {
+  if (getenv("FAULT_NO_TMPFILE") != NULL) {
+    errno = EINVAL;
+    return -1;
+  }
+  return is_due() && strike("rename") ? -1 : REAL(renameat2)(from_folder, from, to_folder, to, flags);
+}
 
 int linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) {
   return is_due() && strike("linkat") ? -1 : REAL(linkat)(from_folder, from, to_folder, to, flags);

@@ -1,13 +1,18 @@
-// An NVRTC of the version $MOCK_NVRTC_VERSION, whose cubin is the kernel's name.
+// An NVRTC of the version $MOCK_NVRTC_VERSION, whose cubin is the kernel's name. It knows sm_90, and $MOCK_NVRTC_OLDEST or
+// else sm_80.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef char** Program;
 
+int nvrtcGetSupportedArchs(int* capabilities) {
+  capabilities[0] = getenv("MOCK_NVRTC_OLDEST") != NULL ? atoi(getenv("MOCK_NVRTC_OLDEST")) : 80;
+  return capabilities[1] = 90, 0;
+}
+
 int nvrtcVersion(int* major, int* minor) { return sscanf(getenv("MOCK_NVRTC_VERSION"), "%d.%d", major, minor) != 2; }
-int nvrtcGetNumSupportedArchs(int* count) { return *count = 1, 0; }
-int nvrtcGetSupportedArchs(int* capabilities) { return *capabilities = 90, 0; }
+int nvrtcGetNumSupportedArchs(int* count) { return *count = 2, 0; }
 const char* nvrtcGetErrorString(int result) { return "the compiler's own words"; }
 
 int nvrtcCreateProgram(Program* program) { return *program = calloc(1, sizeof **program), 0; }

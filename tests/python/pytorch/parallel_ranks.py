@@ -5,6 +5,7 @@ import datetime
 import gc
 import json
 import sys
+import tempfile
 import traceback
 import weakref
 from pathlib import Path
@@ -96,12 +97,29 @@ def quantised_layers_keep_their_scales(device):
         assert torch.equal(parallel(x), layer(x))
 
 
+def a_token_is_rounded_as_a_whole(device):
+    values, x = integers(24, 32).to(device, torch.int8), torch.randn(3, 32).to(device)
+    x[:, 0] = 50  # in the first rank's share
+    for rounding in ("token", "tensor", "none"):
+        layer = Linear.from_weight(values, weight_scale=0.25, input_rounding=rounding)
+        assert_close(RowParallelLinear(layer, split_input=True)(x), layer(x), rtol=1e-5, atol=1e-4)
+
+
+def partial_products_are_added_in_f32(device):
+    """One rank's 2049 is no float16, and each rank's 98304 overflows it."""
+    layer = nn.Linear(8, 2, bias=False, device=device, dtype=torch.float16)
+    layer.weight.data.copy_(torch.tensor([[2048, 1, 0, 0, -2048, 0, 0, 0], [0, 0, 49152, 49152, 0, 2, -49152, -49152]]))
+    parallel, x = RowParallelLinear(layer, split_input=True), torch.ones(8, device=device, dtype=torch.float16)
+    for y in (parallel(x), compiled(parallel)(x), parallel(x.clone().requires_grad_())):
+        assert (y.tolist(), y.dtype) == ([1, 2], torch.float16)
+
+
 def a_llama_is_split_by_heads(device):
     from transformers import LlamaConfig, LlamaForCausalLM
 
     sizes = {"hidden_size": 64, "intermediate_size": 100, "num_attention_heads": 4, "num_key_value_heads": 2}
     whole = LlamaForCausalLM(LlamaConfig(vocab_size=50, num_hidden_layers=2, **sizes)).to(device).eval()
-    prune(whole, 0.5)
+    prune(whole, 0.5, score="magnitude")
     parallel = copy.deepcopy(whole)
     sparsify(parallel, include="*.0.*", force=True)  # one block is packed already, and the other dense
     columns = ["*.[qkv]_proj", "*.gate_proj", "*.up_proj"]
@@ -109,6 +127,16 @@ def a_llama_is_split_by_heads(device):
     ids = torch.arange(3, 9, device=device)[None]
     assert_close(parallel(ids).logits, whole(ids).logits)
     assert torch.equal(parallel.generate(ids, max_new_tokens=4), whole.generate(ids, max_new_tokens=4))
+    with tempfile.TemporaryDirectory() as folder:
+        whole.save_pretrained(folder)
+        before = {file: file.read_bytes() for file in Path(folder).iterdir()}
+        whole.lm_head = ColumnParallelLinear(whole.lm_head, gather_output=True)
+        unpacked = copy.deepcopy(parallel)
+        sievemm.torch.densify(unpacked)
+        for model in (parallel, whole, unpacked):
+            with pytest.raises(sievemm.InputError, match="only its share"):
+                model.save_pretrained(folder)
+        assert {file: file.read_bytes() for file in Path(folder).iterdir()} == before
 
 
 def mistakes_are_refused(device):
@@ -130,6 +158,8 @@ CASES = [
     an_mlp_needs_no_gather,
     a_rank_holds_only_its_share,
     quantised_layers_keep_their_scales,
+    a_token_is_rounded_as_a_whole,
+    partial_products_are_added_in_f32,
     a_llama_is_split_by_heads,
     mistakes_are_refused,
 ]

@@ -2,6 +2,7 @@ import copy
 import io
 import weakref
 
+import numpy as np
 import pytest
 import sievemm
 import torch
@@ -185,11 +186,73 @@ def test_weight_reads_as_the_dense_one_and_can_be_assigned(device):
         lambda w: w.__setitem__(0, 1),
         lambda w: setattr(w, "data", torch.zeros_like(w)),
         lambda w: torch.ones(48, 128, out=w),
+        lambda w: w[0].mul_(2),
+        lambda w: w.mul_(torch.ones(128)),
+        lambda w: w.detach().numpy().__setitem__(slice(None), 0),
+        lambda w: w.numpy()[0].__setitem__(0, 0),
     ],
 )
 def test_a_write_to_weight_is_never_lost_in_silence(write):
     with pytest.raises(sievemm.InputError, match="can't be changed in place"):
         write(pair()[1].weight)
+
+
+def test_other_libraries_get_no_writable_copy_of_weight():
+    dense, layer = pair()
+    assert (np.asarray(layer.weight) == dense.weight.detach().numpy()).all()
+    with pytest.raises(ValueError, match="read-only"):
+        np.asarray(layer.weight).fill(0)
+    with pytest.raises(sievemm.InputError, match="clone"):
+        np.from_dlpack(layer.weight)
+
+
+def test_the_whole_weight_can_be_scaled_in_place(device):
+    (dense, layer), x = pair(device, bias=False), integers(3, 128, device=device)
+    quantised = Linear.from_weight(dense.weight.to(torch.int8), weight_scale=1, input_rounding="none").half()
+    for one in (layer, quantised):
+        twin, weight = copy.deepcopy(one), one.weight
+        weight.mul_(8).div_(2)
+        assert torch.equal(weight, 4 * dense.weight) and torch.equal(one(x), 4 * dense(x))
+        assert torch.equal(twin(x), dense(x))
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+def test_vmap(device, mode):
+    (dense, layer), x = pair(device), integers(2, 3, 128, device=device)
+    biases = integers(3, 48, device=device)
+    with mode():
+        assert torch.equal(torch.vmap(layer, 1)(x), torch.vmap(dense, 1)(x))
+        for dims in [(0, 1), (0, None)]:
+            found, expected = (
+                torch.vmap(lambda bias, x, one=one: torch.func.functional_call(one, {"bias": bias}, x), dims)(biases, x)
+                for one in (layer, dense)
+            )
+            assert torch.equal(found, expected)
+
+
+def test_bfloat16_autocast_keeps_its_range_over_float16_weights(device):
+    dense, layer = pair(device, bias=False)
+    x = integers(2, 128, device=device, dtype=torch.float32) * torch.tensor([[2.0**40], [2.0**-40]], device=device)
+    with torch.autocast(x.device.type, torch.bfloat16):
+        assert torch.equal(layer(x), dense(x))
+
+
+def test_a_forward_of_its_own_is_never_dropped():
+    def layer_with(forward):
+        return type("Own", (nn.Linear,), {"forward": forward})(8, 4)
+
+    x = torch.randn(3, 8)
+    for plain in [lambda self, x: x @ self.weight.T + self.bias, lambda self, x: nn.Linear.forward(self, x)]:
+        layer = layer_with(plain)
+        torch.testing.assert_close(Linear.from_dense(layer)(x), layer(x))
+    for other in [
+        lambda self, x: x @ self.weight.T,
+        lambda self, x: (x.mul_(2), x @ self.weight.T + self.bias)[1],
+        lambda self, x: x @ self.weight.T + self.bias if self.training else x,
+        lambda self, x: x.float() @ self.weight.T + self.bias,
+    ]:
+        with pytest.raises(sievemm.InputError, match="forward of its own"):
+            Linear.from_dense(layer_with(other))
 
 
 @pytest.mark.parametrize(
@@ -234,6 +297,27 @@ def test_quantised_weights_stay_8_bit(device, dtype, input_scale):
     x = x.detach().bfloat16()
     x[1, 5] = torch.nan
     assert (layer(x).dtype, layer(x).isnan().any(1).tolist()) == (torch.bfloat16, [False, True, False, False])
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float8_e4m3fn])
+@pytest.mark.parametrize("rounding", ["none", "tensor"])
+def test_an_8_bit_layer_keeps_its_rounding(device, dtype, rounding):
+    """Beside 1000 a 1 is rounded to 0 in int8, and beside a million in fp8 too."""
+    values = torch.tensor([0.0, 0, 1, 1], device=device).repeat(8, 16).to(dtype)
+    layer = Linear.from_weight(values, weight_scale=0.5, input_rounding=rounding)
+    x = torch.ones(2, 64, device=device)
+    x[0, 0] = 1e6
+    torch.save(layer, file := io.BytesIO())
+    fresh = Linear(64, 8, bias=False, device=device)
+    fresh.load_state_dict(layer.state_dict())
+    for one in (
+        layer,
+        fresh,
+        torch.load(io.BytesIO(file.getvalue()), weights_only=False),
+        copy.deepcopy(layer).bfloat16(),
+    ):
+        assert (one(x.to(one.weight.dtype)) == (16 if rounding == "none" else 0)).all()
+        assert one.unpack().values.dtype == dtype
 
 
 def test_8_bit_weights_need_a_scale_for_the_layer_or_each_row():

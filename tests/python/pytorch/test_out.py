@@ -45,3 +45,11 @@ def test_one_that_requires_a_gradient_is_written_only_while_none_is_recorded():
     assert (out == 2).all()
     with torch.no_grad():
         assert torch.equal(sievemm.matmul(W, X, out=out), X @ W.T)
+
+
+def test_a_backward_pass_does_not_go_around_a_product_in_silence():
+    w, x = torch.eye(4), torch.ones(4, requires_grad=True)
+    for y in (sievemm.matmul(w, x), sievemm.matmul(w, x.detach(), c=x, beta=1, out=torch.empty(4))):
+        with pytest.raises(sievemm.InputError, match="no gradient"):
+            (x + y).sum().backward()
+    assert not sievemm.matmul(w, x.detach()).requires_grad

@@ -45,6 +45,8 @@ def test_the_report_says_why_layers_stay_dense():
     model.update(
         {"embedding": nn.Embedding(48, 128), "tiny": pruned_linear(2, 2), "meta": nn.Linear(8, 8, device="meta")}
     )
+    model["gained"] = pruned_linear()
+    model["gained"].gain = nn.Parameter(torch.ones(1))
     model["embedding"].weight = model["head"].weight
     report = sparsify(model, exclude="ex*")
     assert {layer.name: layer.reason for layer in report.layers} == {
@@ -56,9 +58,10 @@ def test_the_report_says_why_layers_stay_dense():
         "own": "Doubled has a forward of its own",
         "tiny": "no smaller when packed",
         "meta": "on meta",
+        "gained": "it also holds gain",
     }
     assert [name for name, layer in model.items() if isinstance(layer, Linear)] == ["packed"]
-    assert str(report).startswith("Packed 1 of 8 linear layers (1 bitmap)")
+    assert str(report).startswith("Packed 1 of 9 linear layers (1 bitmap)")
     assert "full stays dense: not pruned." in str(report)
     with pytest.raises(sievemm.InputError, match="No linear layer matches 'mlp'"):
         sparsify(model, include=["mlp"])
@@ -130,12 +133,49 @@ def test_layers_that_share_an_input_run_as_one_product(products):
     ],
     ids=["other order", "other input", "changed input", "changed output"],
 )
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad, torch.inference_mode])
 def test_a_shared_product_is_never_stale(body, mode):
     model = Gated()
     assert sparsify(model, fuse=[("gate", "up")]).layers[0].runs_with == ("up",)
     with mode():
         torch.testing.assert_close(model(integers(3, 128), body), Gated()(integers(3, 128), body), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_layer_that_was_wrapped_or_patched_may_change_a_shared_input(is_wrapped):
+    dense, model = (prune_model(tiny_model(num_hidden_layers=1)) for _ in range(2))
+    sparsify(model)
+    for mlp in (one.model.layers[0].mlp for one in (dense, model)):
+        if is_wrapped:
+            mlp.up_proj = nn.Sequential(nn.ReLU(inplace=True), mlp.up_proj)
+        else:
+            mlp.up_proj.forward = lambda x, forward=mlp.up_proj.forward: forward(x.relu_())
+    with torch.inference_mode():
+        assert_same_logits(model, logits(dense))
+
+
+def doubled(layer, arguments, *output):
+    arguments[0].data.mul_(2)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    "hook",
+    [
+        lambda layers: layers.mlp.up_proj.register_forward_pre_hook(doubled),
+        lambda layers: layers.self_attn.q_proj.register_forward_hook(doubled),
+    ],
+)
+def test_a_hook_may_change_a_shared_input(mode, hook, products):
+    dense, model = (prune_model(tiny_model(num_hidden_layers=1)) for _ in range(2))
+    sparsify(model)
+    hooks = [hook(one.model.layers[0]) for one in (dense, model)]
+    with mode():
+        assert_same_logits(model, logits(dense))
+        hooks[1].remove()
+        products.clear()
+        logits(model)
+    assert len(products) == 4
 
 
 @torch.inference_mode()
@@ -145,35 +185,3 @@ def test_a_layer_that_is_called_alone_shares_nothing():
     model(x, lambda self, x: self.gate(x))
     assert model.gate(x).is_contiguous()
     assert torch.equal(model.up(x.neg_()), Gated().up(x))
-
-
-@pytest.mark.parametrize("kind", ["llama", "gpt2"])
-@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
-def test_a_lora_trains_as_over_the_dense_model(device, kind, tmp_path):
-    peft = pytest.importorskip("peft")
-
-    def train(model):
-        torch.manual_seed(1)
-        model = peft.get_peft_model(model, peft.LoraConfig(r=4, target_modules="all-linear")).eval()
-        optimizer, losses = torch.optim.SGD(model.parameters(), lr=0.5 if kind == "gpt2" else 0.1), []
-        tokens = torch.arange(16, device=device).view(2, 8)
-        for _ in range(4):
-            optimizer.zero_grad()
-            losses.append(model(tokens, labels=tokens).loss)
-            losses[-1].backward()
-            optimizer.step()
-        return model, torch.stack(losses)
-
-    base = prune_model(tiny_model(kind)).to(device)  # the same random start on each device
-    sparsify(base, force=True)
-    model, losses = train(base)
-    assert losses[-1] < losses[0] - 0.01
-    torch.testing.assert_close(losses, train(prune_model(tiny_model(kind)).to(device))[1], atol=1e-4, rtol=0)
-    model.save_pretrained(tmp_path)
-    assert (tmp_path / "adapter_model.safetensors").stat().st_size > 0
-
-    expected = logits(model)
-    with pytest.raises(sievemm.InputError, match="densify"):
-        model.merge_adapter()
-    densify(model)
-    assert_same_logits(model.merge_and_unload(), expected)

@@ -1,0 +1,114 @@
+// Checkpoint folders, for sievemm.torch, which leaves the shards to transformers.
+#include "sievemm/checkpoint.hpp"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <map>
+
+#include "bindings.hpp"
+#include "core/context.hpp"
+#include "io/checkpoint/config.hpp"
+#include "io/checkpoint/experts.hpp"
+#include "io/checkpoint/scales.hpp"
+#include "io/inputs.hpp"
+#include "io/output_folder.hpp"
+
+namespace sievemm::python {
+namespace {
+
+namespace fs = std::filesystem;
+using Arrays = std::map<std::string, Array>;
+
+Arrays as_arrays(const std::map<std::string, ConstTensor>& tensors) { return {tensors.begin(), tensors.end()}; }
+
+void open_with(CheckpointReader* self, const fs::path& folder, const Arrays& arrays, const Metadata& metadata) {
+  std::map<std::string, ConstTensor> tensors;
+  for (const auto& [name, array] : arrays) tensors.emplace(name, array.tensor);
+  new (self) CheckpointReader(folder, std::move(tensors), metadata);
+}
+
+std::optional<std::pair<Array, std::optional<Array>>> scales(const CheckpointReader& folder, const std::string& name) {
+  const std::optional<LayerScales> found = folder.scales(name);
+  if (!found) return std::nullopt;
+  return std::pair<Array, std::optional<Array>>(found->weight, found->input);
+}
+
+std::string_view input_rounding(const CheckpointReader& folder, const std::string& name, const std::string& layer) {
+  constexpr std::array<std::string_view, 4> kWords = {"none", "token", "tensor", "fixed"};
+  return kWords.at(static_cast<std::size_t>(folder.input_rounding(name, layer)));
+}
+
+bool are_transposed(const std::map<std::string, Shape>& stacks, std::set<std::string> model_types,
+                    std::set<std::int64_t> hidden_sizes) {
+  return io::are_transposed(
+      {.text = "", .model_types = std::move(model_types), .hidden_sizes = std::move(hidden_sizes)}, stacks);
+}
+
+/// The tensors that stand for a matrix in a packed checkpoint.
+Arrays packed_parts(const std::string& name, const Matrix& matrix) {
+  Metadata metadata;
+  return as_arrays(packed_tensors(name, matrix, metadata));
+}
+
+Metadata checksum_entries(const std::string& name, const Array& array) {
+  Metadata metadata;
+  record_checksum(name, array.tensor, metadata);
+  return metadata;
+}
+
+/// `write` fills a hidden folder, whose files then take the place of the `obsolete` ones, and of those among `others`
+/// that it wrote too. They are no more open than those, or than the checkpoint `source`.
+void replace_checkpoint(const fs::path& path, const std::optional<fs::path>& source, std::vector<std::string> obsolete,
+                        const std::vector<std::string>& others, const nb::callable& write) {
+  std::vector<std::string> replaced = obsolete;
+  replaced.insert(replaced.end(), others.begin(), others.end());
+  std::vector<std::string> sources;
+  if (source && fs::is_directory(*source)) sources.push_back(*source);
+  about(path.native(), [&] {
+    io::OutputFolder folder(path, sources, replaced);
+    std::vector<std::string> guards = io::files_read(sources);
+    for (const std::string& name : obsolete) guards.push_back(path / name);
+    const auto permissions = static_cast<fs::perms>(folder.permissions_from(guards));
+    write(folder.staging());
+    for (const fs::directory_entry& file : fs::directory_iterator(folder.staging())) {
+      fs::permissions(file, file.status().permissions() & permissions);
+      const std::string name = file.path().filename();
+      if (std::ranges::count(others, name) > 0) obsolete.push_back(name);
+    }
+    folder.commit(obsolete, io::kConfigFile);
+  });
+}
+
+}  // namespace
+
+void bind_checkpoint(nb::module_& module) {
+  nb::class_<CheckpointReader, FileReader>(module, "CheckpointReader")
+      .def(
+          "__init__", [](CheckpointReader* self, const fs::path& spec) { new (self) CheckpointReader(spec.string()); },
+          WithoutGil())
+      .def("__init__", open_with, WithoutGil())
+      .def("quantization", &CheckpointReader::quantization)
+      .def("is_transposed", &CheckpointReader::is_transposed)
+      .def("scales", scales, WithoutGil())
+      .def("input_rounding", input_rounding, WithoutGil())
+      .def(
+          "scale_tensors",
+          [](const CheckpointReader& self, const std::string& name) { return as_arrays(self.scale_tensors(name)); },
+          WithoutGil());
+
+  module.def("names_a_checkpoint", [](const fs::path& spec) { return names_a_checkpoint(spec); });
+  module.def("are_transposed", are_transposed);
+  module.def("is_scale", io::is_scale);
+  module.def("packed_parts", packed_parts, WithoutGil());
+  module.def("checksum_entries", checksum_entries, WithoutGil());
+  module.def("packed_config", packed_config);
+  module.def("replace_checkpoint", replace_checkpoint, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+}
+
+}  // namespace sievemm::python

@@ -1,8 +1,0 @@
-# Only the command and the tests link the benchmark.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(sievemm_bench STATIC ${sources})
-target_link_libraries(sievemm_bench PUBLIC sievemm sievemm_internal)
-target_precompile_headers(sievemm_bench PRIVATE ${precompiled})
-
-# It measures the processor, not the compiler.
-set_source_files_properties(compute_peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast" SKIP_PRECOMPILE_HEADERS ON)

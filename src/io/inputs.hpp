@@ -1,0 +1,17 @@
+// What a run reads, as far as its outputs must respect it. An input is named as FileReader takes it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace sievemm::io {
+
+bool same_file(const std::string& first, const std::string& second);
+
+/// Refuses an output that would replace an input, or any file of a checkpoint, by any link or spelling.
+void require_spared(const std::string& output, const std::vector<std::string>& inputs);
+
+/// The files that the inputs' contents come from. Some may not exist.
+std::vector<std::string> files_read(const std::vector<std::string>& inputs);
+
+}  // namespace sievemm::io

@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include "bench/providers.hpp"
+
+namespace sievemm::bench {
+
+OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
+    : sweep_(&sweep),
+      matrices_(make_matrices(layer, {layer.m, layer.k, 0, sweep.types, sweep.terms}, sweep.device)),
+      structured_((layer.source || layer.pattern) && check(matrices_.front(), sweep.types.pattern()).ok()) {
+  const WeightOptions options{.device = sweep.device,
+                              .layout = sweep.layout,
+                              .precision = sweep.types.precision,
+                              .tokens = sweep.tokens_of({layer})};
+  const Weight weight = sweep.terms.batch == 1 ? Weight(matrices_.front(), options) : Weight(matrices_, options);
+  copies_.push_back(weight);
+  // A run reads only one of the layouts that a Weight holds, and the smallest must be cold too.
+  std::int64_t fewest_bytes = weight.bytes();
+  for (const Layout layout : weight.layouts()) fewest_bytes = std::min(fewest_bytes, weight.bytes(layout));
+  while (std::ssize(copies_) < Rotation(fewest_bytes).copies) {
+    // Each copy is held as the first is, and a clone is never in place.
+    copies_.push_back(weight.in_place() ? Weight(weight.unpack(), options) : weight.clone());
+  }
+  const auto elements = static_cast<double>(sweep.terms.batch * layer.m * layer.k);
+  row_ = {.provider = kOwnProvider,
+          .problem = {layer.m, layer.k, 0, sweep.types, sweep.terms},
+          .sparsity = layer.source ? (elements - static_cast<double>(weight.nonzeros())) / elements : layer.sparsity,
+          .weights = layer.name,
+          .control = control};
+}
+
+PlanOptions OwnProvider::plan_options(std::int64_t tokens, bool overlap_launches) const {
+  PlanOptions options = sweep_->plan;
+  options.tokens = tokens;
+  options.x_dtype = sweep_->terms.x_dtype;
+  options.overlap_launches = overlap_launches;
+  return options;
+}
+
+Contender OwnProvider::contender(const Problem& problem, const Inputs& inputs, bool overlap_launches) const {
+  std::vector<Plan> plans;
+  plans.reserve(copies_.size());
+  for (const Weight& copy : copies_) plans.emplace_back(copy, plan_options(problem.n, overlap_launches));
+  const std::size_t scratch_bytes = plans.front().workspace_bytes();
+  const Tensor scratch = empty(DType::u8, {static_cast<std::int64_t>(scratch_bytes)}, sweep_->device);
+  const Tensor y = make_y(problem, sweep_->device);
+  Inputs own = inputs;
+  own.run.workspace = {scratch.data, scratch_bytes};
+  const auto launch = [plans, own, y, owner = scratch.owner](std::int64_t copy, Stream stream) {
+    plans[copy].run(own.x, y, own.run, stream);
+  };
+  return {launch, Rotation(copies_.front().bytes(plans.front().layout())), {y}};
+}
+
+Entry OwnProvider::enter(std::int64_t tokens) const {
+  Entry entry{row_};
+  Problem& problem = entry.row.problem;
+  problem.n = tokens;
+  const Plan plan(copies_.front(), plan_options(tokens, true));
+  entry.row.layout = name(plan.layout());
+  entry.row.kernel = plan.kernel();
+  entry.row.weight_bytes = copies_.front().bytes(plan.layout());
+  entry.row.bytes = entry.row.weight_bytes + token_bytes(problem);
+  const Inputs inputs(problem, sweep_->device);
+  entry.contenders.push_back(contender(problem, inputs, true));
+  if (sweep_->device.is_cuda()) entry.contenders.push_back(contender(problem, inputs, false));
+  // The reference is several times the size of Y, so it is made only when it is needed.
+  entry.judge = [this, inputs, problem, contenders = entry.contenders] {
+    const Reference reference = reference_of(matrices_, inputs, problem, *sweep_);
+    const auto judge = [&](const Contender& one) {
+      const Tensor& y = one.outputs.front();
+      return Judgement{reference.judge(y), problem.types.precision,
+                       cutlass_failures(matrices_, inputs, y, problem, *sweep_)};
+    };
+    return contenders.size() > 1 ? worse(judge(contenders[0]), judge(contenders[1])) : judge(contenders[0]);
+  };
+  return entry;
+}
+
+}  // namespace sievemm::bench

@@ -1,0 +1,84 @@
+#include "bench/providers.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "cuda/runtime/driver.hpp"
+
+namespace sievemm::bench {
+namespace {
+
+constexpr double kGibibyte = 1 << 30;
+
+double memory_bytes(Device device) {
+  return static_cast<double>(device.is_cuda() ? gpu::properties(device).memory_bytes
+                                              : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+}
+
+/// About what a provider holds beside its weights: X, a few Ys and a reference.
+double bytes_beside_weights(std::int64_t m, std::int64_t k, std::int64_t n) {
+  return static_cast<double>(n) * (8.0 * k + 32.0 * m);
+}
+
+double weight_bytes_held(const Layer& layer, const Sweep& sweep) {
+  const bool stays_as_stored = layer.source && !layer.pattern && !layer.pruned_to && layer.source->rows() == layer.m &&
+                               layer.source->columns() == layer.k;
+  const int made_dense = (stays_as_stored ? 0 : 1) + (layer.with_uniform ? 1 : 0);
+  // Each is kept for the reference, beside two packed copies.
+  const double packed_share = sweep.layout == Layout::dense ? 1 : 1 - layer.sparsity;
+  return made_dense * (1 + 2 * packed_share) * byte_size(sweep.types.operands, layer.m * layer.k);
+}
+
+VerifyOptions verify_options(const Problem& problem, const Sweep& sweep) {
+  return {.precision = problem.types.precision, .device = sweep.device, .threads = sweep.plan.threads};
+}
+
+}  // namespace
+
+void require_room(std::span<const Case> cases, const Sweep& sweep) {
+  const std::int64_t tokens = std::ranges::max(sweep.tokens_of(cases.front()));
+  double needed = 0;
+  for (const Layer& layer : cases.front()) needed += bytes_beside_weights(layer.m, layer.k, tokens);
+  for (const Case& layers : cases) {
+    for (const Layer& layer : layers) needed += weight_bytes_held(layer, sweep);
+  }
+  needed *= static_cast<double>(sweep.terms.batch);
+  if (needed <= memory_bytes(sweep.device) / 2) return;
+  const Layer& layer = cases.front().front();
+  refuse(
+      "Timing {}x{} with {} tokens takes about {:.0f} GiB, and the limit is half of the {:.0f} GiB of {}. Choose "
+      "smaller sizes{}, or fewer sparsities.",
+      layer.m, layer.k, tokens, needed / kGibibyte, memory_bytes(sweep.device) / kGibibyte, name(sweep.device),
+      sweep.terms.batch > 1 ? ", a smaller batch" : "");
+}
+
+void require_room_for_peer(const Problem& problem, Device device) {
+  const double needed =
+      static_cast<double>(problem.terms.batch) * (2.0 * byte_size(problem.types.operands, problem.m * problem.k) +
+                                                  bytes_beside_weights(problem.m, problem.k, problem.n));
+  if (needed > memory_bytes(device) / 2) {
+    fail("Its dense weights would take {:.0f} GiB, over half of the memory.", needed / kGibibyte);
+  }
+}
+
+Reference reference_of(const Matrix& w, const Tensor& x, const Problem& problem, const Sweep& sweep) {
+  return {w, x, {.alpha = problem.alpha()}, verify_options(problem, sweep)};
+}
+
+Reference reference_of(std::span<const Matrix> w, const Inputs& inputs, const Problem& problem, const Sweep& sweep) {
+  if (problem.terms.batch == 1) return {w.front(), inputs.x, inputs.run, verify_options(problem, sweep)};
+  return {w, inputs.x, inputs.run, verify_options(problem, sweep)};
+}
+
+std::optional<std::int64_t> cutlass_failures(std::span<const Matrix> w, const Inputs& inputs, const Tensor& y,
+                                             const Problem& problem, const Sweep& sweep) {
+  if (!sweep.cutlass_rule) return std::nullopt;
+  const VerifyOptions options = verify_options(problem, sweep);
+  const Examiner examiner = problem.terms.batch == 1 ? Examiner(w.front(), inputs.x, inputs.run, options)
+                                                     : Examiner(w, inputs.x, inputs.run, options);
+  return examiner.measure(y, *sweep.cutlass_rule).from_rounded.cutlass_failures;
+}
+
+}  // namespace sievemm::bench

@@ -1,0 +1,6 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(sievemm_cli ${sources})
+target_precompile_headers(sievemm_cli PRIVATE ${precompiled} <nlohmann/json.hpp>)
+set_target_properties(sievemm_cli PROPERTIES OUTPUT_NAME sievemm)
+set_source_files_properties(main.cpp commands/info.cpp PROPERTIES COMPILE_DEFINITIONS SIEVEMM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sievemm_cli PRIVATE sievemm sievemm_internal sievemm_peers sievemm_tune CLI11::CLI11)

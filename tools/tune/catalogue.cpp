@@ -1,0 +1,153 @@
+#include "tune/catalogue.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "api/support.hpp"
+#include "bench/data.hpp"
+#include "core/fail.hpp"
+#include "core/numbers.hpp"
+#include "core/text.hpp"
+#include "cuda/bitmap_packer.hpp"
+#include "cuda/dense_packer.hpp"
+#include "cuda/flags.hpp"
+#include "cuda/gather_launcher.hpp"
+#include "cuda/matmul_source.hpp"
+#include "cuda/pattern.hpp"
+#include "cuda/split_packer.hpp"
+#include "cuda/strided_copy.hpp"
+#include "cuda/two_of_four_packer.hpp"
+#include "cuda/types.hpp"
+#include "plan/candidates.hpp"
+#include "verify/launch.hpp"
+
+namespace sievemm::tune {
+namespace {
+
+using bench::Types;
+using gpu::KernelSource;
+using kernels::Family;
+
+constexpr std::array kLayouts = {std::pair{Layout::bitmap, Family::bitmap},
+                                 std::pair{Layout::two_of_four, Family::two_of_four},
+                                 std::pair{Layout::split, Family::split}, std::pair{Layout::dense, Family::dense}};
+
+std::vector<Types> types_of(const Wanted& wanted) {
+  if (!wanted.types.empty()) return wanted.types;
+  using enum DType;
+  // e2m1 and f64 stand for the other widths that can be pruned and checked.
+  return {{f16}, {bf16}, {f32}, {f32, f32, Precision::tf32}, {e4m3}, {e5m2}, {s8}, {e2m1}, {f64}};
+}
+
+bool is_wanted(Layout layout, const Wanted& wanted) {
+  const auto covers = [layout](Layout named) { return named == layout || named == Layout::automatic; };
+  return wanted.layouts.empty() || std::ranges::any_of(wanted.layouts, covers);
+}
+
+std::string why_not_on_gpu(const Types& types, Layout layout) {
+  return why_unsupported(cuda(), types.operands, layout, types.precision);
+}
+
+template <class T>
+void add_once(std::vector<T>& list, const T& item) {
+  if (std::ranges::count(list, item) == 0) list.push_back(item);
+}
+
+void append(std::vector<KernelSource>& list, const std::vector<KernelSource>& more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
+
+std::vector<KernelSource> without_repeats(std::vector<KernelSource> list) {
+  std::set<std::string> seen;
+  std::erase_if(list, [&](const KernelSource& source) { return !seen.insert(source.kernel).second; });
+  return list;
+}
+
+/// The gather layout has no configs, so a named shape leaves it out.
+std::vector<KernelSource> gather_kernels(const Wanted& wanted) {
+  if (!gpu::flags_for(wanted.shape).empty()) {
+    if (std::ranges::count(wanted.layouts, Layout::gather) > 0) throw InputError(gpu::kGatherHasNoShapes);
+    return {};
+  }
+  std::vector<KernelSource> all;
+  for (const Types& types : types_of(wanted)) {
+    if (!is_wanted(Layout::gather, wanted) || !why_not_on_gpu(types, Layout::gather).empty()) continue;
+    append(all, gpu::gather_sources(operand_type(types.operands)));
+  }
+  return all;
+}
+
+}  // namespace
+
+Platform parse_platform(std::string_view text) {
+  const std::string word = lower_case(trim(text));
+  const std::size_t digits = word.find('_') + 1;
+  const int capability = parse_number<int>(word == "sm_90a" ? "90" : word.substr(digits)).value_or(0);
+  const std::string_view kind = std::string_view(word).substr(0, digits);
+  plan::Target target = plan::target_of(capability);
+  if (kind == "sm_" && capability >= plan::Target::kOldest) return {gpu::architecture(capability), target};
+  if (word != "compute_80" && word != "compute_86" && word != "compute_89") {
+    refuse("'{}' is not an architecture that has kernels. Name sm_80 or a later one, such as sm_89 or sm_90.", text);
+  }
+  target.shared_bytes = plan::Target::kMinSharedBytes;
+  return {word, target};
+}
+
+std::vector<kernels::Operands> operands_of(const Wanted& wanted) {
+  std::vector<kernels::Operands> all;
+  for (const auto& [layout, family] : kLayouts) {
+    for (const Types& types : types_of(wanted)) {
+      if (!is_wanted(layout, wanted) || !why_not_on_gpu(types, layout).empty()) continue;
+      const DType w = operand_type(types.operands);
+      for (const DType x : x_types(w)) {
+        add_once(all, gpu::kernel_operands(family, w, x, types.precision));
+        if (bench::is_fp8(w)) add_once(all, gpu::kernel_operands(family, w, x, Precision::fast_accumulation));
+      }
+    }
+  }
+  return all;
+}
+
+std::vector<KernelSource> helper_kernels(const Wanted& wanted) {
+  std::vector<KernelSource> all{{verifier::kKernelHeader, verifier::kSumKernel},
+                                {verifier::kKernelHeader, verifier::kJudgeKernel},
+                                bench::draw_kernel()};
+  // Any tensor may be copied, whatever W's type is.
+  for (const int element_bytes : {1, 2, 4, 8}) all.push_back(gpu::StridedCopy::source(element_bytes));
+  for (const Types& types : types_of(wanted)) {
+    append(all, gpu::pattern_sources(types.operands));
+    if (output_types(types.operands).empty()) continue;
+    const DType w = operand_type(types.operands);
+    append(all, gpu::dense_packer::sources(w));
+    append(all, gpu::bitmap_packer::sources(w));
+    if (why_not_on_gpu(types, Layout::two_of_four).empty()) append(all, gpu::two_of_four_packer::sources(w));
+    if (why_not_on_gpu(types, Layout::split).empty()) append(all, gpu::split_packer::sources(w));
+  }
+  return without_repeats(std::move(all));
+}
+
+Catalogue catalogue(const Wanted& wanted, const plan::Target& target) {
+  const std::vector<kernels::Operands> all_operands = operands_of(wanted);
+  const std::vector<KernelSource> gathers = gather_kernels(wanted);
+  if (all_operands.empty() && gathers.empty() && !wanted.layouts.empty()) {
+    throw InputError(why_not_on_gpu(types_of(wanted).front(), wanted.layouts.front()));
+  }
+  Catalogue result;
+  for (const kernels::Operands operands : all_operands) {
+    try {
+      for (const kernels::Config& config : plan::configs_for(operands, wanted.shape, target)) {
+        result.kernels.push_back(gpu::matmul_source(config));
+      }
+    } catch (const InputError& error) {
+      add_once(result.refusals, fmt::format("With{}: {}", gpu::flags_for(operands), error.what()));
+    }
+  }
+  if (result.kernels.empty() && !result.refusals.empty()) throw InputError(result.refusals.front());
+  append(result.kernels, gathers);
+  append(result.kernels, helper_kernels(wanted));
+  result.kernels = without_repeats(std::move(result.kernels));
+  return result;
+}
+
+}  // namespace sievemm::tune
