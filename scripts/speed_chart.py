@@ -1,4 +1,4 @@
-"""Draws the README's chart from the tables of the performance page: speed_chart.py > docs/speed.svg"""
+"""Draws the README's chart from the tables of the performance page: speed_chart.py > docs/images/speed.svg"""
 
 from collections.abc import Iterable
 from math import log2
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from svg import GREY, picture, text
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "performance.md"
 TOKENS = (1, 8, 16, 32, 64, 128, 256, 2048)
 WIDTH, HEIGHT = 730, 280
 LEFT, RIGHT, TOP, BOTTOM = 44, 500, 34, 236

@@ -45,7 +45,7 @@ def test_a_refusal_has_the_rule_and_shapes_that_work(sievemm):
 
 
 def test_the_manual_shows_what_is_printed(sievemm):
-    examples = re.findall(r"```\n\$ sievemm (.*)\n([^`]*)```", (ROOT / "docs/tiles.md").read_text())
+    examples = re.findall(r"```\n\$ sievemm (.*)\n([^`]*)```", (ROOT / "docs/reference/tiles.md").read_text())
     assert len(examples) == 2
     for line, text in examples:
         assert sievemm(line, 1 if "refused" in text else 0).stdout == text

@@ -36,7 +36,7 @@ def test_version(sievemm):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_and_manual_name_every_option(sievemm, command):
     assert command in sievemm("--help").stdout
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     options = re.findall(r"--[a-z-]+", sievemm(f"{command} --help").stdout)
     assert "--json" in options
     assert [option for option in options if option not in manual] == []

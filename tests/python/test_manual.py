@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def prose(page):
@@ -19,7 +19,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / file if file else page
@@ -37,4 +37,4 @@ def test_the_first_example_of_the_readme():
 
 def test_the_chart_shows_the_figures_of_the_performance_page():
     drawn = subprocess.check_output([sys.executable, ROOT / "scripts/speed_chart.py"])
-    assert drawn == (ROOT / "docs/speed.svg").read_bytes(), "Run scripts/speed_chart.py > docs/speed.svg"
+    assert drawn == (ROOT / "docs/images/speed.svg").read_bytes(), "Run scripts/speed_chart.py > docs/images/speed.svg"
