@@ -13,14 +13,15 @@ target_link_libraries(sievemm_internal INTERFACE sievemm_fmt nlohmann_json::nloh
 
 target_link_libraries(sievemm PRIVATE $<BUILD_INTERFACE:sievemm_internal> OpenMP::OpenMP_CXX ${zlib_library} ${CMAKE_DL_LIBS})
 
-# Device code travels as text: every .cuh, and the headers in kernels/ that the host shares with it.
-file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cuh kernels/*.hpp)
-list(APPEND device_headers core/epilogue.hpp sparsity/rule.hpp verify/launch.hpp verify/number.hpp verify/operation.hpp verify/rule.hpp verify/sums.hpp verify/tally.hpp)
+# Device code travels as text: every .cuh, and the headers that it shares with the host.
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cuh)
+set(include_roots ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 add_custom_command(
   OUTPUT embedded_headers.cpp
-  COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} "-DHEADERS=${device_headers}"
-          -DOUTPUT=embedded_headers.cpp -P ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
-  DEPENDS ${device_headers} ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
+  COMMAND ${CMAKE_COMMAND} "-DROOTS=${include_roots}" "-DKERNELS=${kernels}" -DOUTPUT=embedded_headers.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
+  DEPENDS ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
+  DEPFILE embedded_headers.cpp.d
   VERBATIM)
 target_sources(sievemm PRIVATE embedded_headers.cpp)
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "cuda/jit/compiler.hpp"
-#include "cuda/tuning_records.hpp"
+#include "cuda/launch/tuning_records.hpp"
+#include "cuda/plan/planner.hpp"
 #include "harness.hpp"
-#include "plan/planner.hpp"
 
 /// Nothing is compiled here.
 std::span<const sievemm::gpu::EmbeddedHeader> sievemm::gpu::embedded_headers() { return {}; }

@@ -28,8 +28,8 @@ struct PlanOptions {
 
   // The planner chooses what is left unset. The CPU ignores these, but refuses a shape that a GPU would: see tiles.hpp.
   std::optional<TileShape> block = {};
-  std::optional<TileShape> warp = {};         ///< a warp's part of the block; naming it selects the warp kernel
-  std::optional<TileShape> instruction = {};  ///< the warp kernel's tensor-core instruction
+  std::optional<TileShape> warp = {};         ///< a warp's part of the block; naming it selects the sm80 kernel
+  std::optional<TileShape> instruction = {};  ///< the sm80 kernel's tensor-core instruction
   std::optional<int> stages = {};             ///< tiles of X in flight
   std::optional<int> split_k = {};            ///< the parts that each sum along k is cut into
   /// Lets a launch load its weights while the kernel before it in the stream still runs.

@@ -21,7 +21,7 @@ struct TileQuery {
 /// What a block takes of a multiprocessor.
 struct TileResources {
   int warps = 0;
-  int registers = 0;  ///< of a thread that multiplies; in the warp kernel, an estimate
+  int registers = 0;  ///< of a thread that multiplies; in the sm80 kernel, an estimate
   int shared_bytes = 0;
   int blocks_per_sm = 0;
   double occupancy = 0;  ///< the share of a multiprocessor's warps that those blocks have
@@ -30,8 +30,8 @@ struct TileResources {
 /// A shape, with the planner's choices where none was named.
 struct Tile {
   TileShape block;
-  std::optional<TileShape> warp = {};       ///< in the warp kernel
-  std::optional<TileShape> warpgroup = {};  ///< in Hopper's kernels, if the shape is ok
+  std::optional<TileShape> warp = {};       ///< in the sm80 kernel
+  std::optional<TileShape> warpgroup = {};  ///< in the sm90 kernels, if the shape is ok
   TileShape instruction = {};
   int stages = 0;
   bool in_cluster = false;                 ///< the blocks that split a sum along k form a cluster
@@ -58,7 +58,7 @@ struct TileCheck {
 /// InputError only for a query that no kernel serves.
 TileCheck check_tiles(const TileQuery& query, const PlanOptions& options);
 
-/// The planner's own shapes in each kernel, then the other blocks of powers of two that the warp kernel runs well.
+/// The planner's own shapes in each kernel, then the other blocks of powers of two that the sm80 kernel runs well.
 std::vector<Tile> list_tiles(const TileQuery& query);
 
 }  // namespace sievemm

@@ -12,11 +12,11 @@
 #include "cpu/gather_weight.hpp"
 #include "cpu/panels.hpp"
 #include "cuda/jit/target.hpp"
-#include "cuda/pattern.hpp"
+#include "cuda/launch/tiled_weight.hpp"
+#include "cuda/passes/pattern.hpp"
+#include "cuda/plan/layout_choice.hpp"
+#include "cuda/plan/types.hpp"
 #include "cuda/runtime/driver.hpp"
-#include "cuda/tiled_weight.hpp"
-#include "cuda/types.hpp"
-#include "plan/layout_choice.hpp"
 #include "sievemm/cpu.hpp"
 #include "sparsity/elements.hpp"
 #include "sparsity/survey.hpp"
@@ -39,7 +39,7 @@ Survey survey(const Matrix& matrix, Pattern pattern, int tile_columns, Stream st
 plan::LayoutProblem surveyed(std::span<const Matrix> matrices, DType operands, const LayoutQuery& query) {
   plan::LayoutProblem problem{std::ssize(matrices), matrices[0].rows(), matrices[0].columns()};
   problem.expected_tokens = query.tokens;
-  const int tile_columns = kernels::kSlabRowBytes * 8 / bit_width(operands);
+  const int tile_columns = kernels::kSwizzleBytes * 8 / bit_width(operands);
   double nonzeros = 0;
   double violating_tiles = 0;
   for (const Matrix& matrix : matrices) {

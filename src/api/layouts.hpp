@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "plan/layout_cost.hpp"
+#include "cuda/plan/layout_cost.hpp"
 #include "sievemm/layouts.hpp"
 
 namespace sievemm {

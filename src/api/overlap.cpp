@@ -25,7 +25,7 @@ bool has_own_place_for_each_element(const TensorView& y) {
 bool may_overlap(const TensorView& input, const TensorView& y) {
   if (!extent_of(input).meets(extent_of(y))) return false;
   if (input.rank() == 0) return true;
-  // Two bands of columns in one buffer interleave without touching.
+  // Two ranges of columns in one buffer interleave without touching.
   const std::int64_t pitch = y.strides[0] * byte_size(y.dtype, 1);
   if (pitch <= 0 || input.strides[0] * byte_size(input.dtype, 1) != pitch) return true;
   const Extent a_row = extent_of(input, 1);

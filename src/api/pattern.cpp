@@ -1,5 +1,5 @@
 // Checks the operands of check() and prune() with a pattern, and hands them to the device that holds the matrix.
-#include "cuda/pattern.hpp"
+#include "cuda/passes/pattern.hpp"
 
 #include "core/fail.hpp"
 #include "core/placement.hpp"

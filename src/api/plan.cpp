@@ -8,7 +8,7 @@
 #include "api/weight_state.hpp"
 #include "core/fail.hpp"
 #include "core/log.hpp"
-#include "plan/layout_choice.hpp"
+#include "cuda/plan/layout_choice.hpp"
 #include "sievemm/matmul.hpp"
 
 namespace sievemm {

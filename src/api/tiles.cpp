@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "cuda/gather_launcher.hpp"
 #include "cuda/jit/target.hpp"
-#include "cuda/types.hpp"
-#include "plan/candidates.hpp"
-#include "plan/nearest.hpp"
-#include "plan/warp_family.hpp"
+#include "cuda/layouts/gather/launcher.hpp"
+#include "cuda/plan/candidates.hpp"
+#include "cuda/plan/nearest.hpp"
+#include "cuda/plan/sm80.hpp"
+#include "cuda/plan/types.hpp"
 
 namespace sievemm {
 namespace {
@@ -40,10 +40,10 @@ plan::Target target_for(const TileQuery& query) {
 
 TileResources resources_of(const Config& config, const plan::Target& target) {
   TileResources resources{.warps = config.threads() / kernels::kWarpThreads};
-  if (const kernels::WarpConfig warp{config}; config.is_warp_kernel()) {
+  if (const kernels::Sm80Config warp{config}; config.is_sm80()) {
     resources.registers = std::min(warp.registers_needed(), warp.register_limit());
     resources.shared_bytes = warp.shared_bytes();
-    resources.blocks_per_sm = plan::warp_family::resident_blocks(config, target);
+    resources.blocks_per_sm = plan::sm80::resident_blocks(config, target);
   } else {
     resources.registers = config.consumer_registers();
     resources.shared_bytes = config.shared_bytes();
@@ -55,11 +55,11 @@ TileResources resources_of(const Config& config, const plan::Target& target) {
 
 std::vector<std::string> warnings_for(const Config& config) {
   std::vector<std::string> warnings;
-  if (!config.is_warp_kernel()) return warnings;
-  if (config.multiplying_warps() == 1) {
+  if (!config.is_sm80()) return warnings;
+  if (config.consumer_warps() == 1) {
     warnings.emplace_back("the block has one warp, so nothing in it works while that warp waits");
   }
-  if (const kernels::WarpConfig warp{config}; warp.spills()) {
+  if (const kernels::Sm80Config warp{config}; warp.spills()) {
     warnings.push_back(fmt::format("a thread needs about {} registers and can have {}, so the rest may spill to memory",
                                    warp.registers_needed(), warp.register_limit()));
   }
@@ -71,7 +71,7 @@ Tile shapes_of(const Config& config) {
   Tile tile{.block = {config.rows, config.tokens, config.columns},
             .instruction = {kernels::kWarpgroupRows, config.tokens, kernels::longest_instruction(config.operands)},
             .stages = config.stages};
-  if (config.is_warp_kernel()) {
+  if (config.is_sm80()) {
     tile.warp = shape_of(config.warp);
     tile.instruction = shape_of(config.instruction);
   }
@@ -80,10 +80,10 @@ Tile shapes_of(const Config& config) {
 
 Tile allowed_tile(const Config& config, const plan::Target& target) {
   Tile tile = shapes_of(config);
-  if (!config.is_warp_kernel()) {
+  if (!config.is_sm80()) {
     tile.warpgroup = {config.rows / config.row_groups(), config.tokens, config.columns / config.column_groups};
   }
-  tile.in_cluster = config.cluster_sums;
+  tile.in_cluster = config.cluster_reduction;
   tile.is_default = std::ranges::count(plan::configs_asked_for(config.operands, {}, target), config) > 0;
   tile.resources = resources_of(config, target);
   tile.warnings = warnings_for(config);
@@ -110,14 +110,14 @@ std::vector<Tile> list_tiles(const TileQuery& query) {
   const kernels::Operands operands = operands_of(query);
   const plan::Target target = target_for(query);
   std::vector<Tile> tiles;
-  if (!plan::takes_warp_kernel(operands, {}, target)) tiles = check_tiles(query, {}).tiles;
-  const std::vector<Config> defaults = plan::warp_family::defaults(operands);
+  if (!plan::takes_sm80_kernel(operands, {}, target)) tiles = check_tiles(query, {}).tiles;
+  const std::vector<Config> defaults = plan::sm80::defaults(operands);
   for (const Config& config : defaults) tiles.push_back(allowed_tile(config, target));
   for (int m = 32; m <= 256; m *= 2) {
     for (int n = 16; n <= 256; n *= 2) {
       const TileShape block{m, n, defaults.back().columns};
       if (std::ranges::any_of(tiles, [&](const Tile& tile) { return tile.warp && tile.block == block; })) continue;
-      const Config config = plan::warp_family::fit(operands, target, block, {});
+      const Config config = plan::sm80::fit(operands, target, block, {});
       if (plan::broken_rule(config, target).empty() && warnings_for(config).empty()) {
         tiles.push_back(allowed_tile(config, target));
       }

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "core/backend.hpp"
+#include "cuda/plan/layout_cost.hpp"
 #include "cuda/runtime/allocation.hpp"
-#include "plan/layout_cost.hpp"
 #include "sievemm/matmul.hpp"
 
 namespace sievemm {

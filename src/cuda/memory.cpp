@@ -6,9 +6,9 @@
 #include "core/fail.hpp"
 #include "core/placement.hpp"
 #include "core/view.hpp"
+#include "cuda/passes/strided_copy.hpp"
 #include "cuda/runtime/allocation.hpp"
 #include "cuda/runtime/driver.hpp"
-#include "cuda/strided_copy.hpp"
 
 namespace sievemm {
 namespace {

@@ -3,14 +3,14 @@
 #include "core/fail.hpp"
 #include "core/log.hpp"
 #include "core/placement.hpp"
-#include "cuda/bitmap_packer.hpp"
-#include "cuda/dense_packer.hpp"
-#include "cuda/gather_weight.hpp"
+#include "cuda/launch/tiled_weight.hpp"
+#include "cuda/layouts/bitmap/packer.hpp"
+#include "cuda/layouts/dense/packer.hpp"
+#include "cuda/layouts/gather/weight.hpp"
+#include "cuda/layouts/split/packer.hpp"
+#include "cuda/layouts/two_of_four/packer.hpp"
 #include "cuda/runtime/driver.hpp"
 #include "cuda/runtime/tensor_map.hpp"
-#include "cuda/split_packer.hpp"
-#include "cuda/tiled_weight.hpp"
-#include "cuda/two_of_four_packer.hpp"
 #include "sievemm/forms.hpp"
 
 namespace sievemm::gpu {
@@ -42,7 +42,7 @@ const ConstTensor& gpu_values(const Matrix& matrix) {
 std::unique_ptr<PackedWeight> pack_bitmap(const Matrix& matrix, Device device, const WeightOptions& options) {
   using namespace bitmap_packer;
   require_coordinates(matrix);
-  require_room(matrix, fewest_bytes(matrix), device);
+  require_room(matrix, min_bytes(matrix), device);
   return std::make_unique<TiledWeight>(matrix.device().is_cuda()
                                            ? pack_on_gpu(gpu_values(matrix), allocator_of(options), options.stream)
                                            : pack_on_host(matrix),
@@ -76,7 +76,7 @@ std::unique_ptr<PackedWeight> pack_split(const Matrix& matrix, Device device, co
   const PackedTiles packed = matrix.device().is_cuda()
                                  ? pack_on_gpu(gpu_values(matrix), allocator_of(options), options.stream)
                                  : pack_on_host(matrix);
-  log_info("{} of {} tiles break the pattern", broken_tiles(*packed.index), packed.index->tiles());
+  log_info("{} of {} tiles break the pattern", violating_tiles(*packed.index), packed.index->tiles());
   return std::make_unique<TiledWeight>(packed, device, options);
 }
 

@@ -15,7 +15,7 @@ namespace sievemm {
 namespace {
 
 // Whole tiles of either size. Four rows of any type also fill whole bytes, so no two threads write to one.
-constexpr int kBandRows = 4;
+constexpr int kStripeRows = 4;
 constexpr int kBlockColumns = 256;
 
 /// A piece of the matrix, padded with zeros, so that the loops over it have no edges and vectorise.
@@ -110,9 +110,9 @@ void prune_rows(const Job<E> job, std::int64_t top, const Prune& prune) {
 }
 
 template <int kSize, class E>
-void prune_band(const Job<E>& job, std::int64_t top, PruneMethod method, VectorLevel level) {
+void prune_stripe(const Job<E>& job, std::int64_t top, PruneMethod method, VectorLevel level) {
   using Word = typename E::Word;
-  const std::int64_t bottom = std::min(top + kBandRows, job.rows);
+  const std::int64_t bottom = std::min(top + kStripeRows, job.rows);
   with_vectors(level, [&]<class Level>(Level) {
     constexpr int kLanes = std::max<int>(vector_bytes(Level::value) / sizeof(Word), kSize);
     if (method == PruneMethod::strip) {
@@ -137,8 +137,9 @@ void prune_on_host(const Matrix& matrix, const MutableTensorView& result, Patter
     const Job<E> job{source.data, result.data, matrix.rows(), matrix.columns(),
                      magnitude_of<typename E::Word>(source.dtype)};
 #pragma omp parallel for num_threads(team_if(source.size() > kParallelWork))
-    for (std::int64_t top = 0; top < job.rows; top += kBandRows) {
-      pattern == Pattern::two_of_four ? prune_band<4>(job, top, method, level) : prune_band<2>(job, top, method, level);
+    for (std::int64_t top = 0; top < job.rows; top += kStripeRows) {
+      pattern == Pattern::two_of_four ? prune_stripe<4>(job, top, method, level)
+                                      : prune_stripe<2>(job, top, method, level);
     }
   });
 }

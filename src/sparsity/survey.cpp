@@ -12,7 +12,7 @@
 namespace sievemm {
 namespace {
 
-/// The tiles of a band of rows that break the pattern.
+/// The tiles of one row of tiles that violate the pattern.
 class CrowdedTiles {
  public:
   /// The first `columns` get a bit each, which is quick. For CSR that could take far more memory than the matrix does,

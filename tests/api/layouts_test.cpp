@@ -1,6 +1,6 @@
 // Layout::automatic, from the survey of a matrix to the plan that runs.
 #include "api/on_device.hpp"
-#include "cuda/pattern.hpp"
+#include "cuda/passes/pattern.hpp"
 #include "sparsity/survey.hpp"
 #include "support/gpu.hpp"
 

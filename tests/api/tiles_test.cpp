@@ -1,8 +1,8 @@
 #include <random>
 
 #include "api/on_device.hpp"
-#include "plan/nearest.hpp"
-#include "plan/warp_shapes.hpp"
+#include "cuda/plan/nearest.hpp"
+#include "plan/sm80_shapes.hpp"
 
 namespace sievemm::testing {
 namespace {

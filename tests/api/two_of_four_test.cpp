@@ -39,7 +39,7 @@ TEST_P(TwoOfFour, MaskedNegativeWeightsAreZeros) {
   for (std::size_t i = 0; i < y.size(); ++i) ASSERT_EQ(y[i], 48 + i % 64) << i;
 }
 
-TEST_P(TwoOfFour, OneCrowdedGroupIsNamedOrTakesTheBitmap) {
+TEST_P(TwoOfFour, OneViolatingGroupIsNamedOrTakesTheBitmap) {
   const Fill fill = [](auto row, auto column) {
     return row == 63 && column >= 60 ? groups_of({1, 2, 3, 0})(row, column) : groups_of({0, 0, 1, 1})(row, column);
   };

@@ -1,5 +1,5 @@
 // Every type of W, X and Y, in either order.
-#include "cuda/types.hpp"
+#include "cuda/plan/types.hpp"
 #include "api/on_device.hpp"
 
 namespace sievemm::testing {

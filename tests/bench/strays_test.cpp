@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "bench/data.hpp"
-#include "cuda/split_packer.hpp"
+#include "cuda/layouts/split/packer.hpp"
 #include "support/gpu.hpp"
 
 namespace sievemm::bench {
@@ -17,7 +17,7 @@ void expect_share_broken(Device device) {
                         .sparsity = 0.5,
                         .pattern = pattern,
                         .strays = percent / 100.0};
-      EXPECT_EQ(gpu::split_packer::broken_tiles(gpu::split_packer::survey(make_weights(layer, dtype, device))),
+      EXPECT_EQ(gpu::split_packer::violating_tiles(gpu::split_packer::survey(make_weights(layer, dtype, device))),
                 2 * percent);
     }
   }

@@ -61,7 +61,7 @@ TEST(CpuBitmap, HoldsABitAWeightAndTheNonzeros) {
   EXPECT_THAT(pack_bitmap(dense)->bytes(), ::testing::AllOf(::testing::Ge(payload), ::testing::Le(payload + 256)));
 }
 
-TEST(CpuBitmap, FindsEveryCrowdedGroupWhereverItLies) {
+TEST(CpuBitmap, FindsEveryViolatingGroupWhereverItLies) {
   constexpr std::int64_t kColumns = 32 * 4098 + 3;  // several patches, and a short last group
   const Tensor dense = zeros(DType::s8, {2, kColumns});
   for (const std::int64_t first : {std::int64_t{0}, std::int64_t{4096}, kColumns - 3}) {

@@ -1,4 +1,4 @@
-#include "cuda/bitmap_packer.hpp"
+#include "cuda/layouts/bitmap/packer.hpp"
 
 #include <gmock/gmock.h>
 
@@ -6,9 +6,9 @@
 #include <map>
 #include <set>
 
-#include "cuda/dense_pass.hpp"
+#include "cuda/layouts/bitmap/runs.hpp"
+#include "cuda/passes/dense_pass.hpp"
 #include "cuda/runtime/allocation.hpp"
-#include "kernels/bitmap_runs.hpp"
 #include "support/exact.hpp"
 #include "support/gpu.hpp"
 

@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "core/text.hpp"
-#include "cuda/strided_copy.hpp"
-#include "cuda/types.hpp"
+#include "cuda/passes/strided_copy.hpp"
+#include "cuda/plan/types.hpp"
 #include "support/expect.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -142,7 +142,7 @@ TEST_F(Cache, AHitInANewProcessDoesNotLoadNvrtc) {
 }
 
 TEST_F(Compiler, AFailureCarriesTheCompilersWords) {
-  EXPECT_THAT([] { compile({"kernels/strided_copy.cuh", "no_such_kernel"}, "sm_90a"); },
+  EXPECT_THAT([] { compile({"cuda/device/passes/strided_copy.cuh", "no_such_kernel"}, "sm_90a"); },
               ::testing::ThrowsMessage<SystemError>(HasSubstr("\"no_such_kernel\" is undefined")));
 }
 

@@ -1,5 +1,5 @@
-// The packer against a model of the kernel's reader, written from the diagram in kernels/gather_tile.hpp.
-#include "cuda/gather_packer.hpp"
+// The packer against a model of the kernel's reader, written from the diagram in cuda/layouts/gather/tile.hpp.
+#include "cuda/layouts/gather/packer.hpp"
 
 #include <gtest/gtest.h>
 
@@ -25,9 +25,9 @@ plan::GatherProblem problem_of(const GatherRows& rows, int capability) {
   return {rows.rows(), rows.columns(), rows.nonzeros(), plan::typical_gpu(capability).value()};
 }
 
-Packed packed_for(const Matrix& matrix, int wave, u32 most_parts = 1, int capability = 90) {
+Packed packed_for(const Matrix& matrix, int wave, u32 max_parts = 1, int capability = 90) {
   const GatherRows rows(matrix);
-  return gpu::gather_packer::pack(rows, plan::gather_cuts(problem_of(rows, capability), wave, most_parts));
+  return gpu::gather_packer::pack(rows, plan::gather_cuts(problem_of(rows, capability), wave, max_parts));
 }
 
 void move_terms(Terms& from, Terms& to) {
@@ -98,14 +98,14 @@ std::vector<Terms> read_rows(const Packed& packed, u32 parts) {
   return rows;
 }
 
-void expect_same_elements(const Packed& packed, const Tensor& w, u32 most_parts) {
+void expect_same_elements(const Packed& packed, const Tensor& w, u32 max_parts) {
   const auto* elements = w.as<std::uint16_t>();
   const std::int64_t columns = w.shape[1];
   std::vector<Terms> rows(w.shape[0]);
   for (std::int64_t i = 0; i < w.size(); ++i) {
     if (elements[i] != 0) rows[i / columns].emplace_back(i % columns, elements[i]);
   }
-  for (u32 parts = 1; parts <= most_parts; parts *= 2) EXPECT_TRUE(read_rows(packed, parts) == rows) << parts;
+  for (u32 parts = 1; parts <= max_parts; parts *= 2) EXPECT_TRUE(read_rows(packed, parts) == rows) << parts;
   for (std::int64_t share = 0; share < packed.outline.bands; ++share) {
     const std::vector band = gpu::gather_packer::expand_band(packed, share, columns);
     EXPECT_TRUE(std::equal(band.begin(), band.end(), elements + packed.shares[share].first_row * columns));

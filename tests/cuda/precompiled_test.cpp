@@ -4,8 +4,8 @@
 
 #include <iostream>
 
-#include "cuda/flags.hpp"
-#include "cuda/strided_copy.hpp"
+#include "cuda/launch/flags.hpp"
+#include "cuda/passes/strided_copy.hpp"
 #include "support/scratch_folder.hpp"
 
 namespace sievemm::gpu {

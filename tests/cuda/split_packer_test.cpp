@@ -1,14 +1,14 @@
-#include "cuda/split_packer.hpp"
+#include "cuda/layouts/split/packer.hpp"
 
 #include <gmock/gmock.h>
 
 #include <bit>
 #include <cstring>
 
+#include "cuda/layouts/split/tile.hpp"
+#include "cuda/layouts/two_of_four/packer.hpp"
 #include "cuda/random_bits.hpp"
 #include "cuda/runtime/allocation.hpp"
-#include "cuda/two_of_four_packer.hpp"
-#include "kernels/split_tile.hpp"
 #include "support/gpu.hpp"
 
 namespace sievemm::testing {
@@ -62,11 +62,11 @@ void expect_each_place_once() {
     for (int i = 0; i < Piece::kGroupColumns; ++i) dense[i] = (nonzeros >> i & 1) * (i + 1);
     Parts<Word> parts;
     EXPECT_EQ(parts.compress(dense.data(), 0x7f), std::popcount(nonzeros));
-    EXPECT_EQ(parts.breaks_pattern(), std::popcount(nonzeros) > Piece::kGroupColumns / 2);
+    EXPECT_EQ(parts.violates_pattern(), std::popcount(nonzeros) > Piece::kGroupColumns / 2);
     unsigned taken = 0;
-    for (const unsigned places : {parts.first.places, parts.remainder.places}) {
-      EXPECT_LT(places & 3, places >> 2 & 3);
-      taken |= 1U << (places & 3) | 1U << (places >> 2 & 3);
+    for (const unsigned metadata : {parts.first.metadata, parts.remainder.metadata}) {
+      EXPECT_LT(metadata & 3, metadata >> 2 & 3);
+      taken |= 1U << (metadata & 3) | 1U << (metadata >> 2 & 3);
     }
     EXPECT_EQ(taken, 15);
   }
@@ -92,7 +92,7 @@ TEST(SplitPacker, OnlyABrokenTileTakesMoreBytes) {
   const Tensor matrix =
       tensor_of(DType::f16, 200, 303, [](auto row, auto column) { return row == 199 && column >= 300; });
   const gpu::TileIndex index = packer::survey(matrix);
-  EXPECT_EQ(packer::broken_tiles(index), 1);
+  EXPECT_EQ(packer::violating_tiles(index), 1);
   EXPECT_EQ(index.offsets.back(), 20 * 4608);
   EXPECT_EQ(index.bytes(), 21 * 4608 + 20 * 8);
 }

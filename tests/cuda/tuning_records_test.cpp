@@ -1,4 +1,4 @@
-#include "cuda/tuning_records.hpp"
+#include "cuda/launch/tuning_records.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "cuda/jit/compiler.hpp"
-#include "plan/planner.hpp"
+#include "cuda/plan/planner.hpp"
 #include "plan/problems.hpp"
 #include "sievemm/error.hpp"
 #include "support/scratch_folder.hpp"

@@ -1,13 +1,13 @@
-#include "cuda/two_of_four_packer.hpp"
+#include "cuda/layouts/two_of_four/packer.hpp"
 
 #include <gmock/gmock.h>
 
 #include <bit>
 #include <cstring>
 
+#include "cuda/layouts/two_of_four/tile.hpp"
 #include "cuda/random_bits.hpp"
 #include "cuda/runtime/allocation.hpp"
-#include "kernels/two_of_four_tile.hpp"
 #include "support/gpu.hpp"
 
 namespace sievemm::testing {
@@ -52,8 +52,8 @@ TEST(TwoOfFourPacker, EveryGroupGetsRisingPlacesOrIsRefused) {
     layout::Piece<std::uint16_t> piece{};
     const int count = std::popcount(nonzeros);
     EXPECT_EQ(piece.compress(dense.data(), 0x7fff), count > 2 ? -1 : count);
-    EXPECT_LT(piece.places & 3, piece.places >> 2 & 3);
-    EXPECT_EQ(piece.places >> 4, layout::kEmptyPlaces & 0xfff);
+    EXPECT_LT(piece.metadata & 3, piece.metadata >> 2 & 3);
+    EXPECT_EQ(piece.metadata >> 4, layout::kEmptyMetadata & 0xfff);
   }
 }
 
@@ -87,7 +87,7 @@ TEST_F(GpuTwoOfFourPacker, GivesTheHostsBytesForAnyStridesAndExpandsThem) {
   }
 }
 
-TEST_F(GpuTwoOfFourPacker, FindsOneCrowdedGroupAsTheHostDoes) {
+TEST_F(GpuTwoOfFourPacker, FindsOneViolatingGroupAsTheHostDoes) {
   for (const DType dtype : kStructuredTypes) {
     const Tensor matrix = tensor_of(dtype, 200, 303, [](auto row, auto column) { return row == 199 && column >= 300; });
     EXPECT_FALSE(packer::pack_on_host(matrix));

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "cuda/matmul_source.hpp"
+#include "cuda/launch/matmul_source.hpp"
 #include "kernels/split_configs.hpp"
 #include "support/gpu.hpp"
 #include "tune/catalogue.hpp"
@@ -51,7 +51,7 @@ std::vector<kernels::Config> split_defaults(std::vector<kernels::Config> (*defau
 TEST_F(KernelCompiles, ASampleOfTheSplitKernels) {
   const std::vector<kernels::Config> hoppers = split_defaults(default_configs);
   for (std::size_t i = 11; i < hoppers.size(); i += 26) expect_clean(hoppers[i]);
-  const std::vector<kernels::Config> warps = split_defaults(plan::warp_family::defaults);
+  const std::vector<kernels::Config> warps = split_defaults(plan::sm80::defaults);
   for (std::size_t i = 0; i < warps.size(); i += 22) expect_clean(gpu::matmul_source(warps[i]), "sm_80");
 }
 
@@ -79,8 +79,8 @@ TEST_F(SlowHelperCompiles, EveryTypeAndArchitecture) {
 
 using SlowSplitCompiles = CompilerTest;
 
-TEST_F(SlowSplitCompiles, EveryDefaultOfTheWarpKernel) {
-  for (const kernels::Config& config : split_defaults(plan::warp_family::defaults)) {
+TEST_F(SlowSplitCompiles, EveryDefaultOfTheSm80Kernel) {
+  for (const kernels::Config& config : split_defaults(plan::sm80::defaults)) {
     for (const char* arch : kArchitectures) expect_clean(gpu::matmul_source(config), arch);
   }
 }

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "cuda/types.hpp"
-#include "plan/family.hpp"
+#include "cuda/plan/family.hpp"
+#include "cuda/plan/types.hpp"
 
 namespace sievemm::testing {
 

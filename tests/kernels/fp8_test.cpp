@@ -1,4 +1,4 @@
-#include "kernels/fp8.hpp"
+#include "cuda/device/fp8.hpp"
 
 #include <bit>
 

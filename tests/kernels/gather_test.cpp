@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "api/products.hpp"
-#include "cuda/gather_launcher.hpp"
-#include "cuda/gather_weight.hpp"
 #include "cuda/jit/target.hpp"
+#include "cuda/layouts/gather/launcher.hpp"
+#include "cuda/layouts/gather/weight.hpp"
 #include "support/exact.hpp"
 #include "support/gather_masks.hpp"
 #include "support/gpu.hpp"
@@ -37,13 +37,13 @@ class GatherKernel : public GpuTest, public ::testing::WithParamInterface<DType>
     })) << plan.kernel();
   }
 
-  static void expect_exact_with_each_launch(std::int64_t k, std::uint32_t most_parts) {
+  static void expect_exact_with_each_launch(std::int64_t k, std::uint32_t max_parts) {
     const ExactTest exact({.m = 301, .k = k, .n = 11, .w = random_integers(0.02, 1), .dtype = GetParam()}, cuda());
     const gpu::GatherRows rows(exact.w());
     const plan::GatherProblem problem{rows.rows(), rows.columns(), rows.nonzeros(), gpu::gpu_of(cuda())};
-    if (!problem.gpu.target.has_warpgroups()) most_parts = 1;
+    if (!problem.gpu.target.has_warpgroups()) max_parts = 1;
     // The second copy's one band is too tall for two blocks to share an SM.
-    const std::vector cuts{plan::gather_cuts(problem, 2, most_parts), plan::gather_cuts(problem, 1, most_parts)};
+    const std::vector cuts{plan::gather_cuts(problem, 2, max_parts), plan::gather_cuts(problem, 1, max_parts)};
     const gpu::GatherWeight weight(rows, GetParam(), cuda(), {}, cuts);
     for (const plan::GatherLaunch& launch : plan::gather_launches(problem, weight.cuts(), 11)) {
       const gpu::GatherLauncher launcher(weight, launch, true);

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "api/products.hpp"
-#include "cuda/launcher.hpp"
-#include "cuda/types.hpp"
+#include "cuda/launch/launcher.hpp"
+#include "cuda/plan/types.hpp"
 #include "support/exact.hpp"
 
 namespace sievemm::testing {

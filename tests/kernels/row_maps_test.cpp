@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "kernels/arguments.hpp"
+#include "cuda/device/arguments.hpp"
 
 namespace sievemm::kernels {
 namespace {

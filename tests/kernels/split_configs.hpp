@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/configs.hpp"
-#include "kernels/warp_cases.hpp"
+#include "kernels/sm80_cases.hpp"
 
 namespace sievemm::testing {
 
@@ -15,7 +15,7 @@ inline std::vector<kernels::Operands> split_operands() {
   return all;
 }
 
-/// The quick ones cover every type, all of Hopper's defaults with and without promotion, and odd shapes of both
+/// The quick ones cover every type, all sm90 defaults with and without promotion, and odd shapes of both
 /// kernels. The slow ones are the other defaults, and more odd shapes.
 struct SplitConfigs {
   std::vector<kernels::Config> quick;
@@ -26,9 +26,9 @@ struct SplitConfigs {
     for (const kernels::Operands operands : split_operands()) {
       const bool is_usual = operands.x == kernels::Type::f16 || operands.x == kernels::Type::e4m3;
       for (const kernels::Config& config : default_configs(operands)) add(config, is_usual || ++turn % 7 == 0);
-      for (const kernels::Config& config : plan::warp_family::defaults(operands)) add(config, ++turn % 5 == 0);
+      for (const kernels::Config& config : plan::sm80::defaults(operands)) add(config, ++turn % 5 == 0);
     }
-    // Steps of 9 and of 20 tiles, which don't divide a warp, in as few as two stages.
+    // K-tiles of 9 and of 20 tiles, which don't divide a warp, in as few as two stages.
     const kernels::Operands f16{kernels::Family::split};
     add(plan::kSplitFamily.fit(f16, {192, 24, 192}, std::nullopt, false), true);
     add(plan::kSplitFamily.fit(f16, {256, 8, 320}, 2, false), true);
@@ -40,7 +40,7 @@ struct SplitConfigs {
 
   void add_random_warp_shapes() {
     for (std::uint64_t seed = 0, found = 0; found < 40; ++seed) {
-      WarpCase test = random_warp_case(seed);
+      Sm80Case test = random_sm80_case(seed);
       if (test.operands.family != kernels::Family::two_of_four) continue;
       test.operands.family = kernels::Family::split;
       add(test.config(), found++ < 12);

@@ -13,7 +13,7 @@ class SplitKernel : public GpuTest, public ::testing::WithParamInterface<kernels
  protected:
   void SetUp() override {
     GpuTest::SetUp();
-    if (IsSkipped() || config.is_warp_kernel()) return;
+    if (IsSkipped() || config.is_sm80()) return;
     if (!gpu::target_of(cuda()).has_warpgroups()) GTEST_SKIP() << "This kernel is Hopper's.";
   }
 
@@ -30,8 +30,7 @@ class SplitKernel : public GpuTest, public ::testing::WithParamInterface<kernels
 
  private:
   std::vector<plan::Choice> choices() const {
-    std::vector<plan::Choice> all =
-        plan::choices_for(config, config.is_warp_kernel() ? std::optional(1) : std::nullopt);
+    std::vector<plan::Choice> all = plan::choices_for(config, config.is_sm80() ? std::optional(1) : std::nullopt);
     for (const plan::Choice& choice : plan::choices_for(config, 3)) all.push_back(choice);
     return all;
   }
@@ -49,7 +48,7 @@ TEST_P(SplitKernel, IsExact) {
   // Several windows in a segment, with one block of tokens, so that stream-K cuts by cost.
   for (const unsigned percent : {4, 100})
     expect_exact({.m = 136, .k = 34 * std::min(config.columns, 256) + 5, .n = 3}, percent);
-  // More tiles than workers.
+  // More tiles than CTAs.
   expect_exact({.m = 17 * config.rows - 8, .k = 136, .n = 8 * config.tokens + 3, .y_dtype = DType::bf16}, 20);
 }
 

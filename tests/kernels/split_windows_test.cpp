@@ -1,13 +1,13 @@
 // A model of how the kernels find a split matrix's remainders.
-#include "kernels/split_windows.hpp"
+#include "cuda/layouts/split/windows.hpp"
 
 #include <gmock/gmock.h>
 
 #include <array>
 
+#include "cuda/plan/scheduler.hpp"
 #include "kernels/split_configs.hpp"
 #include "plan/problems.hpp"
-#include "plan/scheduler.hpp"
 
 namespace sievemm::testing {
 namespace {
@@ -23,41 +23,41 @@ using kernels::u32;
 /// stage.
 void load_block(const TiledMatrix& w, const Config& config, const Schedule& schedule, u32 block,
                 std::vector<u32>& visits) {
-  const kernels::split::StepTiles tiles{static_cast<u32>(config.row_tiles()), static_cast<u32>(config.stage_slabs())};
-  kernels::split::WindowWalk walk(schedule, block / config.team_blocks);
-  std::vector<u32> steps;
-  for (Segment window{}; (window = walk.next(tiles.window_steps())).steps() > 0;) {
+  const kernels::split::KTileShape tiles{static_cast<u32>(config.row_tiles()), static_cast<u32>(config.stage_atoms())};
+  kernels::split::WindowWalk walk(schedule, block / config.multicast_ctas);
+  std::vector<u32> k_tiles;
+  for (Segment window{}; (window = walk.next(tiles.window_k_tiles())).k_tiles() > 0;) {
     const u32 top =
-        (schedule.place(window.tile).row_block * config.team_blocks + block % config.team_blocks) * tiles.rows;
+        (schedule.coord(window.tile).row_block * config.multicast_ctas + block % config.multicast_ctas) * tiles.rows;
     std::array<kernels::u64, kWarpThreads> offsets{};
     u32 broken = 0;
     for (u32 lane = 0; lane < kWarpThreads; ++lane) {
       offsets.at(lane) = tiles.look_up(w, window, top, lane);
       broken |= (offsets.at(lane) != 0 ? 1U : 0U) << lane;
     }
-    for (u32 step = window.first_step; step < window.end_step; ++step) {
-      steps.push_back(step);
-      for (u32 place = 0; place < kWarpThreads; ++place) {
-        if ((tiles.in_step(broken, window, step) >> place & 1) == 0) continue;
-        const u32 tile = (top + place / tiles.slabs) * w.column_tiles + step * tiles.slabs + place % tiles.slabs;
+    for (u32 k_tile = window.first_k_tile; k_tile < window.end_k_tile; ++k_tile) {
+      k_tiles.push_back(k_tile);
+      for (u32 coord = 0; coord < kWarpThreads; ++coord) {
+        if ((tiles.in_k_tile(broken, window, k_tile) >> coord & 1) == 0) continue;
+        const u32 tile = (top + coord / tiles.atoms) * w.column_tiles + k_tile * tiles.atoms + coord % tiles.atoms;
         ++visits.at(tile);
-        ASSERT_EQ(offsets.at(tiles.first_lane(window, step) + place), w.offsets[tile]);
+        ASSERT_EQ(offsets.at(tiles.first_lane(window, k_tile) + coord), w.offsets[tile]);
       }
     }
   }
   // The producer of X and the consumer warps walk whole segments.
   std::vector<u32> expected;
-  kernels::SegmentWalk segments(schedule, block / config.team_blocks);
+  kernels::SegmentWalk segments(schedule, block / config.multicast_ctas);
   for (Segment segment{}; segments.next(segment);) {
-    for (u32 step = segment.first_step; step < segment.end_step; ++step) expected.push_back(step);
+    for (u32 k_tile = segment.first_k_tile; k_tile < segment.end_k_tile; ++k_tile) expected.push_back(k_tile);
   }
-  ASSERT_EQ(steps, expected);
+  ASSERT_EQ(k_tiles, expected);
 }
 
 void expect_each_remainder_once(const plan::SplitProblem& problem, const plan::Choice& choice) {
   const Schedule schedule = plan::make_schedule(plan::Work(problem, choice.config), choice.sharing, choice.parts);
   std::vector<u32> visits(problem.offsets.size());
-  for (u32 block = 0; block < schedule.workers * choice.config.team_blocks; ++block) {
+  for (u32 block = 0; block < schedule.ctas * choice.config.multicast_ctas; ++block) {
     load_block(problem.matrix(), choice.config, schedule, block, visits);
   }
   for (std::size_t tile = 0; tile < visits.size(); ++tile) {
@@ -67,7 +67,7 @@ void expect_each_remainder_once(const plan::SplitProblem& problem, const plan::C
 
 TEST(SplitWindows, EveryRemainderReachesItsPlaceOnceForEachBlockOfTokens) {
   for (const Config& config : SplitConfigs().quick) {
-    if (config.is_warp_kernel()) continue;
+    if (config.is_sm80()) continue;
     ASSERT_EQ(plan::broken_rule(config, {}), "");
     for (const auto& [m, k, n] : {std::array{1, 0, 1}, {331, 9001, 3}, {5000, 700, 9 * config.tokens + 1}}) {
       for (const unsigned percent : {0, 4, 100}) {
@@ -81,7 +81,7 @@ TEST(SplitWindows, EveryRemainderReachesItsPlaceOnceForEachBlockOfTokens) {
   }
 }
 
-TEST(SplitWindows, TheWarpKernelTakesAStepAgainIfItTouchesABrokenTile) {
+TEST(SplitWindows, TheSm80KernelTakesAKTileAgainIfItTouchesAViolatingTile) {
   const plan::SplitProblem problem({kernels::Family::split}, 150, 200, 1,
                                    [](auto row, auto column) { return row == 1 && column == 2; });
   constexpr u32 kRows = 48;

@@ -1,4 +1,4 @@
-#include "plan/gather_cuts.hpp"
+#include "cuda/layouts/gather/cuts.hpp"
 
 #include <gmock/gmock.h>
 

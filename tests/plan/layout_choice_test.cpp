@@ -1,4 +1,4 @@
-#include "plan/layout_choice.hpp"
+#include "cuda/plan/layout_choice.hpp"
 
 #include <gmock/gmock.h>
 

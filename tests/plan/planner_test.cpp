@@ -1,8 +1,8 @@
-#include "plan/planner.hpp"
+#include "cuda/plan/planner.hpp"
 
-#include "plan/candidates.hpp"
+#include "cuda/plan/candidates.hpp"
+#include "cuda/plan/scheduler.hpp"
 #include "plan/problems.hpp"
-#include "plan/scheduler.hpp"
 #include "support/expect.hpp"
 
 namespace sievemm::plan {
@@ -16,7 +16,7 @@ TEST(Planner, PicksADefaultConfigThatFillsMostOfTheGpu) {
       const TestProblem problem(m, k, n);
       const Choice choice = choose(problem, {});
       EXPECT_THAT(default_configs(), ::testing::Contains(choice.config));
-      EXPECT_GE(make_schedule(Work(problem, choice.config), choice.sharing, choice.parts).workers, 112U)
+      EXPECT_GE(make_schedule(Work(problem, choice.config), choice.sharing, choice.parts).ctas, 112U)
           << m << "x" << k << "x" << n << ": " << describe(choice);
       EXPECT_EQ(choice.config.blocks_per_sm, n <= 32 ? 2 : 1);
     }
@@ -38,7 +38,7 @@ TEST(Planner, GivesAMiddlingDenseProductOneWaveOfWholeTiles) {
   for (const auto& [side, n] : {std::pair{1024, 2048}, {2048, 512}, {2048, 1024}, {4096, 256}, {4096, 512}}) {
     const Problem problem = dense_problem(side, side, n);
     const Choice choice = choose(problem, {});
-    EXPECT_EQ(Work(problem, choice.config).tiles() * choice.config.team_blocks, 128) << describe(choice);
+    EXPECT_EQ(Work(problem, choice.config).tiles() * choice.config.multicast_ctas, 128) << describe(choice);
     EXPECT_EQ(choice.parts, 1) << describe(choice);
   }
 }

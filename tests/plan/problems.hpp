@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "core/arithmetic.hpp"
-#include "kernels/arguments.hpp"
-#include "kernels/bitmap_tile.hpp"
-#include "kernels/two_of_four_tile.hpp"
-#include "plan/family.hpp"
-#include "plan/problem.hpp"
+#include "cuda/device/arguments.hpp"
+#include "cuda/layouts/bitmap/tile.hpp"
+#include "cuda/layouts/two_of_four/tile.hpp"
+#include "cuda/plan/family.hpp"
+#include "cuda/plan/problem.hpp"
 
 namespace sievemm::plan {
 
@@ -50,14 +50,14 @@ inline Problem dense_problem(std::int64_t m, std::int64_t k, std::int64_t n) {
 /// With a split matrix, of which a function of a tile's row and column says whether it has a remainder.
 struct SplitProblem : Problem {
   SplitProblem(kernels::Operands types, std::int64_t m, std::int64_t k, std::int64_t n,
-               const std::function<bool(std::int64_t, std::int64_t)>& is_broken)
+               const std::function<bool(std::int64_t, std::int64_t)>& is_violating)
       : Problem{types, m, k, n, 0, {}, 132, 3.35e6},
-        across(std::max<std::int64_t>(1, ceil_div(k, types.slab_columns()))),
+        across(std::max<std::int64_t>(1, ceil_div(k, types.atom_columns()))),
         offsets(ceil_div(m, kernels::two_of_four::kTileRows) * across) {
     const int tile_bytes = kernels::two_of_four::tile_bytes(kernels::bytes_of(types.w));
     w_bytes = std::ssize(offsets) * tile_bytes;
     for (std::int64_t tile = 0; tile < std::ssize(offsets); ++tile) {
-      if (is_broken(tile / across, tile % across)) offsets[tile] = std::exchange(w_bytes, w_bytes + tile_bytes);
+      if (is_violating(tile / across, tile % across)) offsets[tile] = std::exchange(w_bytes, w_bytes + tile_bytes);
     }
     tile_offsets = offsets;
   }

@@ -1,10 +1,10 @@
-#include "plan/remainders.hpp"
+#include "cuda/layouts/split/remainders.hpp"
 
 #include <gmock/gmock.h>
 
-#include "plan/planner.hpp"
+#include "cuda/plan/planner.hpp"
+#include "cuda/plan/scheduler.hpp"
 #include "plan/problems.hpp"
-#include "plan/scheduler.hpp"
 
 namespace sievemm::plan {
 namespace {
@@ -15,11 +15,11 @@ double best_us(const Problem& problem) { return std::ranges::min(estimates(probl
 
 TEST(Remainders, AreCountedForEachStepOfABlockOrTeam) {
   const SplitProblem problem(kF16, 250, 250, 8, [](auto row, auto column) { return row >= 1 && column >= row; });
-  EXPECT_EQ(broken_share(problem), 6.0 / 16);
+  EXPECT_EQ(violating_share(problem), 6.0 / 16);
   kernels::Config config{.operands = kF16, .rows = 128, .columns = 128, .stage_columns = 128};
-  EXPECT_THAT(remainders_in_steps(problem, config), ::testing::ElementsAre(1, 2, 0, 3));
-  config.team_blocks = 2;
-  EXPECT_THAT(remainders_in_steps(problem, config), ::testing::ElementsAre(1, 3));
+  EXPECT_THAT(remainders_in_k_tiles(problem, config), ::testing::ElementsAre(1, 2, 0, 3));
+  config.multicast_ctas = 2;
+  EXPECT_THAT(remainders_in_k_tiles(problem, config), ::testing::ElementsAre(1, 3));
 }
 
 TEST(Remainders, RaiseTheEstimateFromThatOfTwoOfFourWithOrWithoutTheirPlaces) {
@@ -46,11 +46,11 @@ TEST(Remainders, ShortenTheRunsThatStreamKCuts) {
   const SplitProblem problem(kF16, 14336, 4096, 8, [](auto row, auto /*column*/) { return row < 112; });
   const Work work(problem, default_configs(kF16).front());
   const kernels::Schedule schedule = make_schedule(work, Sharing::stream_k, 1);
-  const auto steps_of = [&](kernels::u32 worker) {
-    const auto unit = [&](kernels::Cut cut) { return static_cast<double>(cut.tile * schedule.steps + cut.step); };
-    return unit(schedule.cut(worker + 1)) - unit(schedule.cut(worker));
+  const auto steps_of = [&](kernels::u32 cta) {
+    const auto unit = [&](kernels::Cut cut) { return static_cast<double>(cut.tile * schedule.k_tiles + cut.k_tile); };
+    return unit(schedule.cut(cta + 1)) - unit(schedule.cut(cta));
   };
-  EXPECT_NEAR(steps_of(schedule.workers - 2) / steps_of(0), 2.2, 0.3);
+  EXPECT_NEAR(steps_of(schedule.ctas - 2) / steps_of(0), 2.2, 0.3);
 }
 
 }  // namespace

@@ -1,11 +1,11 @@
-#include "plan/scheduler.hpp"
+#include "cuda/plan/scheduler.hpp"
 
 #include <gmock/gmock.h>
 
 #include <random>
 #include <set>
 
-#include "plan/candidates.hpp"
+#include "cuda/plan/candidates.hpp"
 #include "plan/problems.hpp"
 
 namespace sievemm::plan {
@@ -15,32 +15,32 @@ using kernels::Schedule;
 using kernels::Segment;
 using kernels::u32;
 
-std::vector<Segment> segments_of(const Schedule& schedule, u32 worker) {
+std::vector<Segment> segments_of(const Schedule& schedule, u32 cta) {
   std::vector<Segment> segments;
-  kernels::SegmentWalk walk(schedule, worker);
+  kernels::SegmentWalk walk(schedule, cta);
   for (Segment segment{}; walk.next(segment);) segments.push_back(segment);
   return segments;
 }
 
 /// All that the kernels rely on.
 void expect_sound(const Schedule& schedule) {
-  std::vector<int> visits(std::size_t{schedule.tiles()} * schedule.steps);
+  std::vector<int> visits(std::size_t{schedule.tiles()} * schedule.k_tiles);
   std::set<std::pair<u32, bool>> slots;
-  for (u32 worker = 0; worker < schedule.workers; ++worker) {
-    const std::vector<Segment> segments = segments_of(schedule, worker);
+  for (u32 cta = 0; cta < schedule.ctas; ++cta) {
+    const std::vector<Segment> segments = segments_of(schedule, cta);
     ASSERT_FALSE(segments.empty());
     for (const Segment& segment : segments) {
-      for (u32 step = segment.first_step; step < segment.end_step; ++step)
-        ++visits.at(segment.tile * schedule.steps + step);
-      if (segment.steps() == schedule.steps) continue;
-      ASSERT_TRUE(slots.emplace(worker, segment.first_step == 0).second) << "two parts in one slot";
+      for (u32 k_tile = segment.first_k_tile; k_tile < segment.end_k_tile; ++k_tile)
+        ++visits.at(segment.tile * schedule.k_tiles + k_tile);
+      if (segment.k_tiles() == schedule.k_tiles) continue;
+      ASSERT_TRUE(slots.emplace(cta, segment.first_k_tile == 0).second) << "two parts in one slot";
       u32 next_step = 0;
-      for (u32 sharer = schedule.first_sharer(segment.tile, worker); sharer < schedule.end_sharer(segment.tile, worker);
+      for (u32 sharer = schedule.first_sharer(segment.tile, cta); sharer < schedule.end_sharer(segment.tile, cta);
            ++sharer) {
-        ASSERT_EQ(schedule.segment_of(sharer, segment.tile).first_step, next_step);
-        next_step = schedule.segment_of(sharer, segment.tile).end_step;
+        ASSERT_EQ(schedule.segment_of(sharer, segment.tile).first_k_tile, next_step);
+        next_step = schedule.segment_of(sharer, segment.tile).end_k_tile;
       }
-      ASSERT_EQ(next_step, schedule.steps);
+      ASSERT_EQ(next_step, schedule.k_tiles);
     }
   }
   EXPECT_THAT(visits, ::testing::Each(1));
@@ -64,7 +64,7 @@ TEST(Scheduler, EveryStepIsTakenOnceAndScratchMemoryIsEnough) {
       for (const Work* work : {&planned, &fewer}) {
         const Schedule schedule = make_schedule(*work, choice.sharing, choice.parts);
         expect_sound(schedule);
-        EXPECT_LE(partial_sum_bytes(schedule, config).total(), most_partial_sum_bytes(planned, choice));
+        EXPECT_LE(partial_sum_bytes(schedule, config).total(), max_partial_sum_bytes(planned, choice));
       }
     }
   }
@@ -75,24 +75,24 @@ TEST(Scheduler, TilesCoverTheOutputInBands) {
       make_schedule(Work(TestProblem(640, 256, 88), default_configs().front()), Sharing::whole_tiles, 1);
   std::set<std::pair<u32, u32>> places;
   for (u32 tile = 0; tile < schedule.tiles(); ++tile) {
-    const kernels::TilePlace place = schedule.place(tile);
-    EXPECT_LT(place.row_block, 5U);
-    EXPECT_LT(place.token_block, tile < 5 * Schedule::kBand ? Schedule::kBand : 11U);
-    places.emplace(place.row_block, place.token_block);
+    const kernels::TileCoord coord = schedule.coord(tile);
+    EXPECT_LT(coord.row_block, 5U);
+    EXPECT_LT(coord.token_block, tile < 5 * Schedule::kRasterWidth ? Schedule::kRasterWidth : 11U);
+    places.emplace(coord.row_block, coord.token_block);
   }
   EXPECT_EQ(places.size(), 5U * 11);
 }
 
-TEST(Scheduler, StreamKGivesFewerStepsToWorkersWithDenserTiles) {
+TEST(Scheduler, StreamKGivesFewerKTilesToCtasWithDenserTiles) {
   const TestProblem problem(16384, 8192, 8, [](std::int64_t row) { return row < 64 ? 1.0 : 0.1; });
   const Schedule schedule = make_schedule(Work(problem, default_configs().front()), Sharing::stream_k, 1);
-  const auto steps_of = [&](u32 worker) {
-    u32 steps = 0;
-    for (const Segment& segment : segments_of(schedule, worker)) steps += segment.steps();
-    return steps;
+  const auto steps_of = [&](u32 cta) {
+    u32 k_tiles = 0;
+    for (const Segment& segment : segments_of(schedule, cta)) k_tiles += segment.k_tiles();
+    return k_tiles;
   };
-  EXPECT_GE(schedule.workers, 128U);
-  EXPECT_LT(2 * steps_of(0), steps_of(schedule.workers - 2));
+  EXPECT_GE(schedule.ctas, 128U);
+  EXPECT_LT(2 * steps_of(0), steps_of(schedule.ctas - 2));
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ TEST_P(Masks, CompressAndExpandEveryLengthAndDensityWithinTheirOperands) {
   }
 }
 
-TEST_P(Masks, FindEveryCrowdedGroupUpToTheEnd) {
+TEST_P(Masks, FindEveryViolatingGroupUpToTheEnd) {
   std::mt19937 random(2);
   std::vector<std::uint8_t> mask(200);
   for (std::uint8_t& byte : mask) byte = random();

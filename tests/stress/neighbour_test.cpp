@@ -12,7 +12,7 @@ constexpr int kWords = 1 << 26;
 
 /// Each lane goes to a line of its own, far beyond L2, which fills the queue that shared memory's loads wait in too.
 gpu::KernelSource neighbour_source() {
-  return {"kernels/integers.hpp", "clog_memory", R"(
+  return {"cuda/device/integers.hpp", "clog_memory", R"(
     __global__ void clog_memory(int* words, bool stores, long long cycles) {
       unsigned state = blockIdx.x * 977 + threadIdx.x * 31337;
       int sum = 0;

@@ -24,7 +24,7 @@ inline std::vector<Subject> subjects_in_every_layout() {
           {Layout::gather, random_integers(0.25, 1)}};
 }
 
-/// Naming one selects the warp kernel.
+/// Naming one selects the sm80 kernel.
 inline constexpr TileShape kWarpShape{16, 8, 256};
 
 /// Of two contiguous host tensors of one size.

@@ -31,7 +31,7 @@ Tensor fractions(DType dtype, std::int64_t rows, std::int64_t columns, Device de
   return copy_to(convert(values, dtype), device);
 }
 
-/// The planner's choice, whole tiles, sums in a cluster and sums through memory; then the warp kernel.
+/// The planner's choice, whole tiles, sums in a cluster and sums through memory; then the sm80 kernel.
 std::vector<PlanOptions> ways_to_run(const Subject& subject, std::int64_t tokens) {
   std::vector<PlanOptions> ways{{.tokens = tokens}};
   if (subject.layout == Layout::gather) return ways;

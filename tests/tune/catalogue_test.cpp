@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "cuda/matmul_source.hpp"
-#include "plan/planner.hpp"
+#include "cuda/launch/matmul_source.hpp"
+#include "cuda/plan/planner.hpp"
 #include "sievemm/error.hpp"
 
 namespace sievemm::tune {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/numbers.hpp"
-#include "plan/planner.hpp"
+#include "cuda/plan/planner.hpp"
 #include "plan/problems.hpp"
 
 namespace sievemm::tune {

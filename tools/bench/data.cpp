@@ -10,8 +10,8 @@
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/parallel.hpp"
+#include "cuda/device/passes/draw.hpp"
 #include "cuda/jit/kernel.hpp"
-#include "kernels/draw.hpp"
 #include "sievemm/memory.hpp"
 #include "sievemm/prune.hpp"
 
@@ -62,7 +62,7 @@ Tensor repeated(const Matrix& source, std::int64_t m, std::int64_t k) {
 
 }  // namespace
 
-gpu::KernelSource draw_kernel() { return {"kernels/draw.cuh", "sievemm::kernels::draw_elements"}; }
+gpu::KernelSource draw_kernel() { return {"cuda/device/passes/draw.cuh", "sievemm::kernels::draw_elements"}; }
 
 void require_drawable(DType dtype) {
   const bool is_wide_float = dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::f32;

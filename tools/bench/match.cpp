@@ -9,21 +9,21 @@
 namespace sievemm::bench {
 namespace {
 
-/// A team has one provider for each layer of a case.
+/// A lineup has one provider for each layer of a case.
 struct Rival {
   const Peer* peer;
   double sparsity;
-  std::vector<PeerProvider> team = {};
+  std::vector<PeerProvider> lineup = {};
 };
 
 /// sievemm on one case, and the peers that it is compared with.
 struct Match {
   Case layers;
-  Entry blank;  ///< what is known of the case, and why there is no team if there is none
-  std::vector<OwnProvider> team = {};
+  Entry blank;  ///< what is known of the case, and why there is no lineup if there is none
+  std::vector<OwnProvider> lineup = {};
   std::vector<std::size_t> rivals = {};
 
-  bool is_structured() const { return !team.empty() && std::ranges::all_of(team, &OwnProvider::is_structured); }
+  bool is_structured() const { return !lineup.empty() && std::ranges::all_of(lineup, &OwnProvider::is_structured); }
 };
 
 std::string subject_of(const Case& layers) {
@@ -44,10 +44,10 @@ Match match_of(const Case& layers, const Sweep& sweep, bool control) {
                 .control = control,
                 .layout = std::string(name(sweep.layout))}}};
   const bool made = attempt(match.blank, [&] {
-    for (const Layer& layer : layers) match.team.emplace_back(layer, sweep, control);
-    match.blank.row.sparsity = match.team.front().sparsity();
+    for (const Layer& layer : layers) match.lineup.emplace_back(layer, sweep, control);
+    match.blank.row.sparsity = match.lineup.front().sparsity();
   });
-  if (!made) match.team.clear();
+  if (!made) match.lineup.clear();
   return match;
 }
 
@@ -57,7 +57,7 @@ std::vector<Match> matches_of(std::span<const Case> cases, const Sweep& sweep, c
   for (const Case& layers : cases) {
     announce(fmt::format("packing {}", subject_of(layers)));
     matches.push_back(match_of(layers, sweep, false));
-    if (const Layer& layer = layers.front(); layer.with_uniform && !matches.back().team.empty()) {
+    if (const Layer& layer = layers.front(); layer.with_uniform && !matches.back().lineup.empty()) {
       const double sparsity = matches.back().blank.row.sparsity;
       matches.push_back(
           match_of({{.m = layer.m, .k = layer.k, .sparsity = sparsity, .pattern = layer.pattern}}, sweep, true));
@@ -66,7 +66,7 @@ std::vector<Match> matches_of(std::span<const Case> cases, const Sweep& sweep, c
   return matches;
 }
 
-/// A peer whose time does not depend on the mask has one team for all the matches.
+/// A peer whose time does not depend on the mask has one lineup for all the matches.
 std::vector<Rival> assign_rivals(std::vector<Match>& matches, const Sweep& sweep) {
   const bool any_structured = std::ranges::any_of(matches, &Match::is_structured);
   std::vector<Rival> rivals;
@@ -75,10 +75,10 @@ std::vector<Rival> assign_rivals(std::vector<Match>& matches, const Sweep& sweep
     const std::size_t before = rivals.size();
     for (Match& match : matches) {
       const double sparsity = match.blank.row.sparsity;
-      if (match.team.empty() || (takes_mask && sparsity < sweep.mask_peers_from)) continue;
+      if (match.lineup.empty() || (takes_mask && sparsity < sweep.mask_peers_from)) continue;
       if (takes_mask || rivals.size() == before) {
         Rival& rival = rivals.emplace_back(Rival{peer.get(), sparsity});
-        for (const Layer& layer : match.layers) rival.team.emplace_back(*peer, layer, sweep, any_structured);
+        for (const Layer& layer : match.layers) rival.lineup.emplace_back(*peer, layer, sweep, any_structured);
       }
       match.rivals.push_back(rivals.size() - 1);
     }
@@ -95,11 +95,11 @@ double flops_of(const Row& row, double sparsity, Device device) {
   return 2 * share * static_cast<double>(m * k) * static_cast<double>(n * terms.batch);
 }
 
-template <class Team, class... Arguments>
-Entry enter(Team& team, double sparsity, Device device, Arguments&... arguments) {
+template <class Lineup, class... Arguments>
+Entry enter(Lineup& lineup, double sparsity, Device device, Arguments&... arguments) {
   std::vector<Entry> entries;
-  entries.reserve(team.size());
-  for (auto& provider : team) {
+  entries.reserve(lineup.size());
+  for (auto& provider : lineup) {
     Entry& entry = entries.emplace_back(provider.enter(arguments...));
     if (!entry.contenders.empty()) entry.row.flops = flops_of(entry.row, sparsity, device);
   }
@@ -110,8 +110,8 @@ Entry enter(Team& team, double sparsity, Device device, Arguments&... arguments)
 Entry own_entry(const Match& match, std::int64_t tokens, const Sweep& sweep) {
   Entry entry = match.blank;
   entry.row.problem.n = tokens;
-  if (match.team.empty() ||
-      !attempt(entry, [&] { entry = enter(match.team, entry.row.sparsity, sweep.device, tokens); }))
+  if (match.lineup.empty() ||
+      !attempt(entry, [&] { entry = enter(match.lineup, entry.row.sparsity, sweep.device, tokens); }))
     return entry;
   return sweep.takes_kernel(entry.row) ? entry : Entry{};
 }
@@ -153,7 +153,7 @@ void run_shape(std::span<const Case> cases, const Sweep& sweep, Timer& timer, co
     entries.reserve(matches.size() + rivals.size());
     for (const Match& match : matches) entries.push_back(own_entry(match, tokens, sweep));
     if (std::ranges::any_of(entries, [](const Entry& entry) { return !entry.contenders.empty(); })) {
-      for (Rival& rival : rivals) entries.push_back(enter(rival.team, rival.sparsity, sweep.device, tokens, timer));
+      for (Rival& rival : rivals) entries.push_back(enter(rival.lineup, rival.sparsity, sweep.device, tokens, timer));
       race_or_drop(entries, timer, sweep.turns);
     }
     for (std::size_t i = 0; i < matches.size(); ++i) {

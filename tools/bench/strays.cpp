@@ -5,8 +5,8 @@
 
 #include "bench/data.hpp"
 #include "core/arithmetic.hpp"
-#include "kernels/draw.hpp"
-#include "kernels/integers.hpp"
+#include "cuda/device/integers.hpp"
+#include "cuda/device/passes/draw.hpp"
 #include "sievemm/memory.hpp"
 
 namespace sievemm::bench {
@@ -14,7 +14,7 @@ namespace sievemm::bench {
 void add_strays(const MutableTensorView& matrix, double share) {
   constexpr std::int64_t kGroup = 4;
   constexpr std::int64_t kTileRows = kernels::kWarpgroupRows;
-  const std::int64_t tile_columns = kernels::kSlabRowBytes / byte_size(matrix.dtype, 1);
+  const std::int64_t tile_columns = kernels::kSwizzleBytes / byte_size(matrix.dtype, 1);
   const std::int64_t rows = matrix.shape[0];
   const std::int64_t columns = matrix.shape[1] / kGroup * kGroup;
   const std::int64_t across = ceil_div(columns, tile_columns);

@@ -9,7 +9,7 @@
 #include "cli/parse.hpp"
 #include "cli/threads.hpp"
 #include "core/fail.hpp"
-#include "plan/nearest.hpp"
+#include "cuda/plan/nearest.hpp"
 
 namespace sievemm::cli {
 namespace {
@@ -55,8 +55,8 @@ void add_shape_options(std::vector<Option>& options, PlanOptions& plan) {
       {
           {"--block", "MxNxK", "A GPU thread block's tile: M along W's rows, N along the tokens",
            into(plan.block, parse_tile)},
-          {"--warp", "MxNxK", "A warp's part of the block; selects the warp kernel", into(plan.warp, parse_tile)},
-          {"--instruction", "MxNxK", "The warp kernel's multiply instruction; selects that kernel",
+          {"--warp", "MxNxK", "A warp's part of the block; selects the sm80 kernel", into(plan.warp, parse_tile)},
+          {"--instruction", "MxNxK", "The sm80 kernel's multiply instruction; selects that kernel",
            into(plan.instruction, parse_tile)},
           {"--stages", "N", "Tiles in flight on a GPU", into(plan.stages, parse_positive)},
           {"--split-k", "N", "The parts that a GPU cuts each sum into", into(plan.split_k, parse_positive)},

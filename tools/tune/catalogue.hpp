@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "bench/peer.hpp"
+#include "cuda/device/config.hpp"
 #include "cuda/jit/compiler.hpp"
-#include "kernels/config.hpp"
-#include "plan/target.hpp"
+#include "cuda/plan/target.hpp"
 #include "sievemm/matmul.hpp"
 
 namespace sievemm::tune {

@@ -9,7 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bench/report/json.hpp"
-#include "plan/planner.hpp"
+#include "cuda/plan/planner.hpp"
 
 namespace sievemm::tune {
 namespace {

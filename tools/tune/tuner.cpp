@@ -8,9 +8,9 @@
 #include "api/weight_state.hpp"
 #include "bench/providers.hpp"
 #include "core/parallel.hpp"
-#include "cuda/tiled_weight.hpp"
-#include "plan/planner.hpp"
-#include "plan/scheduler.hpp"
+#include "cuda/launch/tiled_weight.hpp"
+#include "cuda/plan/planner.hpp"
+#include "cuda/plan/scheduler.hpp"
 #include "sievemm/cpu.hpp"
 #include "sievemm/layouts.hpp"
 #include "sievemm/memory.hpp"
@@ -144,9 +144,9 @@ class LayerTuner {
 /// which is what a trial times, and lose 25% among the different layers of a model.
 bool crowds_sms(const plan::Problem& problem, const plan::Choice& choice) {
   const kernels::Config& config = choice.config;
-  if (config.is_warp_kernel() || config.blocks_per_sm == 1) return false;
+  if (config.is_sm80() || config.blocks_per_sm == 1) return false;
   const kernels::Schedule schedule = plan::make_schedule(plan::Work(problem, config), choice.sharing, choice.parts);
-  return std::int64_t{schedule.workers} * config.team_blocks > problem.multiprocessors;
+  return std::int64_t{schedule.ctas} * config.multicast_ctas > problem.multiprocessors;
 }
 
 /// A model's layers are tuned one by one, and a shape that it has twice only once.

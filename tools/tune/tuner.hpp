@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bench/bench.hpp"
-#include "cuda/tuning_records.hpp"
+#include "cuda/launch/tuning_records.hpp"
 #include "tune/trials.hpp"
 
 namespace sievemm::tune {

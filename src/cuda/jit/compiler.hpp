@@ -9,7 +9,7 @@ namespace sievemm::gpu {
 
 /// Names one kernel in the embedded headers. All parts are made from numbers and types, never from a user's text.
 struct KernelSource {
-  std::string header;  ///< such as "kernels/copy.cuh"
+  std::string header;  ///< such as "cuda/layouts/dense/sm90.cuh"
   std::string kernel;  ///< a `__global__` function with its template arguments, such as "sievemm::kernels::copy<2>"
   std::string generated = {};  ///< code that follows the header; `kernel` must determine it
 

@@ -75,7 +75,7 @@ void Kernel::launch_with(const LaunchShape& shape, Stream stream, const void** a
   config.shared_bytes = shape.shared_bytes;
   config.stream = stream;
   config.attributes = attributes.data();
-  if (shape.overlapped) attributes[config.attribute_count++] = {cu::kLaunchOverlapped, {1}};
+  if (shape.pdl) attributes[config.attribute_count++] = {cu::kLaunchWithPdl, {1}};
   if (shape.cluster > 1) {
     attributes[config.attribute_count++] = {cu::kLaunchClusterSize, {static_cast<unsigned>(shape.cluster), 1, 1}};
   }

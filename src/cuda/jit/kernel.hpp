@@ -15,7 +15,7 @@ struct LaunchShape {
   int shared_bytes = 0;
   int cluster = 1;  ///< blocks along x
   /// May start before the kernel ahead of it ends. The kernel must wait for that one itself, with griddepcontrol.
-  bool overlapped = false;
+  bool pdl = false;
 };
 
 /// A kernel loaded on one GPU. Cheap to copy.

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "plan/gpu.hpp"
+#include "cuda/plan/gpu.hpp"
 #include "sievemm/device.hpp"
 
 namespace sievemm::gpu {

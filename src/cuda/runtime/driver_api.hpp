@@ -33,7 +33,7 @@ using UserObject = struct OpaqueUserObject*;
   X(kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)   \
   X(kSharedMemoryCarveout, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, 9) \
   X(kLaunchClusterSize, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 4)                 \
-  X(kLaunchOverlapped, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)  \
+  X(kLaunchWithPdl, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)     \
   X(kStreamNonBlocking, CU_STREAM_NON_BLOCKING, 1)                                \
   X(kCaptureGlobal, CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                             \
   X(kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                           \

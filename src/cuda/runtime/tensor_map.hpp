@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/view.hpp"
-#include "kernels/arguments.hpp"
+#include "cuda/device/arguments.hpp"
 
 namespace sievemm::gpu {
 
@@ -15,7 +15,7 @@ bool is_mappable(Strided<const void> matrix, int element_bytes, std::int64_t row
 
 /// A map of a mappable matrix, in boxes of `box_rows` by 128 bytes that arrive swizzled for wgmma. The calling thread
 /// must have a GPU's context current.
-kernels::TensorMap map_in_slabs(Strided<const void> matrix, int element_bytes, std::int64_t rows, std::int64_t columns,
+kernels::TensorMap map_in_atoms(Strided<const void> matrix, int element_bytes, std::int64_t rows, std::int64_t columns,
                                 int box_rows);
 
 }  // namespace sievemm::gpu

@@ -6,8 +6,8 @@
 
 #include "bench/timing/clocks.hpp"
 #include "bench/timing/timer.hpp"
+#include "cuda/plan/gpu.hpp"
 #include "cuda/runtime/driver.hpp"
-#include "plan/gpu.hpp"
 #include "sievemm/memory.hpp"
 
 namespace sievemm::bench {

@@ -5,7 +5,7 @@
 #include "core/fail.hpp"
 #include "cuda/jit/precompiled.hpp"
 #include "cuda/jit/target.hpp"
-#include "cuda/tuning_records.hpp"
+#include "cuda/launch/tuning_records.hpp"
 #include "sievemm/cpu.hpp"
 #include "sievemm/device.hpp"
 

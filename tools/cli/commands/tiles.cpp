@@ -6,7 +6,7 @@
 #include "cli/output/tiles_text.hpp"
 #include "cli/workloads/workload.hpp"
 #include "core/fail.hpp"
-#include "plan/nearest.hpp"
+#include "cuda/plan/nearest.hpp"
 #include "tune/catalogue.hpp"
 
 namespace sievemm::cli {

@@ -6,7 +6,7 @@
 #include "cli/workloads/workload.hpp"
 #include "core/fail.hpp"
 #include "core/printable.hpp"
-#include "cuda/gather_launcher.hpp"
+#include "cuda/layouts/gather/launcher.hpp"
 #include "cuda/runtime/driver.hpp"
 #include "tune/report.hpp"
 

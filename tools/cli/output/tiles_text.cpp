@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "cli/output/table.hpp"
-#include "plan/nearest.hpp"
+#include "cuda/plan/nearest.hpp"
 
 namespace sievemm::cli {
 namespace {
@@ -30,7 +30,7 @@ std::string explain(const Tile& tile) {
   const TileResources& takes = tile.resources;
   const TileShape part = tile.warp ? *tile.warp : tile.warpgroup.value();
   const char* noun = tile.warp ? "warp" : "warpgroup";
-  std::string title = tile.warp ? "the warp kernel" : "Hopper's kernel";
+  std::string title = tile.warp ? "the sm80 kernel" : "the sm90 kernel";
   if (tile.in_cluster) title += ", with k split in a cluster";
   Table table({{"ok"}, {fmt::format("{} runs on {}", spelled(tile.block), title)}});
   table.add_row({"block", division(tile.block, part, noun) + (tile.warp ? "" : ", and one more that loads")});

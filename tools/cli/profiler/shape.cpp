@@ -5,7 +5,7 @@
 
 #include "api/tiles.hpp"
 #include "core/fail.hpp"
-#include "plan/nearest.hpp"
+#include "cuda/plan/nearest.hpp"
 
 namespace sievemm::cli::profiler {
 namespace {
@@ -62,7 +62,7 @@ std::vector<PlanOptions> readings(PlanOptions plan, const Choice& choice) {
       has_block ? completions(choice, "cta", {128, 64}, {128, 64}, {64, 128, 32, 256}) : Shapes{plan.block};
   Shapes instructions = completions(choice, "inst", {16}, {8}, {16, 32, 64, 8, 4});
   if (!has_any(choice, "inst_")) {
-    // Naming one selects the warp kernel, which takes blocks that Hopper's don't.
+    // Naming one selects the sm80 kernel, which takes blocks that the sm90 ones don't.
     if (!has_block || plan.instruction) instructions.clear();
     instructions.insert(instructions.begin(), plan.instruction);
   }

@@ -8,7 +8,7 @@
 #include "cli/parse.hpp"
 #include "cli/workloads/workload.hpp"
 #include "core/fail.hpp"
-#include "plan/layout_choice.hpp"
+#include "cuda/plan/layout_choice.hpp"
 #include "sievemm/cpu.hpp"
 #include "sparsity/elements.hpp"
 #include "tune/catalogue.hpp"

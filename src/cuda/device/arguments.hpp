@@ -1,0 +1,89 @@
+// What the host passes to the multiplying kernels.
+#pragma once
+
+#include "core/epilogue.hpp"
+#include "cuda/device/scheduler/schedule.hpp"
+#include "cuda/device/types.hpp"
+
+namespace sievemm::kernels {
+
+/// The driver's description of a tensor to TMA.
+struct alignas(128) TensorMap {
+  u64 opaque[16];  // NOLINT(modernize-avoid-c-arrays): the device has no std::array
+};
+
+/// A matrix in boxes of some rows. No box reaches past the last row, because TMA is slower to fill a row
+/// with zeros than to fetch it. What is left of a stage keeps its old bytes, and reaches only accumulators that are not
+/// stored.
+struct RowMaps {
+  TensorMap whole;  ///< set if there are rows for one box
+  TensorMap rest;   ///< set if rows follow the whole boxes: its box has just those
+  u32 rows;
+
+  /// Of the `count` rows from `first` on.
+  constexpr u32 present(u32 first, u32 count) const {
+    if (first >= rows) return 0;
+    return rows - first < count ? rows - first : count;
+  }
+  constexpr const TensorMap& box_at(u32 first, u32 box_rows) const { return rows - first < box_rows ? rest : whole; }
+};
+
+/// A matrix of Y's shape. Strides count elements.
+struct StridedMatrix {
+  void* data;
+  i64 token_stride;
+  i64 row_stride;
+  Type type;
+};
+
+/// Y, and what happens to a sum on the way to it.
+struct Output {
+  StridedMatrix y;
+  StridedMatrix bias;  ///< null without one
+  StridedMatrix c;     ///< null if it is not to be read
+  epilogue::Terms terms;
+  u32 rows;
+  u32 tokens;
+  bool stores_pairs;         ///< every even row of Y and the next are one aligned store
+  bool stores_accumulators;  ///< Y gets s32 accumulators as they are
+  bool outgrows_l2;          ///< Y can't stay there for its reader, and would only push X and W out
+  bool has_later_terms;      ///< C, an activation, out_scale or a clamp
+};
+
+/// Scratch memory for tiles whose sums span CTAs. It may hold anything when a launch starts.
+struct PartialSumMemory {
+  u64* counters;  ///< one for each consumer warp of each tile past the whole ones
+  void* sums;     ///< two output tiles of partial sums for each CTA: the ends of its run
+};
+
+/// See pipeline/prefetch_gate.cuh. A GPU has one for each SM, in a sector of its own, and all kernels share them.
+struct alignas(32) GateWord {
+  static constexpr u32 kCount = 256;
+
+  u32 streaming;
+};
+
+/// What every layout's kernel takes.
+struct ProductArguments {
+  RowMaps x;
+  TensorMap y;
+  bool stages_y;  ///< `y` is set: see epilogue/y_stage.cuh
+  Output output;
+  PartialSumMemory partial_sums;
+  GateWord* gate_words;
+  /// The grid's first blocks only keep their SMs taken, or the next launch would put two of its own on each.
+  u32 idle_blocks;
+  Schedule schedule;
+};
+
+/// A matrix as its layout's tile.hpp describes it, or a dense one.
+struct TiledMatrix {
+  const u8* tiles;     ///< along k, then down the rows; a bitmap ends with one empty tile
+  const u64* offsets;  ///< in bytes: of each tile of a bitmap and of their end, or of each split tile's remainder
+  u32 row_tiles;
+  u32 column_tiles;
+  i64 pitch = 0;  ///< of a dense matrix, whose rows start at `tiles` and are this multiple of 16 bytes apart
+  u32 columns = 0;
+};
+
+}  // namespace sievemm::kernels

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "cuda/device/pipeline/stage_ring.cuh"
+#include "cuda/device/ptx/tma.cuh"
+#include "cuda/device/ptx/wgmma.cuh"
+#include "cuda/device/scheduler/cta.cuh"
+
+namespace sievemm::kernels {
+
+/// X on its way to wgmma. An atom is the block's tokens by 128 bytes, and each block of a multicast cluster brings one
+/// box of it. A stage holds some atoms for each of the warpgroups that share out a k-tile's columns.
+template <Config kConfig>
+class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.multicast_ctas> {
+ public:
+  using StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.multicast_ctas>::StageRing;
+
+  /// For the producer: all of a CTA's X.
+  __device__ void load(const ProductArguments& job) {
+    const Cta<kConfig> cta(job);
+    if (job.x.rows >= kBoxTokens) ptx::prefetch_map(job.x.whole);
+    if (job.x.rows % kBoxTokens != 0) ptx::prefetch_map(job.x.rest);
+    if (kConfig.staged_tokens > 0 && job.stages_y) ptx::prefetch_map(job.y);
+    SegmentWalk walk(job.schedule, cta.index);
+    for (Segment segment{}; walk.next(segment);) {
+      const u32 token = job.schedule.coord(segment.tile).token_block * kConfig.tokens;
+      ptx::wait_for_previous_launch();  // as late as can be, so that the schedule is already read
+#pragma unroll 1
+      for (u32 k_tile = segment.first_k_tile; k_tile < segment.end_k_tile; ++k_tile) {
+#pragma unroll 1
+        for (u32 column = 0; column < kGroupColumns; column += kConfig.stage_columns, this->advance()) {
+          load_stage(job.x, k_tile * kConfig.columns + column, token, cta.member);
+        }
+      }
+    }
+    // Where the cluster adds its accumulators, its barrier keeps the blocks together.
+    if (kMulticast > 1 && !kConfig.cluster_reduction) this->drain();
+  }
+
+  /// For wgmma: a warpgroup's part of this stage.
+  __device__ u64 descriptor(u32 column_group) const {
+    return ptx::swizzled_descriptor(this->address() + column_group * kConfig.stage_atoms() * kAtomBytes);
+  }
+
+  /// That descriptor, moved this many bytes along X's rows.
+  __device__ static u64 along(u64 descriptor, int bytes) {
+    return ptx::advance_descriptor(descriptor, bytes / kSwizzleBytes * kAtomBytes + bytes % kSwizzleBytes);
+  }
+
+ private:
+  static constexpr u32 kGroupColumns = kConfig.columns / kConfig.column_groups;
+  static constexpr u32 kAtomBytes = kConfig.atom_bytes();
+  static constexpr u32 kMulticast = kConfig.multicast_ctas;
+  static constexpr u32 kBoxTokens = kConfig.tokens / kMulticast;
+  static constexpr int kAtoms = kConfig.column_groups * kConfig.stage_atoms();
+
+  __device__ void load_stage(const RowMaps& maps, u32 first_column, u32 first_token, u32 member) {
+    const u32 barrier = this->claim(maps.present(first_token, kConfig.tokens) * kAtoms * kSwizzleBytes);
+    const u32 token = first_token + member * kBoxTokens;
+    if (kMulticast > 1 && token >= maps.rows) return;
+    const TensorMap& x = maps.box_at(token, kBoxTokens);
+#pragma unroll
+    for (int atom = 0; atom < kAtoms; ++atom) {
+      const u32 column = first_column + atom / kConfig.stage_atoms() * kGroupColumns +
+                         atom % kConfig.stage_atoms() * kConfig.operands.atom_columns();
+      const u32 box = this->address() + atom * kAtomBytes + member * (kAtomBytes / kMulticast);
+      if constexpr (kMulticast == 1) {
+        ptx::copy_box(box, x, column, token, barrier);
+      } else {
+        ptx::copy_box_to_blocks(box, x, column, token, barrier, ((1U << kMulticast) - 1) << this->first_of_multicast());
+      }
+    }
+  }
+};
+
+}  // namespace sievemm::kernels

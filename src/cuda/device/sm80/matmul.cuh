@@ -1,0 +1,176 @@
+// The product on sm_80 and later, for any tiles and every layout of W. A block takes one part of one output tile. All
+// its threads copy operands into a ring of stages, and each warp multiplies its part of them.
+#pragma once
+
+#include "cuda/device/epilogue/epilogue.cuh"
+#include "cuda/device/scheduler/partial_sums.cuh"
+#include "cuda/layouts/bitmap/sm80.cuh"
+#include "cuda/layouts/split/sm80.cuh"
+
+namespace sievemm::kernels {
+
+template <Config kConfig>
+class Sm80Tile {
+  static constexpr Sm80Config kSm80{kConfig};
+  static_assert(!kSm80.broken_shape_rule());
+  static constexpr int kStrips = kSm80.instructions().m;
+  static constexpr int kGroups = kSm80.instructions().n;
+  static constexpr int kRounds = kSm80.instructions().k;
+  static constexpr u32 kStages = kConfig.stages;
+  /// Long k-tiles would take long to compile. A bitmap's reader needs to know its round.
+  static constexpr int kUnrolledRounds =
+      kStrips * kGroups * kRounds <= 128 || kConfig.operands.family == Family::bitmap ? kRounds : 1;
+  using Unit = UnitFor<kConfig>;
+  using Coord = WarpCoord<kConfig>;
+
+ public:
+  __device__ Sm80Tile(const Output& output, TileCoord coord, u32 memory)
+      : output_(output),
+        top_(coord.row_block * kConfig.rows),
+        token_(coord.token_block * kConfig.tokens),
+        memory_(memory) {}
+
+  /// The main loop. While a k-tile is multiplied, the copies of all other stages are on their way.
+  __device__ void multiply(BlockAccumulators<kConfig>& acc, const TiledMatrix& w, const TiledMatrix& x,
+                           Segment k_tiles) const {
+    Sm80Weights<kConfig> weights({w, output_.rows, top_, k_tiles, x_stage(kStages)});
+    const PanelLoader<kConfig, kConfig.tokens, false> tokens(x, output_.tokens, token_);
+    const auto request = [&](u32 stage, u32 k_tile) {
+      if (k_tile < k_tiles.end_k_tile) {
+        weights.request(stage, k_tile);
+        tokens.request(x_stage(stage), k_tile);
+      }
+      ptx::commit_copies();
+    };
+#pragma unroll 1
+    for (u32 stage = 0; stage < kStages - 1; ++stage) request(stage, k_tiles.first_k_tile + stage);
+
+    u32 stage = 0;
+    u32 free_stage = kStages - 1;
+#pragma unroll 1
+    for (u32 k_tile = k_tiles.first_k_tile; k_tile < k_tiles.end_k_tile; ++k_tile) {
+      ptx::wait_for_copies<kStages - 2>();
+      __syncthreads();  // everyone's copies have landed, and nobody still reads the k-tile before
+      weights.begin(k_tile);
+      request(free_stage, k_tile + kStages - 1);
+#pragma unroll kUnrolledRounds
+      for (int round = 0; round < kRounds; ++round) multiply_round(acc, weights, stage, round);
+      free_stage = stage;
+      stage = stage + 1 < kStages ? stage + 1 : 0;
+    }
+  }
+
+  /// The same loop again, for the k-tiles in which a split W has remainders.
+  __device__ void add_remainders(BlockAccumulators<kConfig>& acc, const TiledMatrix& w, const TiledMatrix& x,
+                                 Segment k_tiles) const {
+    Sm80Weights<kConfig> weights({w, output_.rows, top_, k_tiles, x_stage(kStages)});
+    const PanelLoader<kConfig, kConfig.tokens, false> tokens(x, output_.tokens, token_);
+    RemainderKTiles<kConfig> to_request(w, top_, k_tiles);
+    RemainderKTiles<kConfig> to_multiply(w, top_, k_tiles);
+    // The first turns only request.
+#pragma unroll 1
+    for (u32 turn = 0;; ++turn) {
+      ptx::wait_for_copies<kStages - 2>();
+      __syncthreads();
+      if (const u32 k_tile = to_request.next(); k_tile < k_tiles.end_k_tile) {
+        weights.template request<true>(turn % kStages, k_tile);
+        tokens.request(x_stage(turn % kStages), k_tile);
+      }
+      ptx::commit_copies();
+      if (turn < kStages - 1) continue;
+      const u32 k_tile = to_multiply.next();
+      if (k_tile == k_tiles.end_k_tile) return;
+      weights.begin(k_tile);
+#pragma unroll 1
+      for (int round = 0; round < kRounds; ++round) multiply_round<true>(acc, weights, (turn + 1) % kStages, round);
+    }
+  }
+
+  /// Where warps share out k, those with the first share add the others' accumulators in order.
+  __device__ void gather(BlockAccumulators<kConfig>& acc) const {
+    constexpr u32 kThreads = kConfig.threads() / kSm80.warps().k;
+    const auto address = [&](int chunk) { return memory_ + (chunk * kThreads + threadIdx.x % kThreads) * kChunkBytes; };
+#pragma unroll 1
+    for (u32 share = 1; share < kSm80.warps().k; ++share) {
+      __syncthreads();
+      if (Coord::share_of_k() == share) {
+#pragma unroll
+        for (int i = 0; i < kStrips * kGroups; ++i) ptx::store_shared(address(i), acc.chunks[i]);
+      }
+      __syncthreads();
+      if (Coord::share_of_k() == 0) {
+#pragma unroll
+        for (int i = 0; i < kStrips * kGroups; ++i) acc.add(i, ptx::load_shared_uint4(address(i)));
+      }
+    }
+  }
+
+  /// Each thread takes its own accumulators to Y, so no width or type has to suit another.
+  __device__ void store(const BlockAccumulators<kConfig>& acc) const {
+    constexpr int kChunks = power_of_two_in(kGroups, kConfig.warp.m * kConfig.warp.n >= 2048 ? 4 : 2);
+    constexpr u32 kStripPieces = kGroups / kChunks;
+#pragma unroll 1
+    for (u32 index = 0; index < kStrips * kStripPieces; ++index) {
+      const u32 row = top_ + Coord::row() + index / kStripPieces * kStripRows + lane_index() / 4 * 2;
+      const u32 token = token_ + Coord::token() + index % kStripPieces * kChunks * kGroupTokens;
+      auto piece = acc.template piece<kChunks>(index);
+      Scaling(output_, row).apply<decltype(piece)>(piece.chunks, token);
+      const Patch<2 * kChunks> patch(output_, row, token + lane_index() % 4 * 2);
+      uint2 bits[2 * kChunks];
+      Results<kChunks>(piece.chunks).finish(output_, patch, bits);
+      patch.store(output_, bits);
+    }
+  }
+
+ private:
+  __device__ u32 x_stage(u32 stage) const { return memory_ + stage * kSm80.x_stage_bytes(); }
+
+  template <bool kRemainders = false>
+  __device__ void multiply_round(BlockAccumulators<kConfig>& acc, Sm80Weights<kConfig>& weights, u32 stage,
+                                 int round) const {
+    u32 x[Unit::kXWords];
+    Unit::load_x(x, x_stage(stage), round);
+#pragma unroll
+    for (int strip = 0; strip < kStrips; ++strip) {
+      const auto loaded = weights.load(stage, strip, round);
+      if (kRemainders && __all_sync(kAllLanes, loaded.metadata == 0)) continue;  // this tile has none
+      const auto w = Unit::prepare(loaded);
+#pragma unroll
+      for (int group = 0; group < kGroups; ++group) {
+        Unit::multiply(acc, strip * kGroups + group, w, x + group * Unit::kGroupWords);
+      }
+    }
+  }
+
+  const Output& output_;
+  u32 top_;
+  u32 token_;
+  u32 memory_;
+};
+
+/// The schedule has `parts`, and X is dense. Of the job's arguments, those for TMA are not used.
+template <Config kConfig>
+__global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
+    sm80_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TiledMatrix w,
+                const __grid_constant__ TiledMatrix x) {
+  extern __shared__ __align__(128) u8 shared[];
+  const Schedule& schedule = job.schedule;
+  const Cta<kConfig> cta(job);
+  Segment k_tiles = schedule.segment_of(cta.index, schedule.cut(cta.index).tile);
+  const Sm80Tile<kConfig> tile(job.output, schedule.coord(k_tiles.tile), ptx::shared_address(shared));
+
+  BlockAccumulators<kConfig> acc;
+  acc.clear();
+  if (x.columns > 0) tile.multiply(acc, w, x, k_tiles);
+  if constexpr (kConfig.operands.family == Family::split) tile.add_remainders(acc, w, x, k_tiles);
+  tile.gather(acc);
+  if (WarpCoord<kConfig>::share_of_k() != 0) return;
+  if (schedule.parts > 1) {
+    PartialSums<kConfig> partial(job, cta, WarpCoord<kConfig>::index());
+    partial.leave(acc, k_tiles);
+    if (!partial.next_total(acc, k_tiles.tile)) return;
+  }
+  tile.store(acc);
+}
+
+}  // namespace sievemm::kernels

@@ -1,0 +1,146 @@
+#pragma once
+
+#include "cuda/device/epilogue/epilogue.cuh"
+#include "cuda/device/epilogue/y_stage.cuh"
+#include "cuda/device/scheduler/cluster_reduction.cuh"
+#include "cuda/device/scheduler/cta.cuh"
+#include "cuda/device/scheduler/partial_sums.cuh"
+
+namespace sievemm::kernels {
+
+/// All that a consumer warp does around its kernel's main loop: it walks the CTA's segments, has
+/// multiply(acc, k_tiles) sum each, and takes the accumulators to Y, by way of other blocks where they share a tile.
+template <Config kConfig>
+class OutputTiles {
+ public:
+  /// `memory` is the block's shared memory.
+  __device__ OutputTiles(const ProductArguments& job, u32 warp, u32 memory)
+      : job_(job), cta_(job), warp_(warp), memory_(memory) {}
+
+  template <class Multiply>
+  __device__ void produce(Multiply multiply) const {
+    // The launch ahead may still use Y, the epilogue's operands or the scratch memory.
+    ptx::wait_for_previous_launch();
+    if constexpr (kConfig.cluster_reduction) {
+      produce_in_cluster(multiply);
+    } else {
+      produce_in_turn(multiply);
+    }
+  }
+
+ private:
+  using TileAccumulators = AccumulatorsOf<kConfig, kConfig.tokens>;
+  using Piece = PieceAccumulators<kConfig>;
+  using PieceResults = Results<Piece::kChunks>;
+  static constexpr u32 kPieceTokens = kConfig.piece_tokens();
+  static constexpr u32 kTilePieces = kConfig.tokens / kPieceTokens;
+  static constexpr int kPairs = PieceResults::kPairs;
+  static constexpr bool kHasYStage = kConfig.staged_tokens > 0;
+
+  /// Where the warpgroup's accumulators start in Y.
+  struct Corner {
+    u32 top;
+    u32 token;
+  };
+
+  __device__ u32 warpgroup() const { return warp_ / kWarpgroupWarps; }
+
+  __device__ Corner corner_of(u32 tile) const {
+    const TileCoord coord = job_.schedule.coord(tile);
+    const u32 row_tile = cta_.first_row_tile(coord) + warpgroup() % kConfig.row_groups() * kConfig.warpgroup_tiles;
+    return {row_tile * kWarpgroupRows, coord.token_block * kConfig.tokens};
+  }
+
+  template <class Multiply>
+  __device__ void produce_in_cluster(Multiply multiply) const {
+    const Schedule& schedule = job_.schedule;
+    const Segment segment = schedule.segment_of(cta_.index, schedule.cut(cta_.index).tile);
+    BlockAccumulators<kConfig> acc;
+    multiply(acc, segment.k_tiles());
+    const Corner corner = corner_of(segment.tile);
+    const u32 row = corner.top + own_row<kConfig>();
+    const Scaling scaling(job_.output, row);
+    ClusterReduction<kConfig>(memory_, schedule.parts, warpgroup()).complete(acc, [&](Piece& piece, u32 offset) {
+      scaling.apply<Piece>(piece.chunks, corner.token + offset);
+      const Patch<kPairs> patch(job_.output, row, corner.token + offset + threadIdx.x % 4 * 2);
+      uint2 bits[kPairs];
+      PieceResults(piece.chunks).finish(job_.output, patch, bits);
+      patch.store(job_.output, bits);
+    });
+  }
+
+  /// The CTA's own segments, then the shared tiles at which it arrives last. One loop takes both, so that the
+  /// epilogue is compiled once.
+  template <class Multiply>
+  __device__ void produce_in_turn(Multiply multiply) const {
+    PartialSums<kConfig> partial(job_, cta_, warp_);
+    SegmentWalk walk(job_.schedule, cta_.index);
+    for (Segment segment{};;) {
+      BlockAccumulators<kConfig> acc;
+      const bool is_own = walk.next(segment);
+      if (is_own) {
+        multiply(acc, segment.k_tiles());
+        if (segment.k_tiles() < job_.schedule.k_tiles) {
+          partial.leave(acc, segment);
+          continue;
+        }
+      } else if (!partial.next_total(acc, segment.tile)) {
+        break;
+      }
+      // Each warp arrives at a shared tile by itself, and the stage takes all four.
+      store(acc, corner_of(segment.tile), kHasYStage && job_.stages_y && is_own);
+    }
+    if (kHasYStage) YStage<kConfig>::drain();
+  }
+
+  __device__ void store(BlockAccumulators<kConfig>& acc, Corner corner, bool staged) const {
+    const Output& output = job_.output;
+#pragma unroll
+    for (int tile = 0; tile < kConfig.warpgroup_tiles; ++tile) {
+      Scaling(output, corner.top + tile * kWarpgroupRows + own_row<kConfig>())
+          .apply<TileAccumulators>(&acc.chunks[tile * TileAccumulators::kChunks], corner.token);
+    }
+    if (staged && !output.has_later_terms) {
+      if (output.y.type == Type::f16) return stage_at_once<Type::f16>(acc, corner);
+      return stage_at_once<Type::bf16>(acc, corner);
+    }
+#pragma unroll 1
+    for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
+      const u32 row = corner.top + piece / kTilePieces * kWarpgroupRows + own_row<kConfig>();
+      const Patch<kPairs> patch(output, row, corner.token + piece % kTilePieces * kPieceTokens + threadIdx.x % 4 * 2);
+      uint2 bits[kPairs];
+      PieceResults(acc.template piece<Piece::kChunks>(piece).chunks).finish(output, patch, bits);
+      if (staged) {
+        stage(bits, corner, piece);
+      } else {
+        patch.store(output, bits);
+      }
+    }
+  }
+
+  /// The usual case needs no choice for each piece, and no loop.
+  template <Type kType>
+  __device__ void stage_at_once(const BlockAccumulators<kConfig>& acc, Corner corner) const {
+#pragma unroll
+    for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
+      uint2 bits[kPairs];
+      PieceResults(&acc.chunks[piece * Piece::kChunks]).template narrow<kType>(bits);
+      stage(bits, corner, piece);
+    }
+  }
+
+  __device__ void stage(const uint2 (&bits)[kPairs], Corner corner, u32 piece) const {
+    if constexpr (kHasYStage) {
+      YStage<kConfig>(job_.y, memory_ + kConfig.x_bytes(), warp_)
+          .put(bits, corner.top + piece / kTilePieces * kWarpgroupRows, corner.token,
+               piece % kTilePieces * kPieceTokens);
+    }
+  }
+
+  const ProductArguments& job_;
+  Cta<kConfig> cta_;
+  u32 warp_;
+  u32 memory_;
+};
+
+}  // namespace sievemm::kernels

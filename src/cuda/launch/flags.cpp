@@ -1,0 +1,24 @@
+#include "cuda/launch/flags.hpp"
+
+#include <fmt/core.h>
+
+#include "cuda/plan/family.hpp"
+#include "cuda/plan/nearest.hpp"
+#include "cuda/plan/types.hpp"
+
+namespace sievemm::gpu {
+
+std::string flags_for(kernels::Operands operands) {
+  const bool is_tf32 = operands.w == kernels::Type::f32 && !operands.full_f32;
+  return fmt::format(" --layout {} --dtype {}", plan::family_of(operands).name,
+                     is_tf32 ? "tf32" : name(host_type(operands.w)));
+}
+
+std::string flags_for(const PlanOptions& options) {
+  PlanOptions compiled = options;
+  compiled.split_k.reset();
+  const std::string flags = plan::as_flags(compiled);
+  return flags.empty() ? "" : " " + flags;
+}
+
+}  // namespace sievemm::gpu

@@ -1,0 +1,17 @@
+// A product in the words of the command line, for remedies. Each flag comes after a space.
+#pragma once
+
+#include <string>
+
+#include "cuda/device/config.hpp"
+#include "sievemm/matmul.hpp"
+
+namespace sievemm::gpu {
+
+/// --layout and --dtype.
+std::string flags_for(kernels::Operands operands);
+
+/// Those of --block, --warp, --instruction and --stages that the options name.
+std::string flags_for(const PlanOptions& options);
+
+}  // namespace sievemm::gpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "core/backend.hpp"
+#include "cuda/device/arguments.hpp"
+#include "cuda/jit/kernel.hpp"
+#include "cuda/launch/tiled_weight.hpp"
+#include "cuda/passes/strided_copy.hpp"
+#include "cuda/plan/problem.hpp"
+
+namespace sievemm::gpu {
+
+/// The host side of a multiplying kernel, for one weight and one choice of the planner.
+class Launcher final : public PlannedKernel {
+ public:
+  /// Compiles and loads all that a run with up to the problem's tokens may need.
+  Launcher(const TiledWeight& weight, const plan::Problem& problem, const plan::Choice& choice, bool overlap_launches);
+
+  void run(const Product& product, Workspace workspace, Stream stream) const override;
+  std::size_t workspace_bytes() const override { return workspace_bytes_; }
+  std::string name() const override;
+
+ private:
+  kernels::Schedule schedule_for(std::int64_t tokens) const;
+  LaunchShape shape_for(const kernels::Schedule& schedule) const;
+  int element_bytes() const { return kernels::bytes_of(problem_.operands.x); }
+  std::int64_t copied_pitch() const;
+  /// In rows that start at multiples of 16 bytes: X itself, or a copy.
+  Strided<const void> aligned_x(const Product& product, void* room_for_copy, Stream stream) const;
+  kernels::RowMaps map_x(Strided<const void> x, std::int64_t tokens) const;
+  kernels::TiledMatrix rows_of(Strided<const void> x) const;
+  std::optional<kernels::TensorMap> map_y(const Product& product) const;
+
+  const TiledWeight& weight_;
+  plan::Choice choice_;
+  plan::Problem problem_;
+  bool pdl_;
+  Kernel kernel_;
+  StridedCopy copy_x_;
+  kernels::GateWord* gate_words_;
+  std::optional<kernels::RowMaps> w_maps_;  // of a dense W
+  kernels::Schedule schedule_{};            // for the planned tokens
+  std::size_t workspace_bytes_ = 0;
+};
+
+}  // namespace sievemm::gpu

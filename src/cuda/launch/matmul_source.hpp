@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cuda/device/config.hpp"
+#include "cuda/jit/compiler.hpp"
+
+namespace sievemm::gpu {
+
+/// The multiplying kernel for a config that keeps its rules.
+KernelSource matmul_source(const kernels::Config& config);
+
+/// The dynamic shared memory that it is launched with.
+int shared_bytes_of(const kernels::Config& config);
+
+}  // namespace sievemm::gpu

@@ -1,0 +1,38 @@
+#include "cuda/launch/output.hpp"
+
+#include "cuda/plan/types.hpp"
+
+namespace sievemm::gpu {
+namespace {
+
+constexpr std::int64_t kL2Bytes = 50 << 20;  // an H100's
+
+kernels::StridedMatrix matrix_of(Strided<const void> matrix, DType dtype) {
+  return {const_cast<void*>(matrix.data), matrix.row_stride, matrix.column_stride, kernel_type(dtype)};
+}
+
+bool stores_pairs(const Product& product, std::int64_t rows) {
+  const bool even_pitch = product.tokens == 1 || product.y.row_stride % 2 == 0;
+  return rows % 2 == 0 && product.y.column_stride == 1 && even_pitch &&
+         reinterpret_cast<std::uintptr_t>(product.y.data) % byte_size(product.y_dtype, 2) == 0;
+}
+
+}  // namespace
+
+kernels::Output output_of(const Product& product, std::int64_t rows) {
+  const epilogue::Terms& terms = product.terms;
+  const bool scales_output = terms.out_scale.values != nullptr || terms.out_scale.number != 1;
+  return {.y = matrix_of({product.y.data, product.y.row_stride, product.y.column_stride}, product.y_dtype),
+          .bias = matrix_of({product.bias, 0, product.bias_stride}, product.bias_dtype),
+          .c = matrix_of(product.c, product.c_dtype),
+          .terms = terms,
+          .rows = static_cast<kernels::u32>(rows),
+          .tokens = static_cast<kernels::u32>(product.tokens),
+          .stores_pairs = stores_pairs(product, rows),
+          .stores_accumulators = product.sums_are_final && product.y_dtype == DType::s32,
+          .outgrows_l2 = byte_size(product.y_dtype, rows * product.tokens) > kL2Bytes,
+          .has_later_terms =
+              product.c.data != nullptr || terms.activation != epilogue::Curve::none || scales_output || terms.clamps};
+}
+
+}  // namespace sievemm::gpu

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+
+#include "core/backend.hpp"
+#include "cuda/launch/packed_tiles.hpp"
+#include "cuda/launch/tuning_records.hpp"
+#include "cuda/plan/problem.hpp"
+
+namespace sievemm::gpu {
+
+/// A matrix in a GPU's memory, in the layout of one of the kernels.
+class TiledWeight final : public PackedWeight {
+ public:
+  /// Copies tiles that are elsewhere, and returns when that is done.
+  TiledWeight(PackedTiles packed, Device device, const WeightOptions& options);
+
+  std::int64_t nonzeros() const override { return packed_.index->nonzeros; }
+  std::int64_t bytes() const override { return packed_.index->bytes(); }
+  bool borrows() const override { return packed_.borrowed; }
+  std::unique_ptr<PackedWeight> clone() const override;
+  void expand(void* dense, Stream stream) const override;
+  std::unique_ptr<PlannedKernel> plan(const PlanOptions& options) const override;
+
+  Device device() const { return packed_.device; }
+  kernels::TiledMatrix matrix() const { return packed_.matrix(); }
+  plan::Problem problem(std::int64_t tokens, DType x_dtype) const;
+  RecordKey record_key(const plan::Problem& product) const;
+  /// Compiles and loads all that a run of this choice may need.
+  std::unique_ptr<PlannedKernel> launcher(const plan::Problem& product, const plan::Choice& choice,
+                                          bool overlap_launches) const;
+
+ private:
+  void copy_into_new_memory(Device device, Stream stream);
+
+  PackedTiles packed_;
+  Precision precision_;
+  Allocator allocator_;
+};
+
+/// TMA takes 32-bit coordinates, and a multicast cluster may overhang the matrix.
+constexpr std::int64_t kLargestDimension = (std::int64_t{1} << 31) - 1024;
+
+void require_plannable(std::int64_t tokens);
+
+Allocator allocator_of(const WeightOptions& options);
+
+}  // namespace sievemm::gpu

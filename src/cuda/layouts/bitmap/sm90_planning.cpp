@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <array>
+
+#include "cuda/layouts/bitmap/sm90_config.hpp"
+#include "cuda/plan/family.hpp"
+
+namespace sievemm::plan {
+namespace {
+
+using kernels::BitmapConfig;
+using kernels::Config;
+
+/// K counts tiles and a stage atoms, so that one list serves every type.
+struct Default {
+  int rows;
+  int tokens;
+  int column_groups;
+  int stage_atoms;
+  int stages;
+  int blocks_per_sm;
+  bool cluster_reduction;
+};
+
+// Up to 32 tokens all leave half of the SM to the next launch, and past that none does. One that did, launched right
+// behind one that did not, would find whole SMs free and put two blocks on each.
+// clang-format off
+constexpr std::array kDefaults = std::to_array<Default>({
+    // M    N  K  atoms  stages  per SM  cluster
+    {128,   8, 1,     4,      2,      2,  false},
+    { 64,   8, 2,     4,      2,      2,   true},
+    {128,  16, 1,     4,      2,      2,  false},
+    { 64,  16, 2,     4,      2,      2,   true},
+    {128,  32, 1,     4,      2,      2,  false},
+    { 64,  32, 2,     1,      4,      2,   true},
+    {128,  64, 1,     4,      2,      1,  false},
+    { 64,  64, 2,     2,      4,      1,   true},
+    {128,  96, 1,     4,      2,      1,  false},
+    { 64,  96, 2,     1,      4,      1,   true},
+    {128, 128, 1,     4,      2,      1,  false},
+    {256, 128, 1,     2,      3,      1,  false},
+    { 64, 128, 2,     1,      4,      1,   true},
+    {128, 128, 1,     2,      4,      1,   true},
+    {128, 160, 1,     2,      3,      1,  false},
+    {128, 160, 1,     2,      3,      1,   true},
+    {128, 192, 1,     2,      3,      1,  false},
+    {128, 224, 1,     1,      4,      1,  false},
+    {128, 256, 1,     1,      4,      1,  false},
+});
+// clang-format on
+
+int tile_columns(kernels::Operands operands) { return kernels::bitmap::Format{bytes_of(operands.w)}.columns(); }
+
+Config config_of(kernels::Operands operands, const Default& entry) {
+  return {.operands = operands,
+          .rows = entry.rows,
+          .tokens = entry.tokens,
+          .columns = entry.column_groups * tile_columns(operands),
+          .stage_columns = entry.stage_atoms * operands.atom_columns(),
+          .stages = entry.stages,
+          .blocks_per_sm = entry.blocks_per_sm,
+          .cluster_reduction = entry.cluster_reduction,
+          .column_groups = entry.column_groups};
+}
+
+/// Promoting takes a second set of accumulators, for which the largest blocks have no room.
+std::vector<Config> defaults(kernels::Operands operands) {
+  std::vector<Config> configs;
+  for (Default entry : kDefaults) {
+    // An 8-bit tile has twice the codes, and beside 32 tokens too few fit half of an SM.
+    if (bytes_of(operands.w) == 1 && entry.tokens == 32)
+      entry = {entry.rows, 32, entry.column_groups, 4, 2, 1, entry.cluster_reduction};
+    if (!operands.promotes || entry.rows * entry.tokens <= 128 * 128) configs.push_back(config_of(operands, entry));
+  }
+  return configs;
+}
+
+/// On half an SM, with wide stages and a roomy ring if it can.
+Config fit(kernels::Operands operands, TileShape block, std::optional<int> stages, bool cluster_reduction) {
+  constexpr int kRoomyRing = 80'000;  // four tiles at 50%
+  BitmapConfig config{
+      config_of(operands, {block.m, block.n, block.k / tile_columns(operands), 4, 2, 1, cluster_reduction})};
+  config.columns = block.k;
+  if (config.broken_shape_rule()) return config;
+  const int min_blocks = config.warpgroups() == 1 ? 2 : 1;
+  const int max_blocks = block.n <= 32 ? 2 : min_blocks;
+  for (const int min_ring_bytes : {kRoomyRing, 0}) {
+    for (int blocks = max_blocks; blocks >= min_blocks; --blocks) {
+      for (const int atoms : {4, 2, 1}) {
+        config.blocks_per_sm = blocks;
+        config.stage_columns = atoms * operands.atom_columns();
+        config.stages = stages.value_or(config.min_stages());
+        if (!config.broken_rule() && config.w_bytes() >= min_ring_bytes) return config;
+      }
+    }
+  }
+  return config;
+}
+
+kernels::BrokenRule broken_rule(const Config& config) { return BitmapConfig{config}.broken_rule(); }
+
+/// Expanding W and multiplying share the SM's issue slots.
+Costs costs(const Problem& /*problem*/, const Config& config) {
+  // More warps hide more latency, and a tile of 8 bits has twice the weights.
+  const double expanding_us = (config.warpgroups() > 2 ? 0.42 : 0.47) * (bytes_of(config.operands.w) == 1 ? 1.5 : 1);
+  const double waiting_us = config.stage_atoms() == 1 ? 0.06 : 0;  // a wait for X in every batch
+  const double k_tile_us = std::max(config.warpgroups(), 2) * (expanding_us + waiting_us + 0.0023 * config.tokens);
+  const double move_accumulators_us = config.accumulator_bytes() / 90'000.0;
+  return {.k_tile_us = k_tile_us,
+          .sustained_k_tile_us = k_tile_us / (config.tokens >= 128 ? 0.93 : 1),
+          // A block that shares its SM has loaded its first weights behind the launch ahead.
+          .start_us = config.blocks_per_sm > 1 ? 1.3 : 3.5,
+          .tile_end_us = move_accumulators_us,
+          .move_accumulators_us = move_accumulators_us,
+          .cluster_us = 0.6,
+          .cluster_block_us = 0.1,
+          .arrival_us = 2.5,
+          .norm_order = 1000};
+}
+
+}  // namespace
+
+const KernelFamily kBitmapFamily{"bitmap", defaults, fit, broken_rule, costs};
+
+}  // namespace sievemm::plan

@@ -1,0 +1,47 @@
+// The split layout in the sm80 kernel. After the first part, a block goes through its k-tiles again, and takes only
+// those in which it has a remainder.
+#pragma once
+
+#include "cuda/device/sm80/weights.cuh"
+
+namespace sievemm::kernels {
+
+template <Config kConfig>
+class Sm80Weights<kConfig, Family::split> : public Sm80Weights<kConfig, Family::two_of_four> {
+ public:
+  using Sm80Weights<kConfig, Family::two_of_four>::Sm80Weights;
+};
+
+/// Those k-tiles in order, for a whole warp. Each lane looks at one of the next 32.
+template <Config kConfig>
+class RemainderKTiles {
+ public:
+  __device__ RemainderKTiles(const TiledMatrix& w, u32 top, Segment k_tiles)
+      : w_(w), top_(top), unseen_(k_tiles.first_k_tile), end_(k_tiles.end_k_tile) {}
+
+  /// After the last, always the end of the segment.
+  __device__ u32 next() {
+    for (; found_ == 0; unseen_ += kWarpThreads) {
+      if (unseen_ >= end_) return end_;
+      const u32 k_tile = unseen_ + lane_index();
+      found_ = __ballot_sync(kAllLanes, k_tile < end_ && has_remainder(k_tile));
+    }
+    const u32 k_tile = unseen_ - kWarpThreads + __ffs(static_cast<int>(found_)) - 1;
+    found_ &= found_ - 1;
+    return k_tile;
+  }
+
+ private:
+  __device__ bool has_remainder(u32 k_tile) const {
+    constexpr int kAtomColumns = kConfig.operands.atom_columns();
+    return split::has_remainder(w_, top_, kConfig.rows, k_tile * kConfig.columns, kConfig.columns, kAtomColumns);
+  }
+
+  const TiledMatrix& w_;
+  u32 top_;
+  u32 unseen_;
+  u32 end_;
+  u32 found_ = 0;
+};
+
+}  // namespace sievemm::kernels

@@ -1,0 +1,40 @@
+// Packs a matrix into the layout of tile.hpp, where the matrix is. Both packers give the same
+// bytes, read the matrix once, and give nothing if a group has too many nonzeros.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "cuda/device/passes/pattern_arguments.hpp"
+#include "cuda/jit/compiler.hpp"
+#include "cuda/jit/kernel.hpp"
+#include "cuda/launch/packed_tiles.hpp"
+#include "sievemm/matrix.hpp"
+#include "sievemm/memory.hpp"
+#include "sievemm/pattern.hpp"
+
+namespace sievemm::gpu::two_of_four_packer {
+
+inline Pattern pattern_for(DType dtype) { return dtype == DType::f32 ? Pattern::one_of_two : Pattern::two_of_four; }
+
+/// With k = 0 there is still a column of empty tiles, for the one k-tile that a kernel takes.
+TileIndex index_of(DType dtype, std::int64_t rows, std::int64_t columns);
+std::int64_t packed_bytes(const Matrix& matrix);
+
+/// For a kernel that calls for_each_piece().
+kernels::CutMatrix cut_into_tiles(const TensorView& dense, const TileIndex& index);
+LaunchShape block_for_each_tile(const TileIndex& index, Device device);
+
+/// Any stored form, into host memory.
+std::optional<PackedTiles> pack_on_host(const Matrix& matrix);
+
+/// A dense matrix, into memory on its own GPU. Returns when it is done.
+std::optional<PackedTiles> pack_on_gpu(const TensorView& dense, const Allocator& allocator, Stream stream);
+
+/// As PackedWeight::expand(), for tiles on a GPU.
+void expand(const PackedTiles& packed, void* dense, Stream stream);
+
+std::vector<KernelSource> sources(DType dtype);
+
+}  // namespace sievemm::gpu::two_of_four_packer

@@ -1,0 +1,126 @@
+// The GPU's 2:4 layout. It is the same for every type, counted in bytes: a piece is 32 bytes of a dense row, of which
+// half are kept, and a tile is 64 rows by 4 pieces. That is one swizzle atom of X, and two sparse wgmma.
+//
+//   | values: 4 pieces x 64 rows x 16 bytes | metadata: 128 threads x 1 word, or 2 words in the 8-bit types |
+//
+//   dense    0 a b 0 | c 0 0 0 | 0 0 0 0
+//   values     a b   |   c 0   |   0 0       a group with fewer nonzeros is filled up with zeros
+//   metadata   1 2   |   0 1   |   0 1       indices of 2 bits, lowest first; they must rise, so 0 0 is not valid
+//
+// wgmma reads the values from shared memory as they lie, in squares of 8 rows by 16 bytes, and takes the metadata from
+// its threads' registers. A tf32 element counts as two 16-bit ones, so its group of two has the indices 0 1 or 2 3.
+#pragma once
+
+#ifndef __CUDACC_RTC__
+#include <string.h>  // NOLINT(modernize-deprecated-headers): NVRTC has memcpy in the global namespace only
+#endif
+
+#include "cuda/device/integers.hpp"
+
+namespace sievemm::kernels::two_of_four {
+
+constexpr int kTileRows = kWarpgroupRows;
+constexpr int kPieceBytes = 32;
+constexpr int kTilePieces = kSwizzleBytes / kPieceBytes;
+constexpr int kKeptBytes = kPieceBytes / 2;
+constexpr int kMetadataOffset = kTilePieces * kTileRows * kKeptBytes;
+constexpr u32 kEmptyMetadata = 0x44444444;
+
+constexpr int metadata_words(int element_bytes) { return element_bytes == 1 ? 2 : 1; }
+constexpr int tile_bytes(int element_bytes) {
+  return kMetadataOffset + kWarpgroupThreads * metadata_words(element_bytes) * 4;
+}
+
+/// Four threads hold wgmma's rows r and r + 8. We deal them neighbouring rows of W, so that their outputs are
+/// neighbours in Y.
+constexpr int values_offset(int row, int piece) {
+  return (piece * kTileRows + row / 16 * 16 + row % 2 * 8 + row % 16 / 2) * kKeptBytes;
+}
+
+/// Of those four threads, each has one piece of both rows. In 8 bits, each has one piece of one row for each wgmma.
+constexpr int metadata_offset(int element_bytes, int row, int piece) {
+  if (element_bytes > 1) return kMetadataOffset + (row / 2 * 4 + piece) * 4 + row % 2 * 2;
+  return kMetadataOffset + (row / 2 * 4 + piece % 2 * 2 + row % 2) * 8 + piece / 2 * 4;
+}
+
+/// A compressed piece. Word is the unsigned integer of the elements' size.
+template <class Word>
+struct Piece {
+  static constexpr int kColumns = kPieceBytes / sizeof(Word);
+  static constexpr int kGroupColumns = sizeof(Word) == 4 ? 2 : 4;
+  static constexpr int kGroups = kColumns / kGroupColumns;
+
+  Word values[kColumns / 2];  // NOLINT(modernize-avoid-c-arrays): the device has no std::array
+  u32 metadata;
+
+  /// Returns the count of nonzeros, or -1 if a group has too many, and then keeps as many of those as fit. An element
+  /// without `nonzero_bits` is kept as +0.
+  constexpr int compress(const Word* dense, Word nonzero_bits) {
+    const auto cleaned = [&](int column) { return (dense[column] & nonzero_bits) != 0 ? dense[column] : Word{0}; };
+    int nonzeros = 0;
+    bool violating = false;
+    metadata = 0;
+    for (int group = 0; group < kGroups; ++group) {
+      const int left = group * kGroupColumns;
+      int count = 0;
+      for (int i = 0; i < kGroupColumns; ++i) count += cleaned(left + i) != 0 ? 1 : 0;
+      nonzeros += count;
+      violating |= count > kGroupColumns / 2;
+      if constexpr (kGroupColumns == 2) {
+        values[group] = cleaned(left + 1) != 0 ? cleaned(left + 1) : cleaned(left);
+        metadata |= (cleaned(left + 1) != 0 ? 0b1110U : 0b0100U) << 4 * group;
+      } else {
+        metadata |= keep_two(cleaned(left), cleaned(left + 1), cleaned(left + 2), cleaned(left + 3), &values[2 * group])
+                    << 4 * group;
+      }
+    }
+    return violating ? -1 : nonzeros;
+  }
+
+  constexpr void expand(Word* dense) const {
+    for (int column = 0; column < kColumns; ++column) {
+      const int group = column / kGroupColumns;
+      const u32 index = column % kGroupColumns * (4 / kGroupColumns);
+      const Word* kept = &values[group * kGroupColumns / 2];
+      dense[column] = (metadata >> 4 * group & 3) == index ? kept[0] : 0;
+      if (kGroupColumns == 4 && (metadata >> (4 * group + 2) & 3) == index) dense[column] = kept[1];
+    }
+  }
+
+  void store(u8* tile, int row, int piece) const {
+    memcpy(__builtin_assume_aligned(tile + values_offset(row, piece), kKeptBytes), values, kKeptBytes);
+    memcpy(__builtin_assume_aligned(tile + metadata_offset(sizeof(Word), row, piece), kGroups / 2), &metadata,
+           kGroups / 2);
+  }
+
+  void load(const u8* tile, int row, int piece) {
+    metadata = 0;
+    memcpy(values, __builtin_assume_aligned(tile + values_offset(row, piece), kKeptBytes), kKeptBytes);
+    memcpy(&metadata, __builtin_assume_aligned(tile + metadata_offset(sizeof(Word), row, piece), kGroups / 2),
+           kGroups / 2);
+  }
+
+ private:
+  /// Returns their metadata.
+  static constexpr u32 keep_two(Word a, Word b, Word c, Word d, Word* kept) {
+    u32 first = 0;
+    u32 second = 1;
+    kept[0] = a;
+    kept[1] = b;
+    // A later nonzero takes the second index, and moves one that is there to the first.
+    const auto take = [&](u32 index, Word value) {
+      if (value == 0) return;
+      if (kept[1] != 0) {
+        kept[0] = kept[1];
+        first = second;
+      }
+      kept[1] = value;
+      second = index;
+    };
+    take(2, c);
+    take(3, d);
+    return first | second << 2;
+  }
+};
+
+}  // namespace sievemm::kernels::two_of_four
