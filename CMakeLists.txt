@@ -18,6 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(GNUInstallDirs)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/dependencies.cmake)
+include(cmake/sources.cmake)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow)
 set(precompiled ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp)
 

@@ -1,7 +1,9 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(sievemm ${sources} $<TARGET_OBJECTS:sievemm_fmt>)
+add_library(sievemm $<TARGET_OBJECTS:sievemm_fmt>)
+# The CPU's inner loops stay apart: some choose an instruction set, and a large unit would limit their inlining.
+sievemm_add_sources(sievemm APART "^(cpu|sparsity)/|^core/(convert|transpose)|cpu_engine" TOGETHER "/io|/verify")
 add_library(sievemm::sievemm ALIAS sievemm)
 target_compile_features(sievemm PUBLIC cxx_std_20)
+target_compile_definitions(sievemm PRIVATE ZLIB_CONST)
 target_precompile_headers(sievemm PRIVATE ${precompiled})
 target_include_directories(sievemm PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 

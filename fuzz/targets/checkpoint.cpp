@@ -3,8 +3,8 @@
 
 #include "harness.hpp"
 #include "io/checkpoint/folder.hpp"
+#include "io/formats/safetensors.hpp"
 #include "io/json_text.hpp"
-#include "io/safetensors.hpp"
 #include "reading.hpp"
 
 namespace sievemm::fuzz {

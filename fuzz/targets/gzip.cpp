@@ -1,10 +1,10 @@
 // An input is a byte that chooses the format, then a gzipped file. zlib passes any other through, so changes reach
 // the checks of its size too.
-#include "io/gzip.hpp"
+#include "io/formats/gzip.hpp"
 
 #include "harness.hpp"
-#include "io/mtx.hpp"
-#include "io/npy.hpp"
+#include "io/formats/mtx.hpp"
+#include "io/formats/npy.hpp"
 #include "reading.hpp"
 
 void sievemm::fuzz::run(std::string_view input) {

@@ -1,4 +1,4 @@
-#include "io/mtx.hpp"
+#include "io/formats/mtx.hpp"
 
 #include "harness.hpp"
 #include "reading.hpp"

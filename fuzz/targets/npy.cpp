@@ -1,5 +1,5 @@
 // An input is a file. If it starts with the header's brace, the magic string and the header's length are supplied.
-#include "io/npy.hpp"
+#include "io/formats/npy.hpp"
 
 #include "core/element.hpp"
 #include "harness.hpp"

@@ -1,4 +1,4 @@
-#include "io/npz.hpp"
+#include "io/formats/npz.hpp"
 
 #include "harness.hpp"
 #include "reading.hpp"

@@ -2,7 +2,7 @@
 //
 // Offsets and checksums would stop nearly every change, so they are supplied. An input is lines, a NUL, then the
 // tensors' bytes in turn. A line is `NAME TYPE SIZE...` for a tensor, or `KEY=VALUE` for metadata.
-#include "io/packed.hpp"
+#include "io/formats/packed.hpp"
 
 #include "core/checksum.hpp"
 #include "harness.hpp"

@@ -1,7 +1,7 @@
 // The arrays of scipy.sparse.save_npz, without the archive, whose checksums would stop nearly every change.
 //
 // An input is a line with the format, then lines `NAME TYPE SIZE...`, a NUL, and the arrays' bytes in turn.
-#include "io/scipy_sparse.hpp"
+#include "io/formats/scipy_sparse.hpp"
 
 #include <map>
 

@@ -1,4 +1,4 @@
-#include "io/smtx.hpp"
+#include "io/formats/smtx.hpp"
 
 #include "harness.hpp"
 #include "reading.hpp"

@@ -1,13 +1,13 @@
 #include "core/context.hpp"
 #include "io/checkpoint/folder.hpp"
 #include "io/format.hpp"
-#include "io/gzip.hpp"
+#include "io/formats/gzip.hpp"
+#include "io/formats/mtx.hpp"
+#include "io/formats/npy.hpp"
+#include "io/formats/npz.hpp"
+#include "io/formats/raw.hpp"
+#include "io/formats/smtx.hpp"
 #include "io/json_text.hpp"
-#include "io/mtx.hpp"
-#include "io/npy.hpp"
-#include "io/npz.hpp"
-#include "io/raw.hpp"
-#include "io/smtx.hpp"
 #include "io/tensor_file.hpp"
 #include "sievemm/checkpoint.hpp"
 
@@ -39,7 +39,7 @@ const std::function<StoredTensor()>& find_tensor(const io::Contents& contents, c
   return entry->second;
 }
 
-io::Contents open(const io::Spec& spec) {
+io::Contents open_contents(const io::Spec& spec) {
   if (io::is_folder(spec.path)) return io::open_checkpoint(spec).selected();
   const io::Format format = io::input_format(spec.path);
   const io::MappedFile file = io::open_bytes(spec.path, format);
@@ -88,7 +88,7 @@ struct FileReader::State {
 
 FileReader::FileReader(const std::string& spec) {
   const io::Spec parsed = io::parse_spec(spec);
-  state_ = std::make_shared<State>(State{parsed.path, about(parsed.path, [&] { return open(parsed); })});
+  state_ = std::make_shared<State>(State{parsed.path, about(parsed.path, [&] { return open_contents(parsed); })});
 }
 
 FileReader::FileReader(std::string path, io::Contents contents)

@@ -1,10 +1,10 @@
 #include "io/tensor_file.hpp"
 
 #include "core/checksum.hpp"
-#include "io/compressed_tensors.hpp"
+#include "io/formats/compressed_tensors.hpp"
+#include "io/formats/masked.hpp"
+#include "io/formats/packed.hpp"
 #include "io/json_text.hpp"
-#include "io/masked.hpp"
-#include "io/packed.hpp"
 #include "sparsity/elements.hpp"
 
 namespace sievemm::io {

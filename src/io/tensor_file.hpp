@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "io/contents.hpp"
+#include "io/formats/safetensors.hpp"
 #include "io/output_file.hpp"
-#include "io/safetensors.hpp"
 
 namespace sievemm::io {
 

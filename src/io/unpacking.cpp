@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "core/fail.hpp"
-#include "io/npy.hpp"
+#include "io/formats/npy.hpp"
 
 namespace sievemm::io {
 namespace {

@@ -4,10 +4,10 @@
 
 #include "core/context.hpp"
 #include "io/format.hpp"
-#include "io/mtx.hpp"
-#include "io/npy.hpp"
+#include "io/formats/mtx.hpp"
+#include "io/formats/npy.hpp"
+#include "io/formats/packed.hpp"
 #include "io/output_file.hpp"
-#include "io/packed.hpp"
 #include "io/tensor_file.hpp"
 #include "sievemm/io.hpp"
 

@@ -6,9 +6,9 @@ namespace sievemm::testing {
 namespace {
 
 constexpr std::int64_t kBatch = 3;
-constexpr std::int64_t kRows = 37;
-constexpr std::int64_t kColumns = 72;
-constexpr std::int64_t kTokens = 6;
+constexpr std::int64_t kBatchRows = 37;
+constexpr std::int64_t kBatchColumns = 72;
+constexpr std::int64_t kBatchTokens = 6;
 
 class Batch : public OnDevice {
  protected:
@@ -30,10 +30,11 @@ class Batch : public OnDevice {
     const auto bias = values_of(*options.bias);
     const std::vector<float> y = product(Weight(w), x, options);
     for (std::size_t i = 0; i < y.size(); ++i) {
-      const std::size_t token = i / kRows;
-      const std::size_t row = token / kTokens * kRows + i % kRows;
+      const std::size_t token = i / kBatchRows;
+      const std::size_t row = token / kBatchTokens * kBatchRows + i % kBatchRows;
       double sum = 0;
-      for (int j = 0; j < kColumns; ++j) sum += at(weights, row * kColumns + j) * inputs[token * kColumns + j];
+      for (int j = 0; j < kBatchColumns; ++j)
+        sum += at(weights, row * kBatchColumns + j) * inputs[token * kBatchColumns + j];
       ASSERT_EQ(y[i], at(x_scale, token) * at(w_scale, row) * sum + at(beta, row) * c[i] + at(bias, row)) << i;
     }
   }
@@ -46,8 +47,8 @@ class Batch : public OnDevice {
     };
     const std::array rows = {integers(by_row, 5), integers(by_row, 6), integers(by_row, 7, DType::f16)};
     for (int exchanged = 0; exchanged < 4; ++exchanged) {
-      const Tensor x = with_tokens(kColumns, exchanged == 1, 2, DType::f16);
-      const Tensor c = with_tokens(kRows, exchanged == 2, 3, DType::f16);
+      const Tensor x = with_tokens(kBatchColumns, exchanged == 1, 2, DType::f16);
+      const Tensor c = with_tokens(kBatchRows, exchanged == 2, 3, DType::f16);
       Tensor x_scale = with_tokens(1, exchanged == 3, 4, DType::f32);
       x_scale.shape.pop_back();
       x_scale.strides.pop_back();
@@ -56,19 +57,19 @@ class Batch : public OnDevice {
   }
 
   Tensor stack(const Fill& fill) const {
-    return reshaped(filled(kBatch * kRows, kColumns, fill), {kBatch, kRows, kColumns});
+    return reshaped(filled(kBatch * kBatchRows, kBatchColumns, fill), {kBatch, kBatchRows, kBatchColumns});
   }
 };
 
 TEST_P(Batch, EachMatrixHasItsOwnTokensAndTerms) {
   for (const Fill& fill : {two_of_four(), random_integers(0.6, 1)}) {
-    expect_right_in_any_order(stack(fill), {kBatch, kRows});
-    expect_right_in_any_order(stack(fill), {kRows});
+    expect_right_in_any_order(stack(fill), {kBatch, kBatchRows});
+    expect_right_in_any_order(stack(fill), {kBatchRows});
   }
 }
 
 TEST_P(Batch, OneMatrixServesEveryLeadingDimension) {
-  expect_right_in_any_order(filled(kRows, kColumns, two_of_four()), {kRows});
+  expect_right_in_any_order(filled(kBatchRows, kBatchColumns, two_of_four()), {kBatchRows});
 }
 
 TEST_P(Batch, TakesMatricesInAnyFormAndASharedX) {
@@ -84,7 +85,7 @@ TEST_P(Batch, TakesMatricesInAnyFormAndASharedX) {
 
 TEST_P(Batch, OneMatrixWithoutThePatternDecidesForAll) {
   const Tensor w =
-      stack([](auto row, auto column) { return row == kRows + 4 ? 1 : groups_of({1, 0, 1, 0})(row, column); });
+      stack([](auto row, auto column) { return row == kBatchRows + 4 ? 1 : groups_of({1, 0, 1, 0})(row, column); });
   const Weight weight(w);
   EXPECT_EQ(weight.layout(), Layout::bitmap);
   EXPECT_EQ(weight.unpack().shape, w.shape);
@@ -103,12 +104,13 @@ TEST_P(Batch, MatricesMayStartInsideAByte) {
 
 TEST_P(Batch, RefusesWhatDoesNotFit) {
   const Weight weight(stack(two_of_four()));
-  const Tensor x = integers({kBatch, kTokens, kColumns}, 1, DType::f16);
-  EXPECT_THAT([&] { product(weight, ones(2, kColumns)); }, is_refused_with("X is 2x72", "batch of 3"));
-  EXPECT_THAT([&] { product(weight, reshaped(x, {kColumns})); }, is_refused_with("X is 72", "batch of 3"));
-  EXPECT_THAT([&] { product(weight, x, {.bias = ones(2, kRows)}); }, is_refused_with("bias is 2x37", "or 3x37"));
-  EXPECT_THAT([&] { Plan(weight, {.tokens = 5}).run(x, empty(DType::f16, {kBatch, kTokens, kRows}, device)); },
-              is_refused_with("6 tokens", "at most 5"));
+  const Tensor x = integers({kBatch, kBatchTokens, kBatchColumns}, 1, DType::f16);
+  EXPECT_THAT([&] { product(weight, ones(2, kBatchColumns)); }, is_refused_with("X is 2x72", "batch of 3"));
+  EXPECT_THAT([&] { product(weight, reshaped(x, {kBatchColumns})); }, is_refused_with("X is 72", "batch of 3"));
+  EXPECT_THAT([&] { product(weight, x, {.bias = ones(2, kBatchRows)}); }, is_refused_with("bias is 2x37", "or 3x37"));
+  EXPECT_THAT(
+      [&] { Plan(weight, {.tokens = 5}).run(x, empty(DType::f16, {kBatch, kBatchTokens, kBatchRows}, device)); },
+      is_refused_with("6 tokens", "at most 5"));
   EXPECT_THAT([&] { Weight(reshaped(x, {1, 1, 2, 2})); }, is_refused_with("1x1x2x2", "has 4"));
   EXPECT_THAT([&] { Weight(reshaped(x, {0, 2, 2})); }, is_refused_with("no matrix"));
   EXPECT_THAT([&] { Weight(reshaped(x, {1 << 30, 0, 2})); }, is_refused_with("at most 1048576 matrices"));

@@ -17,8 +17,8 @@ namespace {
 using gpu::check;
 using gpu::driver;
 
-constexpr int kRows = 256;
-constexpr int kColumns = 512;
+constexpr int kLayerRows = 256;
+constexpr int kLayerColumns = 512;
 
 /// Calls a function of the driver that the library itself has no use for.
 template <class... Arguments>
@@ -41,8 +41,8 @@ class GpuLifetime : public GpuTest, public ::testing::WithParamInterface<Layout>
     scope.emplace(cuda());
     stream = new_stream();
     reuser_ = new_stream();
-    x = copy_to(tensor_of(DType::f16, 1, kColumns, [](auto, auto) { return 1; }), cuda());
-    y = copy_to(zeros(DType::f32, {1, kRows}), cuda());
+    x = copy_to(tensor_of(DType::f16, 1, kLayerColumns, [](auto, auto) { return 1; }), cuda());
+    y = copy_to(zeros(DType::f32, {1, kLayerRows}), cuda());
   }
 
   /// Like a caching allocator, it never frees, and what comes back is overwritten at once on another stream.
@@ -53,7 +53,7 @@ class GpuLifetime : public GpuTest, public ::testing::WithParamInterface<Layout>
 
   /// Half of each row is ones. It has run once, so the next run compiles nothing. A dense one is in place.
   Weight new_weight(bool recycles = true) {
-    const Tensor host = tensor_of(DType::f16, kRows, kColumns, [](auto, auto column) { return column % 2; });
+    const Tensor host = tensor_of(DType::f16, kLayerRows, kLayerColumns, [](auto, auto column) { return column % 2; });
     const std::shared_ptr<void> memory = recycled(byte_size(host.dtype, host.size()));
     const Tensor source({memory.get(), host.dtype, host.shape, cuda()}, memory);
     copy(host, source);
@@ -67,7 +67,7 @@ class GpuLifetime : public GpuTest, public ::testing::WithParamInterface<Layout>
   void expect_product() const {
     check(driver().cuCtxSynchronize(), "wait");
     const Tensor host = copy_to(y, cpu());
-    EXPECT_THAT(std::vector(host.as<float>(), host.as<float>() + kRows), ::testing::Each(kColumns / 2));
+    EXPECT_THAT(std::vector(host.as<float>(), host.as<float>() + kLayerRows), ::testing::Each(kLayerColumns / 2));
   }
 
   std::optional<gpu::DeviceScope> scope;

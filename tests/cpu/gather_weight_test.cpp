@@ -10,7 +10,7 @@
 namespace sievemm::testing {
 namespace {
 
-void expect_exact(const ExactCase& test) {
+void expect_exact_gather(const ExactCase& test) {
   const ExactTest exact(test, cpu());
   const Weight weight(exact.placed_w(), {.layout = Layout::gather});
   EXPECT_TRUE(
@@ -34,27 +34,28 @@ TEST(CpuGather, IsExactInEveryTypeWithTheWholeEpilogue) {
     for (const DType y_dtype : output_types(dtype)) {
       for (const int tokens : {1, 7, 43}) {
         ExactCase test{.m = 70, .k = 264, .n = tokens, .w = uneven(), .dtype = dtype, .y_dtype = y_dtype};
-        expect_exact(test);
+        expect_exact_gather(test);
         test.bias = DType::bf16;
         test.epilogue = ExactEpilogue::whole(y_dtype);
         test.x.column_major = test.y.column_major = true;
-        expect_exact(test);
+        expect_exact_gather(test);
       }
     }
   }
 }
 
 TEST(CpuGather, IsExactAtEveryTokenCountAndEdge) {
-  for (int tokens = 0; tokens <= 66; ++tokens) expect_exact({.m = 33, .k = 131, .n = tokens, .w = uneven()});
+  for (int tokens = 0; tokens <= 66; ++tokens) expect_exact_gather({.m = 33, .k = 131, .n = tokens, .w = uneven()});
   for (const int m : {0, 1, 32}) {
-    for (const int k : {0, 1, 128}) expect_exact({.m = m, .k = k, .n = 3});
+    for (const int k : {0, 1, 128}) expect_exact_gather({.m = m, .k = k, .n = 3});
   }
 }
 
 TEST(CpuGather, KeepsS8SumsExactPastTheReachOfF32) {
   const Fill large = [](std::int64_t row, std::int64_t column) { return column < 1500 * row ? 127 : 0; };
   const Fill x = [](std::int64_t token, std::int64_t) { return 127 - static_cast<int>(token); };
-  expect_exact({.m = 5, .k = 5001, .n = 3, .w = large, .dtype = DType::s8, .y_dtype = DType::s32, .x_values = x});
+  expect_exact_gather(
+      {.m = 5, .k = 5001, .n = 3, .w = large, .dtype = DType::s8, .y_dtype = DType::s32, .x_values = x});
 }
 
 TEST(CpuGather, GivesTheBitmapsBitsOnAnyNumberOfThreads) {
@@ -99,7 +100,7 @@ TEST(CpuGather, ReachesEveryColumnOfAVeryWideMatrix) {
   const Fill edges = [](std::int64_t row, std::int64_t column) {
     return (column + row) % 32'768 == 0 || column == kColumns - 1 ? 3 : 0;
   };
-  for (const int tokens : {1, 2}) expect_exact({.m = 3, .k = kColumns, .n = tokens, .w = edges});
+  for (const int tokens : {1, 2}) expect_exact_gather({.m = 3, .k = kColumns, .n = tokens, .w = edges});
 }
 
 TEST(CpuGather, PacksEveryStoredFormAndUnpacksIt) {

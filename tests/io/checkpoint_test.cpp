@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "io/checkpoint/folder.hpp"
-#include "io/safetensors.hpp"
+#include "io/formats/safetensors.hpp"
 #include "sparsity/examples.hpp"
 #include "support/expect.hpp"
 #include "support/scratch_folder.hpp"

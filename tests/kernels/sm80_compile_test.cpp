@@ -11,7 +11,7 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-constexpr std::array kArchitectures{"sm_80", "sm_89", "sm_90a"};
+constexpr std::array kSm80Architectures{"sm_80", "sm_89", "sm_90a"};
 
 std::string expect_no_warning(const Sm80Case& test, const char* arch) {
   const std::string log = gpu::compile(gpu::matmul_source(test.config()), arch).log;
@@ -28,11 +28,12 @@ using Sm80KernelCompiles = CompilerTest;
 
 TEST_F(Sm80KernelCompiles, ASampleOfTheDefaults) {
   const std::vector<Sm80Case> cases = default_sm80_cases();
-  for (std::size_t i = 0; i < cases.size(); i += 11) expect_no_spill(cases[i], kArchitectures.at(i % 3));
+  for (std::size_t i = 0; i < cases.size(); i += 11) expect_no_spill(cases[i], kSm80Architectures.at(i % 3));
 }
 
 TEST_F(Sm80KernelCompiles, ASampleOfTheRandomConfigs) {
-  for (std::size_t seed = 0; seed < 9; ++seed) expect_no_warning(random_sm80_case(seed), kArchitectures.at(seed % 3));
+  for (std::size_t seed = 0; seed < 9; ++seed)
+    expect_no_warning(random_sm80_case(seed), kSm80Architectures.at(seed % 3));
 }
 
 TEST_F(Sm80KernelCompiles, WithMoreAccumulatorsThanRegisters) {
@@ -58,7 +59,7 @@ TEST_F(SlowHelperKernels, CompileForTheOldestGpu) {
 class SlowSm80KernelCompiles : public CompilerTest, public ::testing::WithParamInterface<Sm80Case> {};
 
 TEST_P(SlowSm80KernelCompiles, Cleanly) {
-  for (const char* arch : kArchitectures) expect_no_spill(GetParam(), arch);
+  for (const char* arch : kSm80Architectures) expect_no_spill(GetParam(), arch);
 }
 
 INSTANTIATE_TEST_SUITE_P(Defaults, SlowSm80KernelCompiles, ::testing::ValuesIn(default_sm80_cases()),

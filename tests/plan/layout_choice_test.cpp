@@ -15,7 +15,7 @@ using Tokens = std::vector<std::int64_t>;
 constexpr std::array<std::pair<int, int>, 4> kLayers = {{{4096, 4096}, {14336, 4096}, {4096, 14336}, {28672, 8192}}};
 
 /// f16 weights without a pattern.
-LayoutProblem layer(std::int64_t rows, std::int64_t columns, double sparsity, int compute_capability = 90) {
+LayoutProblem sparse_layer(std::int64_t rows, std::int64_t columns, double sparsity, int compute_capability = 90) {
   return {.rows = rows,
           .columns = columns,
           .density = 1 - sparsity,
@@ -30,7 +30,7 @@ LayoutProblem with_pattern(LayoutProblem problem) {
   return problem;
 }
 
-std::vector<Layout> chosen(LayoutProblem problem, const Tokens& tokens = {}) {
+std::vector<Layout> chosen_layouts(LayoutProblem problem, const Tokens& tokens = {}) {
   problem.expected_tokens = tokens;
   return choose_layouts(problem).layouts;
 }
@@ -38,31 +38,31 @@ std::vector<Layout> chosen(LayoutProblem problem, const Tokens& tokens = {}) {
 TEST(LayoutChoice, FollowsTheSparsityAndThePattern) {
   for (const auto& [m, k] : kLayers) {
     SCOPED_TRACE(::testing::Message() << m << "x" << k);
-    EXPECT_THAT(chosen(layer(m, k, 0)), ElementsAre(dense));
-    EXPECT_THAT(chosen(layer(m, k, 0.3)), ElementsAre(bitmap));
-    EXPECT_THAT(chosen(layer(m, k, 0.7)), ElementsAre(bitmap));
+    EXPECT_THAT(chosen_layouts(sparse_layer(m, k, 0)), ElementsAre(dense));
+    EXPECT_THAT(chosen_layouts(sparse_layer(m, k, 0.3)), ElementsAre(bitmap));
+    EXPECT_THAT(chosen_layouts(sparse_layer(m, k, 0.7)), ElementsAre(bitmap));
     for (const Tokens& tokens : {Tokens{}, {1}, {16}, {64}, {2048}}) {
-      EXPECT_THAT(chosen(with_pattern(layer(m, k, 0.5)), tokens), ElementsAre(two_of_four));
+      EXPECT_THAT(chosen_layouts(with_pattern(sparse_layer(m, k, 0.5)), tokens), ElementsAre(two_of_four));
     }
   }
 }
 
 TEST(LayoutChoice, SplitTakesAFewStraysAndTheBitmapMany) {
   for (const auto& [m, k] : kLayers) {
-    LayoutProblem problem = layer(m, k, 0.5);
+    LayoutProblem problem = sparse_layer(m, k, 0.5);
     problem.layouts[split] = {Family::split};
-    EXPECT_THAT(chosen(problem), ElementsAre(bitmap));
+    EXPECT_THAT(chosen_layouts(problem), ElementsAre(bitmap));
     problem.violating_share = 0.01;
-    EXPECT_THAT(chosen(problem), ElementsAre(split));
+    EXPECT_THAT(chosen_layouts(problem), ElementsAre(split));
   }
 }
 
 TEST(LayoutChoice, HoldsOnlyWhatTheExpectedTokensUse) {
-  const LayoutProblem problem = layer(14336, 4096, 0.97);
-  EXPECT_THAT(chosen(problem), ElementsAre(gather, bitmap));
-  EXPECT_THAT(chosen(problem, {8, 0, 1}), ElementsAre(gather));
-  EXPECT_THAT(chosen(problem, {128}), ElementsAre(bitmap));
-  EXPECT_THAT(chosen(problem, {128, 1}), ElementsAre(gather, bitmap));
+  const LayoutProblem problem = sparse_layer(14336, 4096, 0.97);
+  EXPECT_THAT(chosen_layouts(problem), ElementsAre(gather, bitmap));
+  EXPECT_THAT(chosen_layouts(problem, {8, 0, 1}), ElementsAre(gather));
+  EXPECT_THAT(chosen_layouts(problem, {128}), ElementsAre(bitmap));
+  EXPECT_THAT(chosen_layouts(problem, {128, 1}), ElementsAre(gather, bitmap));
   EXPECT_EQ(fastest_layout(problem, std::array{gather, bitmap}, 1), gather);
   EXPECT_EQ(fastest_layout(problem, std::array{gather, bitmap}, 128), bitmap);
 }
@@ -70,7 +70,7 @@ TEST(LayoutChoice, HoldsOnlyWhatTheExpectedTokensUse) {
 TEST(LayoutChoice, NeverTakesMoreMemoryThanDenseNorMakesPromptsSlow) {
   for (const int architecture : {80, 86, 89, 90}) {
     for (const double sparsity : {0.0, 0.05, 0.5, 0.8, 0.9, 0.99, 1.0}) {
-      const LayoutEstimate choice = choose_layouts(layer(4096, 4096, sparsity, architecture));
+      const LayoutEstimate choice = choose_layouts(sparse_layer(4096, 4096, sparsity, architecture));
       EXPECT_LE(choice.bytes, (choice.layouts.size() > 1 ? 0.58 : 1) * static_cast<double>(choice.dense_bytes));
       EXPECT_GE(choice.products.back().speedup(), 1 / 1.5);
     }
@@ -79,25 +79,25 @@ TEST(LayoutChoice, NeverTakesMoreMemoryThanDenseNorMakesPromptsSlow) {
 
 TEST(LayoutChoice, ASmallMatrixGoesByItsPattern) {
   for (const int rows : {0, 1, 300}) {
-    EXPECT_THAT(chosen(layer(rows, 100, 0)), ElementsAre(dense));
-    EXPECT_THAT(chosen(layer(rows, 100, 0.5)), ElementsAre(bitmap));
-    EXPECT_THAT(chosen(with_pattern(layer(rows, 100, 0.9))), ElementsAre(two_of_four));
+    EXPECT_THAT(chosen_layouts(sparse_layer(rows, 100, 0)), ElementsAre(dense));
+    EXPECT_THAT(chosen_layouts(sparse_layer(rows, 100, 0.5)), ElementsAre(bitmap));
+    EXPECT_THAT(chosen_layouts(with_pattern(sparse_layer(rows, 100, 0.9))), ElementsAre(two_of_four));
   }
 }
 
 TEST(LayoutChoice, AmongProductsAsShortAsALaunchTheSmallestWins) {
-  EXPECT_THAT(chosen(layer(1024, 1024, 0.7), {1, 16}), ElementsAre(bitmap));
+  EXPECT_THAT(chosen_layouts(sparse_layer(1024, 1024, 0.7), {1, 16}), ElementsAre(bitmap));
 }
 
 TEST(LayoutChoice, AVastMatrixTakesTheOnlyLayoutThatFits) {
-  EXPECT_THAT(chosen(layer(1 << 30, 1 << 30, 1 - 1e-10), {1 << 30}), ElementsAre(gather));
-  const LayoutEstimate full = choose_layouts(layer(1 << 30, 1 << 30, 0));
+  EXPECT_THAT(chosen_layouts(sparse_layer(1 << 30, 1 << 30, 1 - 1e-10), {1 << 30}), ElementsAre(gather));
+  const LayoutEstimate full = choose_layouts(sparse_layer(1 << 30, 1 << 30, 0));
   EXPECT_FALSE(full.fits || full.dense_is_best());
 }
 
 TEST(LayoutCost, AFewZerosDoNotSpeedUpAPrompt) {
   for (const auto& [m, k] : {kLayers[0], kLayers[1], kLayers[2], kLayers[3], {8192, 4096}}) {
-    const LayoutProblem problem = layer(m, k, 0.2);
+    const LayoutProblem problem = sparse_layer(m, k, 0.2);
     EXPECT_GT(layout_us(problem, bitmap, 2048), layout_us(problem, dense, 2048)) << m << "x" << k;
   }
 }
@@ -121,7 +121,7 @@ TEST(LayoutCost, IsNearTheTimesRecordedOnAnH100) {
                               {two_of_four, 0.5, 128, {11.1, 24.7, 28.8, 92.8}},
                               {two_of_four, 0.5, 2048, {63.0, 248, 238, 929}}}) {
     for (std::size_t i = 0; i < kLayers.size(); ++i) {
-      const LayoutProblem problem = with_pattern(layer(kLayers[i].first, kLayers[i].second, one.sparsity));
+      const LayoutProblem problem = with_pattern(sparse_layer(kLayers[i].first, kLayers[i].second, one.sparsity));
       EXPECT_NEAR(layout_us(problem, one.layout, one.tokens), one.us[i], 0.15 * one.us[i]) << name(one.layout);
     }
   }

@@ -11,9 +11,9 @@ using kernels::Family;
 using kernels::Type;
 using ::testing::HasSubstr;
 
-constexpr kernels::Operands kDense{Family::dense, Type::f16, Type::f16};
+constexpr kernels::Operands kSm90Dense{Family::dense, Type::f16, Type::f16};
 
-std::string rule_for(TileShape block, kernels::Operands operands = kDense, std::optional<int> stages = {}) {
+std::string rule_for(TileShape block, kernels::Operands operands = kSm90Dense, std::optional<int> stages = {}) {
   return screen(operands, {.block = block, .stages = stages}, {}).rule;
 }
 
@@ -39,11 +39,11 @@ TEST(HopperRules, EachThatABlockCanBreakGivesItsNumbers) {
   EXPECT_THAT(rule_for({64, 40, 128}, {Family::two_of_four, Type::s8, Type::s8}), HasSubstr("multiple of 16 in s8"));
   EXPECT_THAT(rule_for({128, 256, 128}, {Family::dense, Type::e4m3, Type::e4m3, true}), HasSubstr("a thread needs"));
   EXPECT_THAT(rule_for({192, 208, 64}), HasSubstr("N is 208, and the registers"));
-  EXPECT_THAT(rule_for({128, 256, 64}, kDense, 8), HasSubstr("the stages of X take 262144 bytes"));
+  EXPECT_THAT(rule_for({128, 256, 64}, kSm90Dense, 8), HasSubstr("the stages of X take 262144 bytes"));
 }
 
 TEST(HopperRules, OneWarpgroupMayTakeAllOfAnSmsMemoryButOnlyHalfOfItsRegisters) {
-  const Config config = screen(kDense, {.block = TileShape{64, 96, 128}, .stages = 5}, {}).kept.at(0);
+  const Config config = screen(kSm90Dense, {.block = TileShape{64, 96, 128}, .stages = 5}, {}).kept.at(0);
   EXPECT_EQ(config.blocks_per_sm, 1);
   EXPECT_EQ(config.launch_registers() * config.threads(), 65536 / 2);
 }

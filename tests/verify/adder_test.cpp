@@ -7,7 +7,7 @@
 namespace sievemm::verify_testing {
 namespace {
 
-struct Case {
+struct AdderCase {
   std::string name;
   DType w_dtype;
   DType x_dtype;
@@ -16,7 +16,7 @@ struct Case {
   std::optional<AdderModel> model = {};  ///< without one, the GPU multiplies
 };
 
-std::vector<Case> sparse_models() {
+std::vector<AdderCase> sparse_models() {
   return {{"f16", DType::f16, DType::f16, Precision::standard, 16, kHopper16},
           {"bf16", DType::bf16, DType::bf16, Precision::standard, 16, kHopper16},
           {"tf32", DType::f32, DType::f32, Precision::tf32, 8, kHopperTf32},
@@ -26,20 +26,20 @@ std::vector<Case> sparse_models() {
           {"e4m3_fast", DType::e4m3, DType::e4m3, Precision::fast_accumulation, 32, kFastFp8}};
 }
 
-std::vector<Case> other_models() {
+std::vector<AdderCase> other_models() {
   return {{"ampere_f16", DType::f16, DType::f16, Precision::standard, 16, kAmpere16},
           {"dense_ampere_f16", DType::f16, DType::f16, Precision::standard, 16, dense(kAmpere16)},
           {"dense_e4m3", DType::e4m3, DType::e4m3, Precision::standard, 32, dense(kFp8)},
           {"dense_e4m3_fast", DType::e4m3, DType::e4m3, Precision::fast_accumulation, 32, dense(kFastFp8)}};
 }
 
-std::vector<Case> sparse_instructions() {
-  std::vector<Case> cases = sparse_models();
-  for (Case& each : cases) each.model.reset();
+std::vector<AdderCase> sparse_instructions() {
+  std::vector<AdderCase> cases = sparse_models();
+  for (AdderCase& each : cases) each.model.reset();
   return cases;
 }
 
-class Adder : public ::testing::TestWithParam<Case> {
+class Adder : public ::testing::TestWithParam<AdderCase> {
  protected:
   void SetUp() override {
     if (GetParam().model) return;
@@ -63,7 +63,7 @@ class Adder : public ::testing::TestWithParam<Case> {
   }
 
   static Tensor multiply(const Tensor& w, const Tensor& x) {
-    const Case& subject = GetParam();
+    const AdderCase& subject = GetParam();
     if (subject.model) return (*subject.model)(w, x);
     const Weight weight(w, {.device = cuda(), .layout = Layout::two_of_four, .precision = subject.precision});
     const Tensor x_there = copy_to(x, cuda());
@@ -94,7 +94,7 @@ class Adder : public ::testing::TestWithParam<Case> {
   /// Random operands must be ok. Reports the worst error, over the mean of Σ|x·w|.
   template <class Draw>
   void multiply_random(const std::string& kind, const Draw& draw) {
-    const Case& subject = GetParam();
+    const AdderCase& subject = GetParam();
     for (const std::int64_t k : {64, 256, 4096, 28672}) {
       const Tensor w = drawn(subject.w_dtype, {k > 256 ? 8 : 64, k}, draw, 1);
       const Tensor x = drawn(subject.x_dtype, {8, k}, draw, 2);
@@ -114,7 +114,7 @@ class Adder : public ::testing::TestWithParam<Case> {
   double share_of_bound_ = 0;
 };
 
-void expect_figures_of(const AdderModel& model, const Case& subject, AdderProbe::Figures found) {
+void expect_figures_of(const AdderModel& model, const AdderCase& subject, AdderProbe::Figures found) {
   const int step = model.products * model.column_step / 2;
   EXPECT_EQ(found["aligned_bits"], std::to_string(model.aligned_bits));
   EXPECT_EQ(found["aligned_bits_below_sum"], std::to_string(model.aligned_bits));
@@ -167,11 +167,11 @@ TEST(AdderProbe, TellsAnAdderThatRoundsFromOneThatTruncates) {
   EXPECT_EQ(found["low_bits_of_w"], "0.75_gives_0.75_and_-0.75_gives_-0.75");
 }
 
-std::string name_of(const ::testing::TestParamInfo<Case>& info) { return info.param.name; }
+std::string adder_name(const ::testing::TestParamInfo<AdderCase>& info) { return info.param.name; }
 
-INSTANTIATE_TEST_SUITE_P(SparseModel, Adder, ::testing::ValuesIn(sparse_models()), name_of);
-INSTANTIATE_TEST_SUITE_P(OtherModel, Adder, ::testing::ValuesIn(other_models()), name_of);
-INSTANTIATE_TEST_SUITE_P(Gpu, Adder, ::testing::ValuesIn(sparse_instructions()), name_of);
+INSTANTIATE_TEST_SUITE_P(SparseModel, Adder, ::testing::ValuesIn(sparse_models()), adder_name);
+INSTANTIATE_TEST_SUITE_P(OtherModel, Adder, ::testing::ValuesIn(other_models()), adder_name);
+INSTANTIATE_TEST_SUITE_P(Gpu, Adder, ::testing::ValuesIn(sparse_instructions()), adder_name);
 
 }  // namespace
 }  // namespace sievemm::verify_testing

@@ -1,9 +1,9 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(sievemm_bench STATIC ${sources})
+add_library(sievemm_bench STATIC)
+sievemm_add_sources(sievemm_bench)
 target_include_directories(sievemm_bench PUBLIC ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(sievemm_bench PUBLIC sievemm sievemm_internal)
-target_precompile_headers(sievemm_bench PRIVATE ${precompiled})
+target_compile_options(sievemm_bench PRIVATE ${light_optimisation})
 
-# It measures the processor, not the compiler.
-set_source_files_properties(timing/compute_peak.cpp
-                            PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast" SKIP_PRECOMPILE_HEADERS ON)
+# These draw the operands, and measure the processor rather than the compiler.
+set_source_files_properties(data.cpp timing/bandwidth.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(timing/compute_peak.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")

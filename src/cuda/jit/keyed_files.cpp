@@ -35,7 +35,7 @@ fs::path draft_in(const fs::path& folder) {
   return folder / fmt::format("{:08x}{:08x}.draft", random(), random());
 }
 
-std::error_code write(const fs::path& path, const std::string& text) {
+std::error_code write_text(const fs::path& path, const std::string& text) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
   if (error) return error;
@@ -63,7 +63,7 @@ std::error_code KeyedFiles::store(const std::string& key, const std::string& val
   if (folder_.empty()) return std::make_error_code(std::errc::no_such_file_or_directory);
   const fs::path draft = draft_in(folder_);
   const std::string body = key + '\n' + value;
-  std::error_code error = write(draft, digest(body) + '\n' + body);
+  std::error_code error = write_text(draft, digest(body) + '\n' + body);
   if (!error) fs::rename(draft, file_of(key), error);
   if (std::error_code ignored; error) fs::remove(draft, ignored);
   return error;
@@ -72,7 +72,7 @@ std::error_code KeyedFiles::store(const std::string& key, const std::string& val
 void KeyedFiles::require_writable(const std::string& remedy) const {
   if (folder_.empty()) fail("There is no folder to write to. {}", remedy);
   const fs::path draft = draft_in(folder_);
-  const std::error_code error = write(draft, "\n");
+  const std::error_code error = write_text(draft, "\n");
   std::error_code ignored;
   fs::remove(draft, ignored);
   if (error) fail("Cannot write to {}: {}. {}", folder_.string(), error.message(), remedy);

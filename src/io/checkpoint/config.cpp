@@ -4,8 +4,8 @@
 
 #include "core/numbers.hpp"
 #include "io/checkpoint/quantization.hpp"
+#include "io/formats/packed.hpp"
 #include "io/json_text.hpp"
-#include "io/packed.hpp"
 
 namespace sievemm::io {
 namespace {
@@ -27,10 +27,10 @@ std::optional<std::int64_t> as_size(const Json& value) {
 /// Such as num_local_experts, n_routed_experts or moe_num_experts.
 bool counts_experts(std::string_view key) { return key.ends_with("_experts") || key == "num_experts_per_layer"; }
 
-void read_sizes(std::string_view key, const Json& value, std::set<std::int64_t>& sizes) {
+void read_model_sizes(std::string_view key, const Json& value, std::set<std::int64_t>& sizes) {
   if (value.is_null() || value.is_boolean() || value.is_object()) return;
   if (value.is_array()) {  // one for each stage or modality
-    for (const Json& element : value) read_sizes(key, element, sizes);
+    for (const Json& element : value) read_model_sizes(key, element, sizes);
     return;
   }
   const std::optional<std::int64_t> size = as_size(value);
@@ -42,9 +42,9 @@ void read_model(const Json& object, Config& config) {
   for (const auto& item : object.items()) {
     const std::string& key = item.key();
     if (key == "model_type") config.model_types.insert(text_of(item.value()));
-    if (key == "vocab_size") read_sizes(key, item.value(), config.vocabularies);
-    if (key == "hidden_size") read_sizes(key, item.value(), config.hidden_sizes);
-    if (counts_experts(key)) read_sizes(key, item.value(), config.expert_counts);
+    if (key == "vocab_size") read_model_sizes(key, item.value(), config.vocabularies);
+    if (key == "hidden_size") read_model_sizes(key, item.value(), config.hidden_sizes);
+    if (counts_experts(key)) read_model_sizes(key, item.value(), config.expert_counts);
     if (item.value().is_object() && (key.ends_with("config") || item.value().contains("model_type"))) {
       read_model(item.value(), config);
     }

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "io/checkpoint/config.hpp"
-#include "io/safetensors.hpp"
+#include "io/formats/safetensors.hpp"
 #include "sievemm/checkpoint.hpp"
 
 namespace sievemm::io {

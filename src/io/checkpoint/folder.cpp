@@ -10,8 +10,8 @@
 #include "io/checkpoint/experts.hpp"
 #include "io/checkpoint/layers.hpp"
 #include "io/checkpoint/scales.hpp"
+#include "io/formats/packed.hpp"
 #include "io/json_text.hpp"
-#include "io/packed.hpp"
 #include "io/tensor_file.hpp"
 
 namespace sievemm::io {
@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kRemedy = "Download or save the checkpoint again.";
+constexpr std::string_view kFolderRemedy = "Download or save the checkpoint again.";
 
 using WeightMap = std::map<std::string, std::string>;  // a stored tensor's name -> its file's
 
@@ -33,7 +33,7 @@ std::string find_entry_file(const std::vector<std::string>& names) {
     std::ranges::copy_if(names, std::back_inserter(found), [&](const auto& name) { return name.ends_with(ending); });
     if (found.size() == 1 && found[0].find("-of-") == std::string::npos) return found[0];
     if (found.empty()) continue;
-    refuse("It has {}, but no {} to say which files make up the model. {}", found[0], kIndexFile, kRemedy);
+    refuse("It has {}, but no {} to say which files make up the model. {}", found[0], kIndexFile, kFolderRemedy);
   }
   if (std::ranges::any_of(names, [](const auto& name) { return name.starts_with("pytorch_model"); })) {
     refuse(
@@ -48,7 +48,7 @@ std::string shard_name(const std::string& tensor_name, const Json& value) {
   const std::string file = text.starts_with("./") ? text.substr(2) : text;
   if (!file.ends_with(".safetensors") || file.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos) {
     refuse("It puts the tensor '{}' in '{}', but a shard must be a .safetensors file in the folder itself. {}",
-           tensor_name, excerpt(text), kRemedy);
+           tensor_name, excerpt(text), kFolderRemedy);
   }
   return file;
 }
@@ -57,7 +57,7 @@ WeightMap read_index(const fs::path& path, Shards& shards) {
   const Json index = parse_python_object(MappedFile(path).bytes());
   const auto entries = index.find("weight_map");
   if (entries == index.end() || !entries->is_object() || entries->empty()) {
-    refuse("It has no \"weight_map\" from tensors to files. {}", kRemedy);
+    refuse("It has no \"weight_map\" from tensors to files. {}", kFolderRemedy);
   }
   WeightMap listed;
   std::set<std::string> files;
@@ -72,7 +72,7 @@ WeightMap read_index(const fs::path& path, Shards& shards) {
 void join_metadata(Metadata& all, const Metadata& shard) {
   for (const auto& [key, value] : shard) {
     if (all.emplace(key, value).first->second != value && is_own_entry(key)) {
-      refuse("Its metadata entry '{}' differs from an earlier shard's. {}", key, kRemedy);
+      refuse("Its metadata entry '{}' differs from an earlier shard's. {}", key, kFolderRemedy);
     }
   }
 }
@@ -85,7 +85,7 @@ Safetensors join_shards(const fs::path& folder, const Shards& shards, std::map<s
       Safetensors shard = read_safetensors(MappedFile(folder / shards.files[i]));
       for (const auto& [tensor_name, tensor] : shard.tensors) {
         if (const auto [home, is_new] = homes.emplace(tensor_name, i); !is_new) {
-          refuse("The tensor '{}' is in {} too. {}", tensor_name, shards.files[home->second], kRemedy);
+          refuse("The tensor '{}' is in {} too. {}", tensor_name, shards.files[home->second], kFolderRemedy);
         }
       }
       all.tensors.merge(shard.tensors);
@@ -212,7 +212,7 @@ Checkpoint open_checkpoint(const Spec& spec) {
   for (const auto& [tensor_name, file] : listed) {
     if (const auto home = homes.find(tensor_name); home == homes.end() || shards.files[home->second] != file) {
       refuse("{} puts the tensor '{}' in {}, which does not hold it. {}", shards.index_file, tensor_name, file,
-             kRemedy);
+             kFolderRemedy);
     }
   }
   Checkpoint checkpoint = open_checkpoint(folder, std::move(stored));

@@ -9,7 +9,7 @@
 #include "io/checkpoint/quantization.hpp"
 #include "io/contents.hpp"
 #include "io/format.hpp"
-#include "io/safetensors.hpp"
+#include "io/formats/safetensors.hpp"
 
 namespace sievemm::io {
 

@@ -2,7 +2,7 @@
 #include "core/checksum.hpp"
 #include "core/context.hpp"
 #include "io/checkpoint/config.hpp"
-#include "io/packed.hpp"
+#include "io/formats/packed.hpp"
 #include "io/tensor_file.hpp"
 #include "sievemm/checkpoint.hpp"
 #include "sparsity/elements.hpp"

@@ -19,13 +19,13 @@ constexpr std::size_t kMaxPatternLength = 4096;
 
 std::string word_of(const Json& object, const char* key) { return lower_case(text_of(member(object, key))); }
 
-std::string quoted(const Json& value) { return excerpt(value.is_string() ? text_of(value) : value.dump()); }
+std::string in_quotes(const Json& value) { return excerpt(value.is_string() ? text_of(value) : value.dump()); }
 
 void require_known_sparsity(const Json& sparsity) {
   if (is_one_of(word_of(sparsity, "format"), {"", "dense", "sparse-bitmask", "sparse-24-bitmask"})) return;
   refuse(
       "Its {} has the format '{}', and sievemm reads sparse-bitmask, sparse-24-bitmask and dense. Decompress it first.",
-      kSparsity, quoted(sparsity["format"]));
+      kSparsity, in_quotes(sparsity["format"]));
 }
 
 /// These store a value in each element, and its scale beside it.
@@ -35,7 +35,7 @@ std::string why_unknown_format(const Json& holder) {
                  "sparse-bitmask", "sparse-24-bitmask"})) {
     return {};
   }
-  return fmt::format("Its quantisation has the format '{}', which sievemm does not read.", quoted(holder["format"]));
+  return fmt::format("Its quantisation has the format '{}', which sievemm does not read.", in_quotes(holder["format"]));
 }
 
 /// compressed-tensors lets a group size or a block's shape stand for the strategy.
@@ -49,7 +49,7 @@ std::string strategy_of(const Json& arguments) {
 
 std::string why_unknown_weights(const Json& weights) {
   if (!is_one_of(word_of(weights, "type"), {"", "int", "float"})) {
-    return fmt::format("Its weights have the type '{}', and sievemm reads int and float.", quoted(weights["type"]));
+    return fmt::format("Its weights have the type '{}', and sievemm reads int and float.", in_quotes(weights["type"]));
   }
   const std::string strategy = strategy_of(weights);
   if (strategy == "tensor" || strategy == "channel") return {};
@@ -67,9 +67,10 @@ void read_inputs(const Json& inputs, Scheme& scheme) {
   const bool is_dynamic = is_set(member(inputs, "dynamic"), false);
   scheme.input_type = type == "float" ? DType::e4m3 : DType::s8;
   if (!inputs.is_object() || !is_one_of(type, {"", "int", "float"})) {
-    scheme.why_not_run = fmt::format("Its input_activations are '{}', which sievemm does not know.", quoted(inputs));
+    scheme.why_not_run = fmt::format("Its input_activations are '{}', which sievemm does not know.", in_quotes(inputs));
   } else if (!bits.is_null() && bits != 8) {
-    scheme.why_not_run = fmt::format("Its input_activations have num_bits {}, and sievemm rounds to 8.", quoted(bits));
+    scheme.why_not_run =
+        fmt::format("Its input_activations have num_bits {}, and sievemm rounds to 8.", in_quotes(bits));
   } else if (!is_set(member(inputs, "symmetric"), true)) {
     scheme.why_not_run = "Its input_activations are not symmetric, and sievemm rounds without a zero point.";
   } else if (strategy == "tensor") {
@@ -116,7 +117,7 @@ Json without_sparsity(const Json& entry) {
   constexpr const char* kNested = "quantization_config";  // early versions of compressed-tensors
   const bool unnamed = method.empty() && (entry.contains(kSparsity) || entry.contains(kNested));
   if (method != kCompressedTensors && method != "sparseml" && !unnamed) {
-    refuse("Its {} is '{}', and sievemm reads only its own, {} and {}. {}", kMethod, quoted(member(entry, kMethod)),
+    refuse("Its {} is '{}', and sievemm reads only its own, {} and {}. {}", kMethod, in_quotes(member(entry, kMethod)),
            kCompressedTensors, kModelOpt, kQuantizationRemedy);
   }
   if (!member(entry, "transform_config").empty()) {
@@ -155,7 +156,7 @@ Quantization::Quantization(std::string entry) : entry_(std::move(entry)) {
     rules_ = {{"Linear", {}}};
   } else if (!algorithm.is_null()) {
     why_unknown_ = fmt::format("Its {} quant_algo is '{}', and sievemm reads FP8, FP8_PER_CHANNEL_PER_TOKEN and W8A16.",
-                               kModelOpt, quoted(algorithm));
+                               kModelOpt, in_quotes(algorithm));
   }
 }
 
@@ -163,7 +164,7 @@ void Quantization::read_groups(const Json& entry) {
   why_unknown_ = why_unknown_format(entry);
   for (const Json& group : member(entry, kGroups)) {
     if (why_unknown_.empty() && !group.is_object()) {
-      why_unknown_ = fmt::format("Its {} hold '{}' in place of a scheme.", kGroups, quoted(group));
+      why_unknown_ = fmt::format("Its {} hold '{}' in place of a scheme.", kGroups, in_quotes(group));
     }
     const Json& weights = member(group, "weights");
     if (why_unknown_.empty()) why_unknown_ = why_unknown_format(group);

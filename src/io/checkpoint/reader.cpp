@@ -9,11 +9,11 @@
 namespace sievemm {
 namespace {
 
-std::shared_ptr<const io::Checkpoint> open(const io::Spec& spec) {
+std::shared_ptr<const io::Checkpoint> open_shared(const io::Spec& spec) {
   return std::make_shared<io::Checkpoint>(about(spec.path, [&] { return io::open_checkpoint(spec); }));
 }
 
-std::shared_ptr<const io::Checkpoint> open(const std::string& folder, io::Safetensors stored) {
+std::shared_ptr<const io::Checkpoint> open_shared(const std::string& folder, io::Safetensors stored) {
   for (auto& entry : stored.tensors) entry.second = contiguous(entry.second);
   return std::make_shared<io::Checkpoint>(
       about(folder, [&] { return io::open_checkpoint(folder, std::move(stored)); }));
@@ -35,11 +35,11 @@ bool names_a_checkpoint(const std::string& spec) {
 
 bool names_a_folder(const std::string& spec) { return io::is_folder(io::parse_spec(spec).path); }
 
-CheckpointReader::CheckpointReader(const std::string& spec) : CheckpointReader(open(io::parse_spec(spec))) {}
+CheckpointReader::CheckpointReader(const std::string& spec) : CheckpointReader(open_shared(io::parse_spec(spec))) {}
 
 CheckpointReader::CheckpointReader(const std::string& folder, std::map<std::string, ConstTensor> tensors,
                                    Metadata metadata)
-    : CheckpointReader(open(folder, {std::move(tensors), std::move(metadata)})) {}
+    : CheckpointReader(open_shared(folder, {std::move(tensors), std::move(metadata)})) {}
 
 CheckpointReader::CheckpointReader(std::shared_ptr<const io::Checkpoint> checkpoint)
     : FileReader(checkpoint->spec.path, about(checkpoint->spec.path, [&] { return checkpoint->selected(); })),

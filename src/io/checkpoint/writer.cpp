@@ -6,10 +6,10 @@
 #include "core/context.hpp"
 #include "io/checkpoint/companions.hpp"
 #include "io/checkpoint/folder.hpp"
+#include "io/formats/packed.hpp"
 #include "io/inputs.hpp"
 #include "io/json_text.hpp"
 #include "io/output_folder.hpp"
-#include "io/packed.hpp"
 #include "io/tensor_file.hpp"
 #include "sievemm/checkpoint.hpp"
 
@@ -43,7 +43,7 @@ std::vector<std::string> earlier_checkpoint(const std::string& folder) {
   return names;
 }
 
-std::vector<std::string> folder_of(const io::Checkpoint* source, const std::string& output) {
+std::vector<std::string> output_folder_of(const io::Checkpoint* source, const std::string& output) {
   if (source == nullptr) return {};
   io::require_spared(output, {source->spec.path});
   return {source->spec.path};
@@ -56,7 +56,7 @@ struct CheckpointWriter::State {
       : path(std::move(folder_path)),
         options(std::move(chosen)),
         source(std::move(original)),
-        folder(path, folder_of(source.get(), path),
+        folder(path, output_folder_of(source.get(), path),
                options.replace ? std::optional(earlier_checkpoint(path)) : std::nullopt) {
     io::require_storable(options.metadata);
     if (options.max_shard_bytes < 1) refuse("max_shard_bytes is {}, and must be 1 or more.", options.max_shard_bytes);

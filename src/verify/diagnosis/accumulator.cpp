@@ -51,7 +51,7 @@ void inherit(const Evidence& evidence, const Walk& walk, Sums& sums, Spot spot) 
   } while (!walk.only_last);
 }
 
-bool fits(const Evidence& evidence, const Walk& walk) {
+bool accumulator_fits(const Evidence& evidence, const Walk& walk) {
   // An element costs as many additions as there are tiles before it.
   constexpr std::size_t kTrials = 512;
   const auto holds = [&](Spot spot) {
@@ -92,7 +92,7 @@ std::optional<Diagnosis> find_stale_accumulator(const Evidence& evidence) {
   constexpr Index kFewest = 4;
   if (evidence.bad_count() < kFewest) return {};
   for (const Walk& walk : walks(evidence)) {
-    if (!fits(evidence, walk)) continue;
+    if (!accumulator_fits(evidence, walk)) continue;
     std::string tile = fmt::format("{} rows by {} tokens", walk.rows, walk.tokens);
     if (!walk.wraps) tile = walk.along_rows ? fmt::format("{} rows", walk.rows) : fmt::format("{} tokens", walk.tokens);
     return Diagnosis{Cause::stale_accumulator,

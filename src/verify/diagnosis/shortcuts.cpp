@@ -65,7 +65,7 @@ std::vector<Shortcut> rounding_shortcuts(const Evidence& evidence, const VerifyO
   return all;
 }
 
-std::vector<Shortcut> candidates(const Evidence& evidence) {
+std::vector<Shortcut> candidate_shortcuts(const Evidence& evidence) {
   std::vector<Shortcut> all = rounding_shortcuts(evidence, evidence.inputs().options);
   if (const std::optional<Shortcut> first = tensor_core_shortcut(evidence)) {
     all.insert(all.begin(), *first);
@@ -112,7 +112,7 @@ bool errors_are_in_proportion(const Evidence& evidence, const Shortcut& shortcut
   return at_best.ratio > 0.7 && (!at_best.is_more_uniform || at_best.scatter > 0.5);
 }
 
-bool fits(const Evidence& evidence, const Shortcut& shortcut) {
+bool shortcut_fits(const Evidence& evidence, const Shortcut& shortcut) {
   const VerifyOptions& options = shortcut.options;
   const Summing summing = summing_on(unit_with(evidence, options), evidence.k(), evidence.product().sizes());
   const Hypothesis hypothesis = [&](Facts& facts, Spot spot) {
@@ -130,8 +130,8 @@ bool fits(const Evidence& evidence, const Shortcut& shortcut) {
 }  // namespace
 
 std::optional<Diagnosis> find_shortcut(const Evidence& evidence) {
-  for (const Shortcut& shortcut : candidates(evidence)) {
-    if (!fits(evidence, shortcut)) continue;
+  for (const Shortcut& shortcut : candidate_shortcuts(evidence)) {
+    if (!shortcut_fits(evidence, shortcut)) continue;
     return Diagnosis{
         .cause = shortcut.cause,
         .explanation = fmt::format("The errors fit an honest shortcut: {}. If that is intended, {} accepts the result.",

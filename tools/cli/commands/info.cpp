@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "bench/report/json.hpp"
 #include "cli/command.hpp"
 #include "cli/output/table.hpp"
 #include "core/fail.hpp"
@@ -12,9 +13,9 @@
 namespace sievemm::cli {
 namespace {
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+using bench::or_null;
 
-Json to_json(const gpu::PrecompiledFolder& folder) {
+Json info_json(const gpu::PrecompiledFolder& folder) {
   if (folder.path().empty()) return {};
   Json architectures = Json::array();
   for (const auto& [arch, kernels, unusable] : folder.stock()) {
@@ -23,7 +24,7 @@ Json to_json(const gpu::PrecompiledFolder& folder) {
   return {{"folder", folder.path().string()}, {"architectures", architectures}};
 }
 
-Json to_json(const CpuInfo& processor, const CudaInfo& toolkit) {
+Json info_json(const CpuInfo& processor, const CudaInfo& toolkit) {
   Json devices = Json::array();
   devices.push_back({{"device", name(cpu())},
                      {"name", processor.name},
@@ -48,7 +49,7 @@ Json to_json(const CpuInfo& processor, const CudaInfo& toolkit) {
             {"path", or_null(toolkit.compiler_path)},
             {"why_missing", or_null(toolkit.why_no_compiler)}}},
           {"cache", or_null(toolkit.cache_folder)},
-          {"precompiled", to_json(gpu::PrecompiledFolder::in_use())},
+          {"precompiled", info_json(gpu::PrecompiledFolder::in_use())},
           {"tuning", or_null(gpu::TuningRecords::in_use().folder())}};
 }
 
@@ -71,7 +72,7 @@ std::string describe(const gpu::PrecompiledFolder& folder) {
   return folder.path().string() + (text.empty() ? ", no kernels" : text);
 }
 
-std::string to_text(const CpuInfo& processor, const CudaInfo& toolkit) {
+std::string info_text(const CpuInfo& processor, const CudaInfo& toolkit) {
   Table table({{"sievemm"}, {SIEVEMM_VERSION}});
   table.add_row(
       {name(cpu()), fmt::format("{}, {} threads, {}", processor.name, processor.threads, processor.instruction_set)});
@@ -95,8 +96,8 @@ class Info final : public Command {
   Status run(Report& report) override {
     const CpuInfo processor = cpu_info();
     const CudaInfo toolkit = cuda_info();
-    report.print(to_text(processor, toolkit));
-    report.set_json(to_json(processor, toolkit));
+    report.print(info_text(processor, toolkit));
+    report.set_json(info_json(processor, toolkit));
     return Status::success;
   }
 };

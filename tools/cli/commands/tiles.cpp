@@ -22,14 +22,14 @@ Device local_device() {
 
 using bench::or_null;
 
-Json to_json(const std::optional<TileShape>& shape) { return shape ? Json(plan::spelled(*shape)) : Json(); }
+Json tile_json(const std::optional<TileShape>& shape) { return shape ? Json(plan::spelled(*shape)) : Json(); }
 
-Json to_json(const Tile& tile) {
+Json tile_json(const Tile& tile) {
   const auto if_ok = [&](auto value) { return tile.ok() ? Json(value) : Json(); };
-  return {{"block", to_json(tile.block)},
-          {"warp", to_json(tile.warp)},
-          {"warpgroup", to_json(tile.warpgroup)},
-          {"instruction", to_json(tile.instruction)},
+  return {{"block", tile_json(tile.block)},
+          {"warp", tile_json(tile.warp)},
+          {"warpgroup", tile_json(tile.warpgroup)},
+          {"instruction", tile_json(tile.instruction)},
           {"stages", tile.stages},
           {"ok", tile.ok()},
           {"reason", or_null(tile.reason)},
@@ -43,10 +43,10 @@ Json to_json(const Tile& tile) {
           {"occupancy", if_ok(tile.resources.occupancy)}};
 }
 
-Json to_json(const PlanOptions& options) {
-  return {{"block", to_json(options.block)},
-          {"warp", to_json(options.warp)},
-          {"instruction", to_json(options.instruction)},
+Json tile_json(const PlanOptions& options) {
+  return {{"block", tile_json(options.block)},
+          {"warp", tile_json(options.warp)},
+          {"instruction", tile_json(options.instruction)},
           {"stages", or_null(options.stages)},
           {"split_k", or_null(options.split_k)}};
 }
@@ -54,7 +54,7 @@ Json to_json(const PlanOptions& options) {
 template <class Item>
 Json list_of_json(const std::vector<Item>& items) {
   Json list = Json::array();
-  for (const Item& item : items) list.push_back(to_json(item));
+  for (const Item& item : items) list.push_back(tile_json(item));
   return list;
 }
 

@@ -53,8 +53,9 @@ void add_tile(const Words& words, Choice& choice) {
     if (parts.size() < 2 || !consists_of(word, "0123456789x") || sides.size() > 2) continue;
     sides.insert(sides.end(), parts.begin(), parts.end());
   }
-  constexpr std::array kFlags{"cta_m", "cta_n", "cta_k", "stages"};
-  for (std::size_t i = 0; i < std::min(sides.size(), kFlags.size()); ++i) choice.values.emplace(kFlags[i], sides[i]);
+  constexpr std::array kNameFlags{"cta_m", "cta_n", "cta_k", "stages"};
+  for (std::size_t i = 0; i < std::min(sides.size(), kNameFlags.size()); ++i)
+    choice.values.emplace(kNameFlags[i], sides[i]);
 }
 
 }  // namespace

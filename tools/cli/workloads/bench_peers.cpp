@@ -19,7 +19,7 @@ constexpr double kVerySparse = 0.945;
 
 bool always(const bench::Layer& /*layer*/) { return true; }
 
-bool has_pattern(const bench::Layer& layer) {
+bool is_patterned(const bench::Layer& layer) {
   return (layer.pattern && layer.strays == 0) || (layer.source && check(*layer.source).ok());
 }
 
@@ -41,7 +41,8 @@ struct KnownPeer {
 
 constexpr std::array kPeers{
     KnownPeer{"cublaslt", true, always, [](const Sweep& sweep) { return peers::open_cublaslt(sweep.device); }},
-    KnownPeer{"cusparselt", true, has_pattern, [](const Sweep& sweep) { return peers::open_cusparselt(sweep.device); }},
+    KnownPeer{"cusparselt", true, is_patterned,
+              [](const Sweep& sweep) { return peers::open_cusparselt(sweep.device); }},
     KnownPeer{"cusparse", true, is_very_sparse, [](const Sweep& sweep) { return peers::open_cusparse(sweep.device); }},
     KnownPeer{"openblas", false, always, [](const Sweep& sweep) { return peers::open_openblas(sweep.plan.threads); }},
 };

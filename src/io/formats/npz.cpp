@@ -1,13 +1,13 @@
-#include "io/npz.hpp"
+#include "io/formats/npz.hpp"
 
 #include <map>
 #include <optional>
 
 #include "core/context.hpp"
+#include "io/formats/npy.hpp"
+#include "io/formats/scipy_sparse.hpp"
+#include "io/formats/zip.hpp"
 #include "io/json_text.hpp"
-#include "io/npy.hpp"
-#include "io/scipy_sparse.hpp"
-#include "io/zip.hpp"
 
 namespace sievemm::io {
 namespace {

@@ -1,7 +1,6 @@
 // The offsets of the fields are those of PKWARE's APPNOTE.TXT, sections 4.3 and 4.5.3.
-#include "io/zip.hpp"
+#include "io/formats/zip.hpp"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-#include "io/packed.hpp"
+#include "io/formats/packed.hpp"
 
 #include <algorithm>
 #include <array>
@@ -17,7 +17,7 @@ constexpr std::string_view kOwnKeys = "sievemm.";
 constexpr const char* kVersionKey = "sievemm.format_version";
 constexpr std::string_view kFormKeys = "sievemm.form.";
 constexpr std::string_view kChecksumKeys = "sievemm.checksum.";
-constexpr std::string_view kRemedy = "The file is damaged: copy or pack it again.";
+constexpr std::string_view kPackedRemedy = "The file is damaged: copy or pack it again.";
 
 // The tensors of a sparse matrix, in the order of every list of them here.
 constexpr std::size_t kShape = 0;
@@ -52,7 +52,7 @@ struct CheckedTensor {
     const std::string_view bytes = bytes_of(in_use);
     const std::string found = checksum_entry(tensor.dtype, tensor.shape, checksum(bytes.data(), bytes.size()));
     if (found != recorded) {
-      refuse("The checksum of '{}' is {}, but the file records {}. {}", name, found, excerpt(recorded), kRemedy);
+      refuse("The checksum of '{}' is {}, but the file records {}. {}", name, found, excerpt(recorded), kPackedRemedy);
     }
     return aligned(in_use);
   }
@@ -66,11 +66,11 @@ ConstTensor without_padding(ConstTensor values, std::int64_t count) {
 Matrix read_sparse(FormKind form, const std::vector<CheckedTensor>& parts) {
   const ConstTensor shape = parts[kShape].read();
   if (shape.dtype != DType::s64 || shape.shape != Shape{2})
-    refuse("'{}' must be two I64. {}", parts[kShape].name, kRemedy);
+    refuse("'{}' must be two I64. {}", parts[kShape].name, kPackedRemedy);
   const std::int64_t rows = shape.as<std::int64_t>()[0];
   const std::int64_t columns = shape.as<std::int64_t>()[1];
   if (form == FormKind::csr && columns > std::int64_t{1} << 32) {
-    refuse("'{}' gives {} columns, past CSR's limit of 2^32. {}", parts[kShape].name, columns, kRemedy);
+    refuse("'{}' gives {} columns, past CSR's limit of 2^32. {}", parts[kShape].name, columns, kPackedRemedy);
   }
   const ConstTensor row_offsets = parts[kRowOffsets].read();
   const ConstTensor pattern = parts[kPattern].read();
@@ -85,7 +85,7 @@ Matrix read_sparse(FormKind form, const std::vector<CheckedTensor>& parts) {
 void require_version(Metadata& metadata) {
   const auto entry = metadata.extract(kVersionKey);
   const std::optional<std::int64_t> version = entry ? parse_number<std::int64_t>(entry.mapped()) : std::nullopt;
-  if (!version || *version < 1) refuse("Its metadata has no valid {}. {}", kVersionKey, kRemedy);
+  if (!version || *version < 1) refuse("Its metadata has no valid {}. {}", kVersionKey, kPackedRemedy);
   if (*version > kFormatVersion) {
     refuse("It has format version {}, and this sievemm reads up to version {}. Upgrade sievemm.", *version,
            kFormatVersion);
@@ -105,7 +105,7 @@ Metadata take_entries(Metadata& metadata, std::string_view prefix) {
 FormKind parse_sparse_form(const std::string& matrix_name, std::string_view text) {
   if (text == name(FormKind::bitmask)) return FormKind::bitmask;
   if (text == name(FormKind::csr)) return FormKind::csr;
-  refuse("The matrix '{}' has the unknown form '{}'. {}", matrix_name, excerpt(text), kRemedy);
+  refuse("The matrix '{}' has the unknown form '{}'. {}", matrix_name, excerpt(text), kPackedRemedy);
 }
 
 ConstTensor with_padding(const ConstTensor& values) {
@@ -152,13 +152,13 @@ Contents read_packed(Safetensors file) {
   const Metadata forms = take_entries(file.metadata, kFormKeys);
   Metadata checksums = take_entries(file.metadata, kChecksumKeys);
   if (const Metadata unknown = take_entries(file.metadata, kOwnKeys); !unknown.empty()) {
-    refuse("Its metadata has the unknown entry '{}{}'. {}", kOwnKeys, excerpt(unknown.begin()->first), kRemedy);
+    refuse("Its metadata has the unknown entry '{}{}'. {}", kOwnKeys, excerpt(unknown.begin()->first), kPackedRemedy);
   }
   const auto take_tensor = [&](const std::string& tensor_name) {
     const auto tensor = file.tensors.extract(tensor_name);
     const auto recorded = checksums.extract(tensor_name);
-    if (!tensor) refuse("The tensor '{}' is missing. {}", tensor_name, kRemedy);
-    if (!recorded) refuse("The tensor '{}' has no checksum. {}", tensor_name, kRemedy);
+    if (!tensor) refuse("The tensor '{}' is missing. {}", tensor_name, kPackedRemedy);
+    if (!recorded) refuse("The tensor '{}' has no checksum. {}", tensor_name, kPackedRemedy);
     return CheckedTensor{tensor.key(), tensor.mapped(), recorded.mapped()};
   };
 
@@ -173,10 +173,10 @@ Contents read_packed(Safetensors file) {
     const CheckedTensor plain = take_tensor(file.tensors.begin()->first);
     if (forms.contains(plain.name) && plain.tensor.size() == 0) continue;  // a checkpoint's placeholder
     if (!contents.tensors.emplace(plain.name, [plain] { return plain.read(); }).second) {
-      refuse("'{}' is both a packed matrix and a plain tensor. {}", plain.name, kRemedy);
+      refuse("'{}' is both a packed matrix and a plain tensor. {}", plain.name, kPackedRemedy);
     }
   }
-  if (!checksums.empty()) refuse("The tensor '{}' is missing. {}", checksums.begin()->first, kRemedy);
+  if (!checksums.empty()) refuse("The tensor '{}' is missing. {}", checksums.begin()->first, kPackedRemedy);
   return contents;
 }
 

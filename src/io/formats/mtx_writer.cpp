@@ -5,7 +5,7 @@
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "io/contents.hpp"
-#include "io/mtx.hpp"
+#include "io/formats/mtx.hpp"
 #include "sievemm/forms.hpp"
 
 namespace sievemm::io {

@@ -1,15 +1,15 @@
-#include "io/compressed_tensors.hpp"
+#include "io/formats/compressed_tensors.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "core/arithmetic.hpp"
-#include "io/packed.hpp"
+#include "io/formats/packed.hpp"
 
 namespace sievemm::io {
 namespace {
 
-constexpr std::string_view kRemedy = "Check that no shard is missing, or save the model again.";
+constexpr std::string_view kShardRemedy = "Check that no shard is missing, or save the model again.";
 
 /// One of the tensors that a weight is stored in. The file may lack it.
 struct Part {
@@ -17,7 +17,7 @@ struct Part {
   std::function<StoredTensor()> make;
 
   ConstTensor read() const {
-    if (!make) refuse("It is in a bitmask format of compressed-tensors, and '{}' is missing. {}", name, kRemedy);
+    if (!make) refuse("It is in a bitmask format of compressed-tensors, and '{}' is missing. {}", name, kShardRemedy);
     return dense(make());
   }
 };
@@ -39,7 +39,7 @@ Shape read_shape(const Part& part) {
   const ConstTensor sizes = part.read();
   if (sizes.dtype != DType::s64 || sizes.size() < 1 || std::cmp_greater(sizes.size(), kMaxRank)) {
     refuse("'{}' must hold the sizes of a tensor of compressed-tensors as I64, and is {} {}. {}", part.name,
-           to_string(sizes.shape), name(sizes.dtype), kRemedy);
+           to_string(sizes.shape), name(sizes.dtype), kShardRemedy);
   }
   Shape shape(sizes.as<std::int64_t>(), sizes.as<std::int64_t>() + sizes.size());
   element_count(shape);
@@ -67,7 +67,7 @@ StoredTensor read_weight(const Parts& parts) {
   expected.back() = ceil_div(shape.back(), 8);
   if (bitmask.dtype != DType::u8 || bitmask.shape != expected || bitmask.size() == 0) {
     refuse("'{}' is {} {}, but the bitmask of a {} tensor is {} u8, and not empty. {}", parts.bitmask.name,
-           to_string(bitmask.shape), name(bitmask.dtype), to_string(shape), to_string(expected), kRemedy);
+           to_string(bitmask.shape), name(bitmask.dtype), to_string(shape), to_string(expected), kShardRemedy);
   }
   const std::int64_t rows = bitmask.size() / expected.back();
   const ConstTensor mask = reshaped(bitmask, {rows, expected.back()});

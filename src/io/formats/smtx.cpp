@@ -1,4 +1,4 @@
-#include "io/smtx.hpp"
+#include "io/formats/smtx.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -15,9 +15,9 @@ bool is_line_end(char c) { return c == '\n' || c == '\r'; }
 bool is_separator(char c) { return c == ' ' || c == ',' || c == '\t' || is_line_end(c); }
 
 /// Reads lines of whole numbers, and skips blank ones. Memory grows with what is read, not with what is announced.
-class Lines {
+class SmtxLines {
  public:
-  explicit Lines(std::string_view text) : rest_(text) {}
+  explicit SmtxLines(std::string_view text) : rest_(text) {}
 
   template <class Number>
   std::vector<Number> read(std::string_view what, std::uint64_t expected) {
@@ -91,7 +91,7 @@ Matrix read_smtx(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   if (trim(text).empty()) refuse("It is empty. An .smtx file starts with the line `rows, columns, nonzeros`.");
-  Lines lines(text);
+  SmtxLines lines(text);
   const auto sizes = lines.read<std::uint32_t>("sizes (rows, columns, nonzeros)", 3);
   auto offsets = lines.read<std::uint64_t>("row offsets", std::uint64_t{sizes[0]} + 1);
   auto columns = lines.read<std::uint32_t>("column indices", sizes[2]);

@@ -1,4 +1,4 @@
-#include "io/raw.hpp"
+#include "io/formats/raw.hpp"
 
 #include "core/numbers.hpp"
 #include "core/text.hpp"

@@ -1,4 +1,4 @@
-#include "io/scipy_sparse.hpp"
+#include "io/formats/scipy_sparse.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -14,7 +14,7 @@
 namespace sievemm::io {
 namespace {
 
-constexpr std::string_view kRemedy = "The file is damaged: save it again with scipy.sparse.save_npz.";
+constexpr std::string_view kScipyRemedy = "The file is damaged: save it again with scipy.sparse.save_npz.";
 
 /// A vector of integers, of whichever width SciPy chose.
 class Indices {
@@ -24,7 +24,7 @@ class Indices {
     const bool is_index = array_.dtype == DType::s32 || array_.dtype == DType::s64;
     if (!is_index || array_.rank() != 1 || size() != count.value_or(size())) {
       refuse("Its array '{}' is {} {}, but must be a vector of {} s32 or s64 numbers. {}", array_name,
-             to_string(array_.shape), name(array_.dtype), count.value_or(array_.size()), kRemedy);
+             to_string(array_.shape), name(array_.dtype), count.value_or(array_.size()), kScipyRemedy);
     }
   }
 
@@ -62,14 +62,15 @@ class Entries {
 
   void require_rank(int rank) const {
     if (data.rank() != rank)
-      refuse("Its array 'data' is {}, but must have {} dimensions. {}", to_string(data.shape), rank, kRemedy);
+      refuse("Its array 'data' is {}, but must have {} dimensions. {}", to_string(data.shape), rank, kScipyRemedy);
   }
 
   std::uint64_t bits(std::int64_t element) const { return load_bits(data.data, bit_width(data.dtype), element); }
 
   void add(std::int64_t row, std::int64_t column, std::int64_t element) {
     if (row < 0 || row >= rows || column < 0 || column >= columns) {
-      refuse("An entry has row {} and column {}, outside the {}x{} matrix. {}", row, column, rows, columns, kRemedy);
+      refuse("An entry has row {} and column {}, outside the {}x{} matrix. {}", row, column, rows, columns,
+             kScipyRemedy);
     }
     entries_.push_back({static_cast<std::uint64_t>(row) << 32 | column, bits(element)});
   }
@@ -130,11 +131,11 @@ template <class Visit>
 void for_each_compressed(const ReadArray& read, std::int64_t lines, std::int64_t count, const Visit& visit) {
   const Indices offsets(read, "indptr", lines + 1);
   const Indices indices(read, "indices", count);
-  if (offsets[0] != 0) refuse("Its array 'indptr' starts at {}, not at 0. {}", offsets[0], kRemedy);
+  if (offsets[0] != 0) refuse("Its array 'indptr' starts at {}, not at 0. {}", offsets[0], kScipyRemedy);
   for (std::int64_t line = 0; line < lines; ++line) {
     if (offsets[line + 1] < offsets[line] || offsets[line + 1] > count) {
       refuse("Its array 'indptr' goes from {} to {}, but may neither fall nor pass the {} entries. {}", offsets[line],
-             offsets[line + 1], count, kRemedy);
+             offsets[line + 1], count, kScipyRemedy);
     }
     for (std::int64_t i = offsets[line]; i < offsets[line + 1]; ++i) visit(line, indices[i], i);
   }
@@ -154,11 +155,12 @@ Matrix read_blocks(Entries& entries, const ReadArray& read) {
   const std::int64_t height = entries.data.shape[1];
   const std::int64_t width = entries.data.shape[2];
   if (height == 0 || width == 0 || entries.rows % height != 0 || entries.columns % width != 0) {
-    refuse("Blocks of {}x{} do not tile its {}x{} matrix. {}", height, width, entries.rows, entries.columns, kRemedy);
+    refuse("Blocks of {}x{} do not tile its {}x{} matrix. {}", height, width, entries.rows, entries.columns,
+           kScipyRemedy);
   }
   const auto add_block = [&](std::int64_t row, std::int64_t column, std::int64_t block) {
     if (column < 0 || column >= entries.columns / width) {
-      refuse("A block has column {}, and the matrix has {}. {}", column, entries.columns / width, kRemedy);
+      refuse("A block has column {}, and the matrix has {}. {}", column, entries.columns / width, kScipyRemedy);
     }
     for (std::int64_t i = 0; i < height * width; ++i) {
       entries.add(row * height + i / width, column * width + i % width, block * height * width + i);

@@ -1,4 +1,4 @@
-#include "io/safetensors.hpp"
+#include "io/formats/safetensors.hpp"
 
 #include <algorithm>
 #include <array>
@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kLengthBytes = 8;
 constexpr std::size_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
-constexpr int kMaxNesting = 16;
+constexpr int kMaxHeaderNesting = 16;
 constexpr const char* kMetadataKey = "__metadata__";
 
 using TypeCode = std::pair<DType, std::string_view>;
@@ -43,7 +43,7 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
     {DType::c64, "C64"},
 });
 
-struct Entry {
+struct HeaderEntry {
   Declaration tensor;
   std::int64_t begin = 0;
   std::int64_t end = 0;
@@ -69,7 +69,7 @@ std::string_view header_text(std::string_view bytes) {
 }
 
 Json parse_header(std::string_view text) {
-  require_shallow(text, kMaxNesting, "Its header");
+  require_shallow(text, kMaxHeaderNesting, "Its header");
   Json header = Json::parse(text, nullptr, false);
   // The parser takes a NUL for the end of the text.
   if (!header.is_object() || text.find('\0') != std::string_view::npos)
@@ -96,7 +96,7 @@ DType read_type(const Json& entry) {
   return type->first;
 }
 
-Entry read_entry(const std::string& tensor_name, const Json& entry) {
+HeaderEntry read_entry(const std::string& tensor_name, const Json& entry) {
   const Declaration tensor = {tensor_name, read_type(entry), read_sizes(entry, "shape")};
   const Shape offsets = read_sizes(entry, "data_offsets");
   if (offsets.size() != 2 || offsets[1] - offsets[0] != whole_bytes(tensor)) {
@@ -114,8 +114,8 @@ Metadata read_metadata(const Json& object) {
   return object.get<Metadata>();
 }
 
-void require_exact_cover(std::vector<Entry>& entries, std::int64_t data_bytes) {
-  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+void require_exact_cover(std::vector<HeaderEntry>& entries, std::int64_t data_bytes) {
+  std::ranges::sort(entries, {}, [](const HeaderEntry& entry) { return std::pair(entry.begin, entry.end); });
   std::int64_t reached = 0;
   for (const auto& [tensor, begin, end] : entries) {
     if (begin != reached) {
@@ -139,7 +139,7 @@ Safetensors read_safetensors(const MappedFile& file) {
   const std::string_view text = header_text(file.bytes());
   const Json header = parse_header(text);
   Safetensors result;
-  std::vector<Entry> entries;
+  std::vector<HeaderEntry> entries;
   for (const auto& item : header.items()) {
     if (item.key() == kMetadataKey) {
       result.metadata = read_metadata(item.value());

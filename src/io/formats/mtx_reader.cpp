@@ -7,8 +7,8 @@
 #include "core/context.hpp"
 #include "core/element.hpp"
 #include "io/contents.hpp"
-#include "io/mtx.hpp"
-#include "io/mtx_text.hpp"
+#include "io/formats/mtx.hpp"
+#include "io/formats/mtx_text.hpp"
 
 namespace sievemm::io {
 namespace {
@@ -18,7 +18,7 @@ using mtx::Lines;
 using mtx::refuse_line;
 using mtx::Symmetry;
 
-struct Entry {
+struct MtxEntry {
   std::uint32_t row;
   std::uint32_t column;
   std::uint64_t bits;
@@ -57,7 +57,7 @@ std::uint64_t mirrored(std::uint64_t bits, const Header& header, std::int64_t li
   return -bits;
 }
 
-Matrix read_array(Lines& lines, const Header& header) {
+Matrix read_mtx_array(Lines& lines, const Header& header) {
   about(fmt::format("Line {}", header.size_line), [&] { require_backed_rows({header.rows, header.columns}); });
   const bool is_general = header.symmetry == Symmetry::general;
   std::vector<std::uint64_t> values;  // in a triangle, each is followed by its mirror image
@@ -78,8 +78,8 @@ Matrix read_array(Lines& lines, const Header& header) {
   return dense;
 }
 
-std::vector<Entry> read_entries(Lines& lines, const Header& header) {
-  std::vector<Entry> entries;
+std::vector<MtxEntry> read_entries(Lines& lines, const Header& header) {
+  std::vector<MtxEntry> entries;
   for_each_entry(lines, header, [&] {
     lines.require_words(header.is_pattern ? 2 : 3, header.is_pattern ? "row column" : "row column value");
     const auto row = static_cast<std::uint32_t>(lines.whole_number(0, "row", 1, header.rows) - 1);
@@ -113,7 +113,7 @@ bool add_to(std::uint64_t& sum, std::uint64_t term, DType dtype) {
   return std::isfinite(left + right) || !std::isfinite(left) || !std::isfinite(right);
 }
 
-void add_duplicate(Entry& first, const Entry& again, DType dtype) {
+void add_duplicate(MtxEntry& first, const MtxEntry& again, DType dtype) {
   if (first.is_mirrored != again.is_mirrored) {
     refuse_line(again.line,
                 fmt::format("This entry mirrors that of line {}, but a file with a symmetry holds only one of "
@@ -128,10 +128,10 @@ void add_duplicate(Entry& first, const Entry& again, DType dtype) {
 }
 
 /// Sorts the entries, and adds those of one place in the file's order.
-void merge(std::vector<Entry>& entries, DType dtype) {
-  std::ranges::stable_sort(entries, {}, [](const Entry& entry) { return entry.place(); });
+void merge_entries(std::vector<MtxEntry>& entries, DType dtype) {
+  std::ranges::stable_sort(entries, {}, [](const MtxEntry& entry) { return entry.place(); });
   std::size_t kept = 0;
-  for (const Entry& entry : entries) {
+  for (const MtxEntry& entry : entries) {
     if (kept > 0 && entries[kept - 1].place() == entry.place()) {
       add_duplicate(entries[kept - 1], entry, dtype);
     } else {
@@ -141,10 +141,10 @@ void merge(std::vector<Entry>& entries, DType dtype) {
   entries.resize(kept);
 }
 
-Matrix read_coordinates(Lines& lines, const Header& header) {
+Matrix read_mtx_coordinates(Lines& lines, const Header& header) {
   about(fmt::format("Line {}", header.size_line), [&] { require_backed_rows(header.rows, header.entries); });
-  std::vector<Entry> entries = read_entries(lines, header);
-  merge(entries, header.dtype);
+  std::vector<MtxEntry> entries = read_entries(lines, header);
+  merge_entries(entries, header.dtype);
   const Tensor offsets = zeros(DType::s64, {header.rows});
   const Tensor columns = zeros(DType::u32, {std::ssize(entries)});
   const Tensor values = zeros(header.dtype, columns.shape);
@@ -163,7 +163,7 @@ Matrix read_coordinates(Lines& lines, const Header& header) {
 Matrix read_mtx(std::string_view text) {
   Lines lines(text);
   const Header header = lines.read_header();
-  return header.is_array ? read_array(lines, header) : read_coordinates(lines, header);
+  return header.is_array ? read_mtx_array(lines, header) : read_mtx_coordinates(lines, header);
 }
 
 }  // namespace sievemm::io

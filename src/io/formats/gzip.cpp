@@ -1,4 +1,4 @@
-#include "io/gzip.hpp"
+#include "io/formats/gzip.hpp"
 
 #include <zlib.h>
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "io/contents.hpp"
-#include "io/safetensors.hpp"
+#include "io/formats/safetensors.hpp"
 
 namespace sievemm::io {
 

@@ -1,4 +1,4 @@
-#include "io/masked.hpp"
+#include "io/formats/masked.hpp"
 
 #include <algorithm>
 #include <utility>

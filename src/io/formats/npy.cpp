@@ -1,4 +1,4 @@
-#include "io/npy.hpp"
+#include "io/formats/npy.hpp"
 
 #include <algorithm>
 #include <array>
@@ -15,24 +15,24 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kLengthAt = kMagic.size() + 2;
-constexpr std::size_t kMaxHeaderBytes = kMaxNpyStart - kLengthAt - 4;
+constexpr std::size_t kMaxNpyHeaderBytes = kMaxNpyStart - kLengthAt - 4;
 
-using TypeCode = std::pair<DType, std::string_view>;
-constexpr auto kTypeCodes = std::to_array<TypeCode>({{DType::f16, "f2"},
-                                                     {DType::f32, "f4"},
-                                                     {DType::f64, "f8"},
-                                                     {DType::s8, "i1"},
-                                                     {DType::s16, "i2"},
-                                                     {DType::s32, "i4"},
-                                                     {DType::s64, "i8"},
-                                                     {DType::u8, "u1"},
-                                                     {DType::u16, "u2"},
-                                                     {DType::u32, "u4"},
-                                                     {DType::u64, "u8"},
-                                                     {DType::boolean, "b1"},
-                                                     {DType::c64, "c8"}});
+using NpyTypeCode = std::pair<DType, std::string_view>;
+constexpr auto kNpyTypeCodes = std::to_array<NpyTypeCode>({{DType::f16, "f2"},
+                                                           {DType::f32, "f4"},
+                                                           {DType::f64, "f8"},
+                                                           {DType::s8, "i1"},
+                                                           {DType::s16, "i2"},
+                                                           {DType::s32, "i4"},
+                                                           {DType::s64, "i8"},
+                                                           {DType::u8, "u1"},
+                                                           {DType::u16, "u2"},
+                                                           {DType::u32, "u4"},
+                                                           {DType::u64, "u8"},
+                                                           {DType::boolean, "b1"},
+                                                           {DType::c64, "c8"}});
 
-struct Header {
+struct NpyHeader {
   std::string_view descr;
   std::string_view type_code;  ///< descr without its byte order
   bool big_endian = false;
@@ -40,8 +40,8 @@ struct Header {
   Shape shape;
 
   DType dtype() const {
-    const auto* type = std::ranges::find(kTypeCodes, type_code, &TypeCode::second);
-    if (type != kTypeCodes.end()) return type->first;
+    const auto* type = std::ranges::find(kNpyTypeCodes, type_code, &NpyTypeCode::second);
+    if (type != kNpyTypeCodes.end()) return type->first;
     refuse(
         "NumPy's type '{}' is not one that sievemm reads. Save floats or integers of up to 64 bits; bf16 and fp8 "
         "need .safetensors.",
@@ -54,7 +54,7 @@ class HeaderParser {
  public:
   explicit HeaderParser(std::string_view text) : rest_(text) {}
 
-  Header parse() {
+  NpyHeader parse() {
     std::set<std::string_view> seen;
     expect("{");
     read_items_until("}", [&] {
@@ -133,17 +133,18 @@ class HeaderParser {
   }
 
   std::string_view rest_;
-  Header header_;
+  NpyHeader header_;
 };
 
-std::string_view header_text(std::string_view bytes) {
+std::string_view npy_header_text(std::string_view bytes) {
   if (bytes.size() < kLengthAt + 4) refuse("It ends inside its header. It was cut short.");
   if (!bytes.starts_with(kMagic)) refuse("It does not start as a .npy file does. Write it with numpy.save.");
   const int version = static_cast<unsigned char>(bytes[kMagic.size()]);
   if (version < 1 || version > 3) refuse("It has .npy version {}, and sievemm reads 1 to 3.", version);
   const int length_bytes = version == 1 ? 2 : 4;
   const std::size_t length = load_bits(bytes.data() + kLengthAt, 8 * length_bytes, 0);
-  if (length > kMaxHeaderBytes) refuse("Its header claims {} bytes, past the limit of {}.", length, kMaxHeaderBytes);
+  if (length > kMaxNpyHeaderBytes)
+    refuse("Its header claims {} bytes, past the limit of {}.", length, kMaxNpyHeaderBytes);
   const std::string_view text = bytes.substr(kLengthAt + length_bytes, length);
   if (text.size() < length) refuse("It ends inside its header. It was cut short.");
   return text;
@@ -160,8 +161,8 @@ ConstTensor byte_swapped(const TensorView& tensor) {
 }  // namespace
 
 ConstTensor read_npy(const MappedFile& file) {
-  const std::string_view text = header_text(file.bytes());
-  const Header header = HeaderParser(text).parse();
+  const std::string_view text = npy_header_text(file.bytes());
+  const NpyHeader header = HeaderParser(text).parse();
   ConstTensor tensor = file.tensor_from(text.end() - file.bytes().begin(), header.dtype(), header.shape);
   tensor = header.big_endian ? byte_swapped(tensor) : aligned(tensor);
   if (header.fortran_order) {
@@ -172,13 +173,13 @@ ConstTensor read_npy(const MappedFile& file) {
 }
 
 std::size_t npy_file_size(std::string_view start) {
-  const std::string_view text = header_text(start);
-  const Header header = HeaderParser(text).parse();
+  const std::string_view text = npy_header_text(start);
+  const NpyHeader header = HeaderParser(text).parse();
   return text.end() - start.begin() + bytes_of(header.dtype(), header.shape);
 }
 
 std::optional<std::string> read_npy_word(std::string_view start) {
-  const std::string_view text = header_text(start);
+  const std::string_view text = npy_header_text(start);
   if (HeaderParser(text).parse().type_code.find_first_of("SU") != 0) return std::nullopt;
   std::string word(text.end(), start.end());
   std::erase(word, '\0');  // a character of type U has four bytes
@@ -186,8 +187,8 @@ std::optional<std::string> read_npy_word(std::string_view start) {
 }
 
 std::string npy_header(DType dtype, const Shape& shape) {
-  const auto* type = std::ranges::find(kTypeCodes, dtype, &TypeCode::first);
-  if (type == kTypeCodes.end()) {
+  const auto* type = std::ranges::find(kNpyTypeCodes, dtype, &NpyTypeCode::first);
+  if (type == kNpyTypeCodes.end()) {
     refuse(".npy has no {} type. Write a .safetensors file or, for a product, pass --out-dtype f32.", name(dtype));
   }
   require_rank(shape);

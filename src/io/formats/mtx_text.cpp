@@ -1,4 +1,4 @@
-#include "io/mtx_text.hpp"
+#include "io/formats/mtx_text.hpp"
 
 #include <bit>
 #include <limits>
