@@ -13,7 +13,8 @@ from ..errors import InputError
 from ..layouts import estimate
 from ..weight import Layout
 from .dense import FLOATS, QUANTISED, Dense
-from .layers import has_own_forward, is_linear
+from .input_hook import input_hook_of
+from .layers import NO_LONGER_8_BITS, has_lost_its_codes, has_own_forward, is_linear
 from .linear import Linear
 
 # In transformers' models, each of these gets one input, which nothing changes between their calls.
@@ -109,7 +110,7 @@ def holders_of_weights(model: nn.Module) -> dict[int, list[str]]:
 
 
 def why_unfit(model: nn.Module, name: str, holders: Sequence[str]) -> str:
-    """What keeps a layer dense whatever its values are. `holders` are the modules that have its weight."""
+    """What keeps a layer dense whatever its sparsity is. `holders` are the modules that have its weight."""
     layer, parent = model.get_submodule(name), model.get_submodule(name.rpartition(".")[0])
     weight = layer.weight
     assert isinstance(weight, torch.Tensor)
@@ -130,7 +131,9 @@ def why_unfit(model: nn.Module, name: str, holders: Sequence[str]) -> str:
         return f"its weight is a {type(weight).__name__}"
     if weight.dtype not in FLOATS and not (weight.dtype in QUANTISED and hasattr(layer, "weight_scale")):
         return f"{weight.dtype} has no product"
-    return ""
+    if input_hook_of(layer) and len(holders) > 1:
+        return "it rounds its input, and shares its weight"
+    return NO_LONGER_8_BITS if has_lost_its_codes(layer) else ""
 
 
 def sparsity_of(dense: Dense) -> float:

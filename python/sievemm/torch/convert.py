@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..weight import Layout
 from .choice import LEAST_SPARSITY, Choice, dense_layers, holders_of_weights, sparsity_of, why_unfit
 from .dense import FLOATS, Dense, stacked
+from .input_hook import remove_input_hook
 from .layers import is_conv1d, is_linear, shape_of, take_over, weights_of
 from .linear import JoinedLayers, Linear
 from .origin import ORIGIN
@@ -152,6 +153,7 @@ class Conversion:
         new = Linear.in_place_of(old, packed.device, self._dtype_of(name) if packed.rounds_input else packed.dtype)
         new._hold(packed)
         take_over(old, new)
+        remove_input_hook(new)  # it rounds by itself
         for alias in self._aliases[name]:
             self._model.set_submodule(alias, new)
         return new
@@ -165,7 +167,10 @@ def _report_of(stack: ExpertStack) -> LayerReport:
 
 
 def densify(model: nn.Module) -> None:
-    """Swaps each packed layer for a dense one with the same weights, in place. 8-bit weights are dequantised."""
+    """Swaps each packed layer for a dense one with the same weights, in place.
+
+    8-bit weights are dequantised, and no layer rounds its input any more.
+    """
     if isinstance(model, Linear):
         raise InputError("densify swaps the layers inside a model. For one layer, use layer.weight.clone().")
     swapped: dict[Linear, nn.Module] = {}
@@ -184,6 +189,7 @@ def densify(model: nn.Module) -> None:
                 if hasattr(adapter, "fan_in_fan_out"):
                     vars(adapter)["fan_in_fan_out"] = True
     for module in model.modules():
+        remove_input_hook(module)
         if ORIGIN in vars(module):
             vars(module)[ORIGIN] = vars(module)[ORIGIN].dequantised()
         if (quantizer := vars(module).get("hf_quantizer")) and quantizer.quantization_config.quant_method == METHOD:

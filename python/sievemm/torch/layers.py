@@ -3,11 +3,15 @@
 import sys
 from functools import cache
 
+import torch
 from torch import Tensor, fx, nn
 from torch.nn.utils.prune import BasePruningMethod
 
 from ..errors import InputError
 from .dense import Dense
+from .input_hook import input_hook_of
+
+NO_LONGER_8_BITS = "it rounds its input, but its weights are not 8-bit values times the stored scale"
 
 _HOOK_TABLES = (
     "_forward_pre_hooks",
@@ -78,6 +82,23 @@ def _formula(node: object) -> str:
 
 
 def weights_of(layer: nn.Module) -> Dense:
+    """Those of a dense layer that rounds its input are in 8 bits again, so that a packed one rounds too."""
+    dense, hook = _held_weights(layer), input_hook_of(layer)
+    if hook is None:
+        return dense
+    if (quantised := hook.in_8_bits(dense.dequantised(torch.float32))) is None:
+        raise InputError(f"The layer can't be packed: {NO_LONGER_8_BITS}. Call sievemm.torch.densify(model) first.")
+    return quantised
+
+
+def has_lost_its_codes(layer: nn.Module) -> bool:
+    """Whether it rounds its input, which a packed layer does only with 8-bit weights, and has other weights."""
+    if (hook := input_hook_of(layer)) is None or layer.weight.is_meta:
+        return False
+    return hook.in_8_bits(_held_weights(layer).dequantised(torch.float32)) is None
+
+
+def _held_weights(layer: nn.Module) -> Dense:
     if not is_linear(layer):
         raise InputError(f"A {type(layer).__name__} can't be packed. Pass an nn.Linear, or a Conv1D of transformers.")
     if hasattr(layer, "unpack"):  # it is packed already

@@ -20,8 +20,9 @@ from ..errors import InputError
 from .choice import Choice, dense_layers, holders_of_weights, why_unfit
 from .convert import Conversion
 from .dense import Dense
+from .dense_inputs import hook_layers
 from .layers import is_conv1d
-from .origin import Origin
+from .origin import Origin, Quantised
 from .report import Report
 from .roles import heads
 from .stored import Checkpoint
@@ -34,6 +35,7 @@ class Loading:
         self._model, self._choice, self._checkpoint = model, choice, Checkpoint(files)
         self.origin = Origin(self._checkpoint.folder.absolute(), self._checkpoint.quantization)
         self._keys: dict[str, str] = {}  # the model's name for each stored tensor that it takes
+        self._sources: dict[str, dict[str, Quantised]] = {}  # of each parameter that is made of quantised weights
         self._deferred: dict[str, str] = {}  # the stored name of each layer's weight that waits for `finish`
         self._devices: dict[str, torch.device] = {}
         self._info: Any = None
@@ -44,19 +46,17 @@ class Loading:
         renamings = [rule for rule in rules if isinstance(rule, WeightRenaming)]
         converters = [rule for rule in rules if isinstance(rule, WeightConverter)]
         model, expected = self._model, self._model.state_dict()
+        targets: dict[str, list[str]] = {}
         for name in sorted(self._checkpoint.names, key=dot_natural_key):
             key, converter = rename_source_key(name, renamings, converters, model.base_model_prefix, expected)
             if key not in expected and name in expected:
                 key, converter = name, None
             if key in expected:
-                self._keys[name] = key
+                self._keys[name], targets[name] = key, _cut_into(key, converter, converters)
                 if converter is None:
                     self.origin.names.setdefault(key, name)
         self.origin.loaded = set(self._keys.values())
-        layers = {f"{name}.weight": name for name in dense_layers(model)}
-        for name in self._checkpoint.names:
-            if quantised := self._checkpoint.quantised(name, layers.get(self._keys.get(name, ""), "")):
-                self.origin.quantised[name] = quantised
+        self._find_quantised(targets)
         untied = self.origin.names.keys() - {*model.all_tied_weights_keys, *model.all_tied_weights_keys.values()}
         holders = holders_of_weights(model)
         self._deferred = {
@@ -66,6 +66,30 @@ class Loading:
             and aliases == holders[id(model.get_submodule(name).weight)] == [name]
             and not (self._choice.why_not_named(name) or why_unfit(model, name, [name]))
         }
+
+    def _find_quantised(self, targets: dict[str, list[str]]) -> None:
+        """`targets` has the parameters that each stored tensor goes into."""
+        checkpoint, layers = self._checkpoint, {f"{name}.weight": name for name in dense_layers(self._model)}
+        for name in checkpoint.names:
+            is_calibrated = name in checkpoint.calibrated_names and name in targets and f"{name}_scale" not in targets
+            explain = checkpoint.calibrated if is_calibrated else checkpoint.quantised
+            if quantised := explain(name, layers.get(self._keys.get(name, ""), "")):
+                self.origin.quantised[name] = quantised
+                for key in targets.get(name, ()):
+                    self._sources.setdefault(key, {})[name] = quantised
+        self._require_untied()
+
+    def _require_untied(self) -> None:
+        """compressed-tensors would round a shared weight for one of its modules, and not for the other."""
+        stored = {*self._checkpoint.names}
+        for pair in self._model.all_tied_weights_keys.items() if self.origin.quantization else ():
+            for absent, other in (pair, pair[::-1]):
+                is_calibrated = any(one.calibrated for one in self._sources.get(other, {}).values())
+                if absent not in self.origin.loaded and (is_calibrated or f"{absent}_scale" in stored):
+                    raise InputError(
+                        f"{self._checkpoint.folder}: {absent} is tied to {other}, and one of them is yet to be rounded "
+                        "by its weight_scale, but they share one tensor. Untie them and save the checkpoint again."
+                    )
 
     def element_size(self, key: str, parameter: Tensor) -> float:
         """About the bytes that each weight will take, for `device_map="auto"`."""
@@ -105,6 +129,7 @@ class Loading:
             )
         for key, *_ in self._info.mismatched_keys:
             self._deferred.pop(key.removesuffix(".weight"), None)
+            self._sources.pop(key, None)
         return self._info, index
 
     def _keep_unused(self) -> None:
@@ -116,13 +141,17 @@ class Loading:
                 self.origin.unused[name] = self._checkpoint.read(name)
 
     def _real(self, name: str) -> Tensor:
-        values = self._checkpoint.read(name)
         if quantised := self.origin.quantised.get(name):
-            return quantised.real(values)
+            return quantised.real(self._codes(name))
+        values = self._checkpoint.read(name)
         is_codes = values.dtype in (torch.int8, torch.uint8) and name in self._keys
         if is_codes and self._model.get_parameter_or_buffer(self._keys[name]).is_floating_point():
             raise InputError(f"{self._checkpoint.folder}: {name!r} is {values.dtype}, but it has no weight_scale.")
         return values
+
+    def _codes(self, name: str) -> Tensor:
+        calibrated = self.origin.quantised[name].calibrated
+        return self._checkpoint.read(name) if calibrated is None else calibrated.codes()
 
     def finish(self) -> Report:
         self._require_body()
@@ -130,16 +159,12 @@ class Loading:
             layer = self._model.get_submodule(name)
             self._devices[name] = layer.weight.device
             layer.weight = nn.Parameter(layer.weight.to("meta"), layer.weight.requires_grad)
-        report = Conversion(self._model, self._choice, self._fill).run()
-        return replace(
-            report, unrounded=tuple(one.removesuffix(".weight") for one in self._keys if self._is_unrounded(one))
-        )
-
-    def _is_unrounded(self, name: str) -> bool:
-        """Whether the checkpoint would round the layer's input, or its float weights, and the model does not."""
-        if quantised := self.origin.quantised.get(name):
-            return quantised.input_rounding != "none" and name not in self._deferred.values()
-        return self.origin.quantization is not None and f"{name}_scale" in self.origin.unused
+        dense = {key: one for key, one in self._sources.items() if key.removesuffix(".weight") not in self._deferred}
+        try:
+            unrounded = hook_layers(self._model, dense)
+        except InputError as error:
+            raise InputError(f"{self._checkpoint.folder}: {error}") from None
+        return replace(Conversion(self._model, self._choice, self._fill).run(), unrounded=unrounded)
 
     def _require_body(self) -> None:
         """transformers would go on with random weights. That is how a new head starts, and it ruins anything else."""
@@ -166,11 +191,19 @@ class Loading:
             return None
         layer, source, device = self._model.get_submodule(name), self._deferred[name], self._devices[name]
         if quantised := self.origin.quantised.get(source):
-            codes = self._checkpoint.read(source).to(device)
+            codes = self._codes(source).to(device)
             scales = quantised.weight_scale, quantised.input_scale, quantised.input_rounding
             return Dense.of(codes.t() if is_conv1d(layer) else codes, *scales)
         layer.weight = nn.Parameter(self._real(source).to(device, layer.weight.dtype), layer.weight.requires_grad)
         return None
+
+
+def _cut_into(key: str, pattern: str | None, converters: list[Any]) -> list[str]:
+    """A converter that cuts a tensor, such as into q, k and v, gives only the first part's `key`."""
+    for rule in converters:
+        if pattern in rule.source_patterns and rule.target_patterns[0] in key:
+            return [key.replace(rule.target_patterns[0], target, 1) for target in rule.target_patterns]
+    return [key]
 
 
 def _stays_in_memory(device_map: dict[str, Any] | None, key: str) -> bool:

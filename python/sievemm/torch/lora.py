@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..errors import InputError
 from .choice import holders_of_weights
 from .dense import Dense
+from .input_hook import remove_input_hook
 from .layers import is_linear
 from .linear import Linear, rejoin
 
@@ -40,6 +41,7 @@ def merge_lora(model: nn.Module) -> nn.Module:
                 _merge_packed(adapter, layer)
             elif is_linear(layer):
                 _merge_masked(adapter, layer.weight)
+            remove_input_hook(layer)
         merged: nn.Module = model.merge_and_unload()  # type: ignore[operator]
     rejoin(merged)
     return merged

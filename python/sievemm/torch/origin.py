@@ -8,14 +8,16 @@ import torch
 from torch import Tensor
 
 from .. import _core
+from .calibrated import Calibrated
 from .dense import FLOATS, InputRounding
+from .rounding import nearest
 
 ORIGIN = "_sievemm_origin"  # the model's attribute
 
 
 @dataclass(frozen=True)
 class Quantised:
-    """How a weight is stored in 8 bits. `scale_names` are the tensors that say so."""
+    """How a weight is stored in 8 bits, or is to be rounded to them. `scale_names` are the tensors that say so."""
 
     dtype: torch.dtype
     weight_scale: Tensor
@@ -23,6 +25,7 @@ class Quantised:
     input_rounding: InputRounding
     is_transposed: bool
     scale_names: tuple[str, ...]
+    calibrated: Calibrated | None = None
 
     def real(self, codes: Tensor) -> Tensor:
         return codes.float() * self._factors(codes.device)
@@ -31,11 +34,21 @@ class Quantised:
         """The inverse, in whichever float types the weight has been since. None if it has changed."""
         if self.weight_scale.numel() not in (1, weight.shape[self.is_transposed]):
             return None
-        limits = torch.iinfo(self.dtype) if self.dtype == torch.int8 else torch.finfo(self.dtype)
-        codes = (weight.float() / self._factors(weight.device)).nan_to_num(0).clamp(limits.min, limits.max)
-        codes = (codes.round() if self.dtype == torch.int8 else codes).to(self.dtype)
+        if self.calibrated is not None and self._gives(codes := self.calibrated.codes().to(weight.device), weight):
+            return codes  # in float16, the smallest can't be told apart
+        codes = nearest((weight.float() / self._factors(weight.device)).nan_to_num(0), self.dtype)
+        return codes if self._gives(codes, weight) else None
+
+    def _gives(self, codes: Tensor, weight: Tensor) -> bool:
         real = self.real(codes)
-        return codes if any(torch.equal(real.to(dtype).to(weight.dtype), weight) for dtype in FLOATS) else None
+        return any(torch.equal(real.to(dtype).to(weight.dtype), weight) for dtype in FLOATS)
+
+    def to_store(self, codes: Tensor) -> Tensor:
+        """A calibrated checkpoint gets floats again: its own, unless the codes have changed."""
+        if self.calibrated is None:
+            return codes
+        is_same = torch.equal(self.calibrated.codes().float(), codes.cpu().float())
+        return self.calibrated.floats() if is_same else self.real(codes)
 
     def _factors(self, device: torch.device) -> Tensor:
         return (self.weight_scale if self.is_transposed else self.weight_scale[:, None]).to(device)

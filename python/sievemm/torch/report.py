@@ -34,7 +34,7 @@ class Report:
     """Each linear layer of the model, in its order. Print it for a summary.
 
     Attributes:
-        unrounded: layers whose input, or whose float weights, the checkpoint would round. They run without that.
+        unrounded: stacked experts whose input the checkpoint would round, by their stored names. They run without that.
     """
 
     layers: tuple[LayerReport, ...]
@@ -58,5 +58,7 @@ class Report:
             names = [layer.name for layer in self.dense if layer.reason == reason]
             lines.append(f"{names[0]}{f' and {len(names) - 1} more stay' if names[1:] else ' stays'} dense: {reason}")
         if self.unrounded:
-            lines.append(f"{len(self.unrounded)} layers run without their rounding, such as {self.unrounded[0]!r}")
+            lines.append(
+                f"{len(self.unrounded)} layers of experts do not round their input, such as {self.unrounded[0]!r}"
+            )
         return ".\n".join(lines) + "."

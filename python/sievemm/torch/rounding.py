@@ -23,7 +23,7 @@ def to_8_bits(
         raise InputError(
             f"The input is {x.dtype}, but a quantised layer takes float16, bfloat16 or float32. Convert it."
         )
-    limits = torch.iinfo(dtype) if dtype == torch.int8 else torch.finfo(dtype)
+    limits = _limits(dtype)
     x = x.detach().float()
     largest = x.abs().amax(-1, keepdim=True)
     if rounding == "token" and over_ranks is None:
@@ -31,8 +31,18 @@ def to_8_bits(
     else:
         shared = _shared_scale(largest, limits.max, rounding, over_ranks) if input_scale is None else input_scale
         scale = torch.where(largest.isfinite(), shared, torch.nan)  # clamping must not hide a NaN or an Inf
-    x = (x / scale).clamp(limits.min, limits.max)
-    return (x.round() if dtype == torch.int8 else x).to(dtype), scale.contiguous()
+    return nearest(x / scale, dtype), scale.contiguous()
+
+
+def nearest(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """In a type of 8 bits. It saturates, and ties go to the even value."""
+    limits = _limits(dtype)
+    x = x.clamp(limits.min, limits.max)
+    return (x.round() if dtype == torch.int8 else x).to(dtype)
+
+
+def _limits(dtype: torch.dtype) -> torch.iinfo | torch.finfo:
+    return torch.iinfo(dtype) if dtype == torch.int8 else torch.finfo(dtype)
 
 
 def _shared_scale(

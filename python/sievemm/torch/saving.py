@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,7 +16,8 @@ from .._arrays import borrow
 from ..errors import InputError
 from . import state
 from .dense import InputRounding
-from .layers import is_linear
+from .input_hook import input_hook_of
+from .layers import NO_LONGER_8_BITS, is_linear
 from .linear import Linear
 from .origin import Origin, Quantised
 
@@ -31,6 +33,7 @@ class Saving:
         self._forms: dict[str, str] = {}
         self._unchanged: set[str] = set()  # of the quantised weights
         self._schemes: dict[str, dict[str, Any] | None] = {}  # of the layers that the origin's config is wrong about
+        self._hooked = {name for hook in map(input_hook_of, model.modules()) if hook for name in hook.sources}
         tensors, layers = self._gather(state_dict or model.state_dict())
         if origin.quantised:  # its scales and its config go by the stored names
             for key in [key for key in (*tensors, *layers) if key in origin.names]:
@@ -110,7 +113,12 @@ class Saving:
             weight = state.expand(tensor) if isinstance(tensor, dict) else tensor
             if (codes := before.codes_of(weight)) is not None:
                 self._unchanged.add(name)
-                tensor = codes
+                tensor = before.to_store(codes)
+            elif name in self._hooked:  # saved as floats, it would load as another model
+                raise InputError(
+                    f"save_pretrained can't store {stem}: {NO_LONGER_8_BITS}. Call sievemm.torch.densify(model) and "
+                    "then sparsify(model), to run and save it in floats."
+                )
             else:
                 self._schemes[stem] = None
         if isinstance(tensor, dict):
@@ -124,13 +132,17 @@ class Saving:
         rounding, dtype = state.rounding_of(parts), parts["weight"].dtype
         weight_scale, input_scale = parts.pop("weight_scale"), parts.pop("input_scale", None)
         parts.pop("input_rounding", None)
-        self._add_parts(name, parts)
-        if (
+        is_as_before = (
             before is not None
             and (before.dtype, before.input_rounding) == (dtype, rounding)
             and _same(before.weight_scale, weight_scale)
             and _same(before.input_scale, input_scale)
-        ):
+        )
+        if before is not None and before.calibrated is not None:  # its config says that the weights are floats
+            codes, now = state.expand(parts), replace(before, weight_scale=weight_scale.flatten())
+            parts = state.packed_parts(before.to_store(codes) if is_as_before else now.real(codes))
+        self._add_parts(name, parts)
+        if is_as_before:
             self._unchanged.add(name)
             return
         stem = name.removesuffix(".weight")

@@ -1,9 +1,13 @@
 """A checkpoint's tensors, as PyTorch's."""
 
 import json
+import math
 import re
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
+import torch
 from safetensors import safe_open
 from torch import Tensor
 from transformers.modeling_utils import load_state_dict
@@ -11,6 +15,7 @@ from transformers.modeling_utils import load_state_dict
 from .. import _core
 from .._arrays import PYTORCH, borrow
 from ..errors import InputError
+from .calibrated import Calibrated, code_type, expanded, is_rounded, require_stored_scales
 from .origin import Quantised
 
 
@@ -35,6 +40,11 @@ class Checkpoint:
             self._reader = _core.CheckpointReader(self.folder, borrowed, metadata)
         self.names = self._reader.names()
         self.quantization = json.loads(self._reader.quantization() or "null")
+        self._as_if_compressed: dict[torch.dtype, _core.CheckpointReader] = {}
+        try:
+            require_stored_scales(self.quantization or {})
+        except InputError as error:
+            raise InputError(f"{self.folder} can't be loaded: {error}") from None
 
     @property
     def is_plain(self) -> bool:
@@ -43,26 +53,54 @@ class Checkpoint:
 
     def quantised(self, name: str, layer: str) -> Quantised | None:
         """`layer` is the model's name for it, by which the config may go. It is empty unless that is a linear one."""
-        rounding = self._reader.input_rounding(name, layer) if layer else None
-        if (scales := self._reader.scales(name)) is None:
+        return _quantised(self._reader, name, layer)
+
+    @cached_property
+    def calibrated_names(self) -> set[str]:
+        """The float tensors that have a scale beside them, and a config that gives it a meaning."""
+        scaled = {name.removesuffix("_scale") for name in self.names if name.endswith("_scale")} & {*self.names}
+        floats = ("f16", "bf16", "f32", "f64")
+        return {name for name in scaled if self.quantization and self._reader.read(name).dtype in floats}
+
+    def calibrated(self, name: str, layer: str) -> Quantised | None:
+        """As `quantised`, for one of the `calibrated_names`."""
+        names = layer, name.removesuffix(".weight")
+        if any(one in names for one in self.quantization.get("ignore") or ()):
             return None
-        weight_scale, input_scale = (None if one is None else PYTORCH.adopt(one) for one in scales)
-        assert weight_scale is not None
-        rounding = rounding or self._reader.input_rounding(name, "")
-        return Quantised(
-            PYTORCH.dtype(self._reader.read(name).dtype),
-            weight_scale,
-            input_scale if rounding == "fixed" else None,
-            rounding,
-            self._reader.is_transposed(name),
-            tuple(self._reader.scale_tensors(name)),
-        )
+        refusal = f"{self.folder}: {name!r} can't be loaded"
+        try:
+            dtype, bits = code_type(self.quantization, names)
+        except InputError as error:
+            raise InputError(f"{refusal}: {error}") from None
+        quantised = _quantised(self._compressed_to(dtype), name, layer)
+        assert quantised is not None
+        floats, scale = self.read(name), self.read(f"{name}_scale")
+        if floats.isnan().any():
+            raise InputError(f"{refusal}: it holds NaN, but only numbers can be rounded. Calibrate the model again.")
+        if is_rounded(self.quantization):
+            if quantised.codes_of(floats) is None:
+                raise InputError(
+                    f"{refusal}: the quantization_status is {self.quantization['quantization_status']!r}, but its "
+                    "floats are not codes times its weight_scale. If they are yet to be rounded, set that to 'frozen'."
+                )
+            scale = scale.float()  # a 16-bit quotient could miss the code that they have
+        scale = scale.flatten() if quantised.is_transposed else scale.reshape(-1, 1)
+        return replace(quantised, calibrated=Calibrated(self._reader.read(name), scale, dtype, bits))
+
+    def _compressed_to(self, dtype: torch.dtype) -> _core.CheckpointReader:
+        """The reader explains only 8-bit layers. Blank codes in place of the floats get the same rules and refusals."""
+        if dtype not in self._as_if_compressed:
+            shapes = {name: self.shape(name) for name in self.calibrated_names}
+            blank = torch.empty(max(map(math.prod, shapes.values())), dtype=dtype, device="cpu")
+            tensors = {name: borrow(blank[: math.prod(shape)].view(shape), name) for name, shape in shapes.items()}
+            for name in shapes:
+                tensors |= self._reader.scale_tensors(name)
+            self._as_if_compressed[dtype] = _core.CheckpointReader(self.folder, tensors, {})
+        return self._as_if_compressed[dtype]
 
     def read(self, name: str) -> Tensor:
         """The stored values, expanded."""
-        stored = self._reader.read(name)
-        values: Tensor = PYTORCH.adopt(stored.to_dense() if isinstance(stored, _core.Matrix) else stored)
-        return values
+        return expanded(self._reader.read(name))
 
     def shape(self, name: str) -> tuple[int, ...]:
         stored = self._reader.read(name)
@@ -74,3 +112,20 @@ class Checkpoint:
         if not isinstance(stored, _core.Matrix) or stored.form == "dense":
             return 1
         return stored.parts()["compressed"].shape[0] / max(stored.rows * stored.columns, 1)
+
+
+def _quantised(reader: _core.CheckpointReader, name: str, layer: str) -> Quantised | None:
+    rounding = reader.input_rounding(name, layer) if layer else None
+    if (scales := reader.scales(name)) is None:
+        return None
+    weight_scale, input_scale = (None if one is None else PYTORCH.adopt(one) for one in scales)
+    assert weight_scale is not None
+    rounding = rounding or reader.input_rounding(name, "")
+    return Quantised(
+        PYTORCH.dtype(reader.read(name).dtype),
+        weight_scale,
+        input_scale if rounding == "fixed" else None,
+        rounding,
+        reader.is_transposed(name),
+        tuple(reader.scale_tensors(name)),
+    )

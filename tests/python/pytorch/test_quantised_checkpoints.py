@@ -1,81 +1,31 @@
 """8-bit checkpoints run with the arithmetic that their config asks for, and are saved as they came."""
 
-import json
-import subprocess
-from pathlib import Path
-
 import peft
 import pytest
 import sievemm
 import torch
 import transformers
+from checkpoint_samples import (
+    BY_TENSOR,
+    BY_TOKEN,
+    CODES,
+    DOWN,
+    FP8,
+    OUT,
+    assert_same_tensors,
+    bits,
+    compressed_tensors,
+    group,
+    layer,
+    modelopt,
+    outputs,
+    saved_and_unpacked,
+    write,
+)
 from layer_samples import assert_same_logits, logits, tiny_model
 from safetensors.torch import load_file, save_file
 from sievemm.torch import Linear, from_pretrained, merge_lora
 
-FP8 = torch.float8_e4m3fn
-DOWN, OUT = "model.layers.0.mlp.down_proj", "model.layers.0.self_attn.o_proj"
-CODES = torch.tensor([0.0, 0, 1, 1]).repeat(64, 16)
-
-
-def bits(kind="int", strategy="channel", **rest):
-    return {"num_bits": 8, "type": kind, "strategy": strategy, "symmetric": True, "dynamic": False} | rest
-
-
-def group(inputs=None, targets=("Linear",), kind="int", **rest):
-    return {"targets": list(targets), "weights": bits(kind), "input_activations": inputs} | rest
-
-
-def compressed_tensors(*groups, **rest):
-    entry = {"quant_method": "compressed-tensors", "quantization_status": "compressed", "sparsity_config": {}}
-    return entry | {"config_groups": {f"group_{i}": one for i, one in enumerate(groups)}} | rest
-
-
-def layer(name=DOWN, dtype=torch.int8, **others):
-    tensors = {"weight": CODES.to(dtype), "weight_scale": torch.full((64, 1), 0.5, dtype=torch.bfloat16)} | others
-    return {f"{name}.{part}": torch.as_tensor(one) for part, one in tensors.items() if one is not None}
-
-
-def write(folder, changes, entry, kind="llama", **options):
-    tiny_model(kind, intermediate_size=64, num_hidden_layers=1, **options).save_pretrained(folder)
-    file = folder / "model.safetensors"
-    tensors = {name: one.clone() for name, one in load_file(file).items()}
-    save_file(tensors | (changes(tensors) if callable(changes) else changes), file, {"format": "pt"})
-    config = json.loads((folder / "config.json").read_text())
-    if entry is not None and "producer" in entry:
-        (folder / "hf_quant_config.json").write_text(json.dumps(entry))
-    elif entry is not None:
-        (folder / "config.json").write_text(json.dumps(config | {"quantization_config": entry}))
-    return folder
-
-
-def modelopt(algorithm):
-    return {"producer": {"name": "modelopt"}, "quantization": {"quant_algo": algorithm, "exclude_modules": []}}
-
-
-def outputs(model, name=DOWN):
-    """For two tokens of ones. The first has a million where the weights are zero, beside which a 1 rounds to 0."""
-    x = torch.ones(2, 64, device=model.device)
-    x[0, 0] = 1e6
-    return model.get_submodule(name)(x)[:, 0].round(decimals=3).tolist()
-
-
-def saved_and_unpacked(model, folder):
-    model.save_pretrained(folder / "saved")
-    command = Path(sievemm.__file__).with_name("bin") / "sievemm"
-    subprocess.run([command, "unpack", "saved", "-o", "unpacked"], cwd=folder, check=True, capture_output=True)
-    config = json.loads((folder / "unpacked/config.json").read_text())
-    return load_file(folder / "unpacked/model.safetensors"), config.get("quantization_config")
-
-
-def assert_same_tensors(found, folder):
-    expected = load_file(folder / "model.safetensors")
-    assert {name: one.dtype for name, one in found.items()} == {name: one.dtype for name, one in expected.items()}
-    as_floats = ({name: one.float() for name, one in tensors.items()} for tensors in (found, expected))
-    torch.testing.assert_close(*as_floats, atol=0, rtol=0)
-
-
-BY_TOKEN, BY_TENSOR = bits(strategy="token", dynamic=True), bits(strategy="tensor", dynamic=True)
 SCHEMES = {
     "int8 weights": (layer(), compressed_tensors(group()), [16, 16]),
     "fp8 weights": (layer(dtype=FP8), compressed_tensors(group(kind="float")), [16, 16]),
@@ -89,9 +39,9 @@ SCHEMES = {
     ),
     "no config": (layer(), None, [16, 16]),
     "not yet rounded": (
-        layer(dtype=torch.float32, weight_zero_point=torch.zeros(64, 1).char()),
+        layer(dtype=torch.float32, weight=0.625 * CODES, weight_zero_point=torch.zeros(64, 1).char()),
         compressed_tensors(group(), quantization_status="frozen"),
-        [32, 32],
+        [16, 16],
     ),
     "with a cache's scales": (
         layer() | {f"model.layers.0.self_attn.{one}_scale": torch.tensor([0.25]) for one in "kv"},
@@ -108,7 +58,7 @@ def test_a_scheme_runs_as_it_says_and_is_saved_as_it_came(tmp_path, device, tens
     source = write(tmp_path / "source", tensors, entry)
     model = from_pretrained(source, device_map=device)
     assert outputs(model) == expected
-    assert model.hf_quantizer.report.unrounded == ((DOWN,) if expected == [32, 32] else ())
+    assert not model.hf_quantizer.report.unrounded
     found, quantization = saved_and_unpacked(model, tmp_path)
     assert_same_tensors(found, source)
     assert quantization == (entry | {"quant_method": "modelopt"} if entry and "producer" in entry else entry)
@@ -212,7 +162,7 @@ def test_a_layer_that_has_changed_is_saved_with_its_real_weights(tmp_path):
     entry = compressed_tensors(group(BY_TOKEN))
     source = write(tmp_path / "source", lambda tensors: in_8_bits(tensors, torch.int8), entry)
     model = from_pretrained(source, dtype=torch.bfloat16)
-    assert model.hf_quantizer.report.unrounded == ("model.embed_tokens",)
+    assert model.hf_quantizer.report.unrounded == ()
     model = merge_lora(peft.get_peft_model(model, peft.LoraConfig(target_modules=[DOWN], init_lora_weights=False)))
     model.get_input_embeddings().weight.data += 0.01
     found, quantization = saved_and_unpacked(model, tmp_path)
