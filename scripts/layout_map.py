@@ -10,13 +10,20 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from svg import picture, text
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
 PEER = "cublaslt"
+STYLE = Path(__file__).with_name("charts.mplstyle")
+TITLE = "The layout that auto takes, and its speed-up over cuBLASLt"
 # The cells are opaque and light, so that they read on white and on black.
 COLOURS = {"dense": "#d3d6db", "bitmap": "#9cc7f2", "gather": "#f6c177", "2:4": "#9fd8b4", "split": "#d7b5ea"}
 INK = "#1b1f24"
-LEFT, TOP, WIDTH, HEIGHT = 72, 68, 84, 44
+# In inches: a cell, the gap around it, and the margins of the map.
+WIDTH, HEIGHT, GAP = 0.9, 0.46, 0.012
+LEFT, RIGHT, TOP, BOTTOM = 0.75, 0.1, 0.8, 0.35
 
 
 class Case(NamedTuple):
@@ -104,38 +111,41 @@ def summary(results: list[Outcome]) -> str:
     return "\n".join(lines)
 
 
-def cell(x: int, y: int, results: list[Outcome]) -> Iterable[str]:
-    """A stripe for each layout, as wide as its share of the shapes."""
+def draw_cell(axes: Axes, x: float, y: float, results: list[Outcome]) -> None:
+    """Each layout colours a part of the cell that is as wide as its share of the shapes."""
     taken = [result.auto.layout for result in results]
     layouts = sorted(set(taken))
-    left = x + 1.0
+    left = x + GAP
     for layout in layouts:
-        width = (WIDTH - 2) * taken.count(layout) / len(taken)
-        yield f'<rect x="{left:g}" y="{y + 1}" width="{width:g}" height="{HEIGHT - 2}" fill="{COLOURS[layout]}"/>'
+        width = (WIDTH - 2 * GAP) * taken.count(layout) / len(taken)
+        axes.add_patch(Rectangle((left, y + GAP), width, HEIGHT - 2 * GAP, facecolor=COLOURS[layout], clip_on=False))
         left += width
     speedup = geometric_mean(result.speedup for result in results)
-    yield text(x + WIDTH / 2, y + 20, f"{speedup:.2f}×", f' fill="{INK}" font-size="15" font-weight="bold"')
-    yield text(x + WIDTH / 2, y + 35, "/".join(layouts), f' fill="{INK}" font-size="11"')
+    axes.text(x + WIDTH / 2, y + 0.48 * HEIGHT, f"{speedup:.2f}×", color=INK, size=11, weight="bold", ha="center")
+    axes.text(x + WIDTH / 2, y + 0.82 * HEIGHT, "/".join(layouts), color=INK, size=8, ha="center")
 
 
-def map_of(results: list[Outcome]) -> str:
+def map_of(results: list[Outcome]) -> Figure:
     cells = defaultdict(list)
     for result in results:
         cells[result.case.sparsity, result.case.n].append(result)
     sparsities, counts = (sorted(set(axis)) for axis in zip(*cells, strict=True))
     shapes = ", ".join(dict.fromkeys(f"{r.case.m}×{r.case.k} {r.case.dtype}" for r in results))
-    width, height = LEFT + WIDTH * len(counts) + 8, TOP + HEIGHT * len(sparsities) + 32
-    middle = LEFT + WIDTH * len(counts) / 2
-    parts = [
-        text(middle, TOP - 26, "tokens"),
-        text(LEFT / 2, TOP - 8, "sparsity"),
-        text(middle, height - 10, f"Geometric mean of {shapes}"),
-    ]
-    parts += [text(LEFT + WIDTH * (column + 0.5), TOP - 8, str(n)) for column, n in enumerate(counts)]
-    parts += [text(LEFT / 2, TOP + HEIGHT * row + 27, f"{100 * share:g}%") for row, share in enumerate(sparsities)]
+
+    across, down = WIDTH * len(counts), HEIGHT * len(sparsities)
+    width, height = LEFT + across + RIGHT, TOP + down + BOTTOM
+    figure = Figure(figsize=(width, height))
+    figure.suptitle(TITLE)
+    figure.supxlabel(f"Geometric mean of {shapes}", size="medium")
+    axes = figure.add_axes((LEFT / width, BOTTOM / height, across / width, down / height))
+    axes.set(xlim=(0, across), ylim=(down, 0), xlabel="tokens", ylabel="sparsity")
+    axes.xaxis.tick_top()
+    axes.xaxis.set_label_position("top")
+    axes.set_xticks([WIDTH * (column + 0.5) for column in range(len(counts))], [str(n) for n in counts])
+    axes.set_yticks([HEIGHT * (row + 0.5) for row in range(len(sparsities))], [f"{100 * s:g}%" for s in sparsities])
     for (sparsity, n), some in sorted(cells.items()):
-        parts += cell(LEFT + WIDTH * counts.index(n), TOP + HEIGHT * sparsities.index(sparsity), some)
-    return picture("The layout that auto takes, and its speed-up over cuBLASLt", width, height, parts)
+        draw_cell(axes, WIDTH * counts.index(n), HEIGHT * sparsities.index(sparsity), some)
+    return figure
 
 
 def main() -> None:
@@ -147,7 +157,9 @@ def main() -> None:
     results = outcomes(arguments.auto, arguments.named)
     print(summary(results))
     if arguments.output:
-        arguments.output.write_text(map_of(results), encoding="utf-8")
+        style.use(["default", STYLE])
+        metadata = {"Title": TITLE, "Date": None, "Creator": None}
+        map_of(results).savefig(arguments.output, format="svg", metadata=metadata)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -35,6 +36,24 @@ def test_the_first_example_of_the_readme():
     np.testing.assert_allclose(names["y"], names["x"] @ names["pruned"].T, rtol=1e-5)
 
 
+def points_of(chart, name):
+    """The corners of the line with this id, as rows of x and y."""
+    path = chart.find(f".//*[@id='{name}']/{{*}}path").get("d")
+    return np.array(re.findall(r"[\d.]+", path), float).reshape(-1, 2)
+
+
 def test_the_chart_shows_the_figures_of_the_performance_page():
-    drawn = subprocess.check_output([sys.executable, ROOT / "scripts/speed_chart.py"])
-    assert drawn == (ROOT / "docs/images/speed.svg").read_bytes(), "Run scripts/speed_chart.py > docs/images/speed.svg"
+    """It reads the figures back from the lines, whose places depend on no font."""
+    page = (ROOT / "docs/reference/performance.md").read_text(encoding="utf-8")
+    remedy = "Run scripts/speed_chart.py > docs/images/speed.svg"
+    kept = ElementTree.parse(ROOT / "docs/images/speed.svg").getroot()
+    drawn = ElementTree.fromstring(subprocess.check_output([sys.executable, ROOT / "scripts/speed_chart.py"]))
+    zero, one = (points_of(kept, name)[0, 1] for name in ("zero", "parity"))
+    for row in ("50", "70", "90", "95", "f16"):
+        (cells,) = re.findall(rf"^\| \*\*{row}\b[^|]*\|(.*)\|$", page, flags=re.MULTILINE)
+        points = points_of(kept, f"row-{row}")
+        shown = (points[:, 1] - zero) / (one - zero)
+        np.testing.assert_allclose(shown, np.array(cells.split("|"), float), atol=1e-3, err_msg=remedy)
+        np.testing.assert_allclose(points, points_of(drawn, f"row-{row}"), atol=1e-2, err_msg=remedy)
+    kept_words, drawn_words = ([text.text for text in chart.iterfind(".//{*}text")] for chart in (kept, drawn))
+    assert kept_words == drawn_words, remedy
