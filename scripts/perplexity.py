@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints a causal language model's perplexity before and after each kind of pruning: the table of docs/guide/pruning.md."""
+"""Prints a causal language model's perplexity before and after each kind of pruning, for docs/guide/pruning.md."""
 
 import argparse
 from pathlib import Path
