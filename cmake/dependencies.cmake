@@ -2,12 +2,13 @@
 include(FetchContent)
 
 # Defines `target` for a library of which we use only the headers, so its own build never runs.
+# The header lies in FOLDER of the repository, and in SUFFIX of the system's include folder.
 function(sievemm_header_library name target)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "HEADER;GITHUB;COMMIT;FOLDER" "")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "HEADER;GITHUB;COMMIT;FOLDER;SUFFIX" "")
   if(TARGET ${target})
     return()
   endif()
-  find_path(SIEVEMM_${name}_INCLUDE_DIR ${arg_HEADER})
+  find_path(SIEVEMM_${name}_INCLUDE_DIR ${arg_HEADER} PATH_SUFFIXES ${arg_SUFFIX})
   set(folder ${SIEVEMM_${name}_INCLUDE_DIR})
   if(NOT folder)
     message(STATUS "Fetching ${arg_GITHUB}, as ${arg_HEADER} is not installed")
@@ -48,6 +49,11 @@ if(NOT ZLIB_FOUND)
   target_include_directories(sievemm_zlib SYSTEM PUBLIC ${sievemm_zlib_source_SOURCE_DIR})
   target_compile_definitions(sievemm_zlib PUBLIC Z_PREFIX PRIVATE HAVE_UNISTD_H)
   set(zlib_library $<BUILD_INTERFACE:sievemm_zlib>)
+endif()
+
+if(SIEVEMM_BUILD_CLI OR SIEVEMM_BUILD_TESTS)
+  sievemm_header_library(MUSTACHE kainjow::mustache HEADER mustache.hpp FOLDER . SUFFIX kainjow
+    GITHUB kainjow/Mustache COMMIT c66fdd87f01f0b2d1ba704192f27355b77746a5b)  # v4.1
 endif()
 
 if(SIEVEMM_BUILD_CLI)

@@ -22,6 +22,7 @@ LAYERS = (
     "src/cuda",
     "src/api",
     "src/verify",
+    "tools/html",
     "tools/bench",
     "tools/peers",
     "tools/tune",

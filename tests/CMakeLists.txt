@@ -5,7 +5,7 @@ if(SIEVEMM_TESTS_FROM)
   list(FILTER borrowed INCLUDE REGEX "\\.o$")  # not the precompiled header
   # Of two copies of an inline function, the linker keeps the first.
   add_executable(sievemm_tests $<TARGET_OBJECTS:sievemm> $<TARGET_OBJECTS:sievemm_bench> $<TARGET_OBJECTS:sievemm_peers>
-                 $<TARGET_OBJECTS:sievemm_tune>)
+                 $<TARGET_OBJECTS:sievemm_tune> $<TARGET_OBJECTS:sievemm_html>)
   target_link_libraries(sievemm_tests PRIVATE ${borrowed})
 else()
   add_executable(sievemm_tests)

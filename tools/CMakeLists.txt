@@ -2,6 +2,7 @@
 
 # Their time is spent in the library, and -O3 takes twice as long to compile.
 set(light_optimisation $<$<CONFIG:Release>:-O1>)
+add_subdirectory(html)
 add_subdirectory(bench)
 add_subdirectory(peers)
 add_subdirectory(tune)

@@ -119,5 +119,18 @@ TEST(BenchReport, AFileNameStaysText) {
               ::testing::AllOf(HasSubstr("&lt;script&gt;&amp;"), ::testing::Not(HasSubstr("<script"))));
 }
 
+TEST(BenchReport, ANameIsNeverReadAsATemplate) {
+  const Report report{cpu(), "{{> head.html}} {{{device}}} {{#rows}} \"'\n", {0, 1e9}};
+  EXPECT_THAT(to_html(report), HasSubstr("{{&gt; head.html}} {{{device}}} {{#rows}} &quot;&apos;\\n"));
+}
+
+TEST(BenchReport, ThePageListsTheFirstRowsWithoutATime) {
+  Report report{cpu(), "a CPU", {0, 1e9}};
+  report.rows.resize(12, {.provider = "a peer", .problem = {8, 8, 3, {}}, .sparsity = 0.5, .why_not_run = "No room."});
+  EXPECT_THAT(to_html(report), ::testing::AllOf(HasSubstr("<b>12</b> not run"), HasSubstr("The run is not complete"),
+                                                ::testing::ContainsRegex("not run</b>: a peer, .*n = 3, 50% zeros"),
+                                                HasSubstr("No room.</li>"), HasSubstr("<li>2 more are in the table")));
+}
+
 }  // namespace
 }  // namespace sievemm::bench

@@ -1,7 +1,7 @@
 add_library(sievemm_bench STATIC)
 sievemm_add_sources(sievemm_bench)
 target_include_directories(sievemm_bench PUBLIC ${PROJECT_SOURCE_DIR}/tools)
-target_link_libraries(sievemm_bench PUBLIC sievemm sievemm_internal)
+target_link_libraries(sievemm_bench PUBLIC sievemm sievemm_internal sievemm_html)
 target_compile_options(sievemm_bench PRIVATE ${light_optimisation})
 
 # These draw the operands, and measure the processor rather than the compiler.

@@ -1,7 +1,8 @@
-// Charts of points and lines, as SVG inside HTML.
+// Charts of points and lines, laid out for the template charts.html.
 #pragma once
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
@@ -31,10 +32,14 @@ struct Series {
 
 inline constexpr int kChartColours = 8;
 
-/// What a page with charts needs.
-extern const char* const kChartStyle;
+struct Chart {
+  std::string caption;
+  Axis x;
+  Axis y;
+  std::vector<Series> series;  ///< with at least one point
+};
 
-/// A <figure> with its legend. There is at least one point. Every name is escaped here.
-std::string chart(const std::string& caption, const Axis& x, const Axis& y, const std::vector<Series>& series);
+/// The template's values, or null if there are no charts.
+nlohmann::ordered_json draw_charts(const std::vector<Chart>& charts);
 
 }  // namespace sievemm::bench

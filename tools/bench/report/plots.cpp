@@ -8,7 +8,6 @@
 #include <map>
 
 #include "bench/report/cells.hpp"
-#include "bench/report/chart.hpp"
 
 namespace sievemm::bench {
 namespace {
@@ -30,7 +29,7 @@ std::string with_prefix(double value) {
 using Lines = std::map<double, std::vector<Point>>;
 
 /// Of more lines than there are colours, it draws some from the first to the last.
-std::string speedup_chart(std::string caption, const Axis& x, const Lines& lines, std::string (*name_of)(double)) {
+Chart speedup_chart(std::string caption, const Axis& x, const Lines& lines, std::string (*name_of)(double)) {
   std::vector<Series> all;
   for (const auto& [fixed, points] : lines) all.push_back({name_of(fixed), points});
   const std::size_t count = std::min<std::size_t>(all.size(), kChartColours);
@@ -45,7 +44,7 @@ std::string speedup_chart(std::string caption, const Axis& x, const Lines& lines
     level.points[1].x = std::max(level.points[1].x, line.points.back().x);
   }
   shown.push_back(level);
-  return chart(caption, x, {"speed-up", times}, shown);
+  return {caption, x, {"speed-up", times}, shown};
 }
 
 /// Memory's slope and the ceiling of arithmetic, over the range of the points and the ridge.
@@ -74,7 +73,7 @@ Point roofline_point(const Row& row) {
 
 }  // namespace
 
-std::string speedup_plots(const Report& report) {
+std::vector<Chart> speedup_plots(const Report& report) {
   std::map<std::string, std::pair<Lines, Lines>> panels;
   for (const Mean& mean : summarize(report.rows)) {
     if (mean.tokens.kind != Tokens::Kind::one) continue;
@@ -85,15 +84,16 @@ std::string speedup_plots(const Report& report) {
     by_tokens[n].push_back({mean.sparsity, mean.speedup, tip});
     by_sparsity[mean.sparsity].push_back({n, mean.speedup, tip});
   }
-  std::string figures;
+  std::vector<Chart> charts;
   for (const auto& [title, lines] : panels) {
-    figures += speedup_chart(title + ", by sparsity", {"sparsity", percent, false, true}, lines.first, token_count);
-    figures += speedup_chart(title + ", by tokens", {"tokens", number, true, true}, lines.second, zeros_share);
+    charts.push_back(
+        speedup_chart(title + ", by sparsity", {"sparsity", percent, false, true}, lines.first, token_count));
+    charts.push_back(speedup_chart(title + ", by tokens", {"tokens", number, true, true}, lines.second, zeros_share));
   }
-  return figures;
+  return charts;
 }
 
-std::string roofline_plots(const Report& report) {
+std::vector<Chart> roofline_plots(const Report& report) {
   struct Panel {
     double peak = 0;
     std::map<std::string, std::vector<Point>> points;
@@ -111,16 +111,16 @@ std::string roofline_plots(const Report& report) {
     panels[dtype].peak = std::max(panels[dtype].peak, report.peak.per_second(row.problem.types));
     panels[dtype].points[series].push_back(roofline_point(row));
   }
-  std::string figures;
+  std::vector<Chart> charts;
   for (const auto& [title, panel] : panels) {
     std::vector<Series> series;
     series.reserve(panel.points.size() + 1);
     for (const auto& [name, points] : panel.points)
       series.push_back({name, points, Series::Kind::dots, colours.at(name)});
     series.push_back(roof(series, report.floor.bytes_per_second, panel.peak));
-    figures += chart(std::string(title), {"operations a byte", number}, {"operations a second", with_prefix}, series);
+    charts.push_back({std::string(title), {"operations a byte", number}, {"operations a second", with_prefix}, series});
   }
-  return figures;
+  return charts;
 }
 
 }  // namespace sievemm::bench
