@@ -76,9 +76,11 @@ fuzz:
 	cmake --build $(BUILD)/fuzzers --parallel $(JOBS)
 	fuzz/run $(BUILD)/fuzzers $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
+# Each file is checked by itself and without the precompiled header, so one that forgets an include fails.
 lint:
-	@$(call configure,build test lint,$(with_tests))
-	scripts/lint check $(BUILD) $(JOBS)
+	@scripts/setup build test lint
+	@scripts/configure $(BUILD)/lint $(with_tests) -DSIEVEMM_UNITY_BUILD=OFF -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON $(CMAKE_FLAGS)
+	scripts/lint check $(BUILD)/lint $(JOBS)
 
 format:
 	@scripts/setup lint

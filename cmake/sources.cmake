@@ -2,10 +2,11 @@
 # optimises anew. So the files of a folder are compiled as one, and their private names must differ.
 option(SIEVEMM_UNITY_BUILD "Compile the files of each folder as one" ON)
 
-# Gives `target` every .cpp below the current folder. Those whose path matches APART are compiled by themselves, as are
-# files with flags of their own. A folder that matches WHOLE is one unit with the folders inside it.
+# Gives `target` every .cpp below the current folder, in a unit for each folder. Two patterns change that:
+#   APART      files whose path has a match are compiled by themselves, as are files with flags of their own
+#   TOGETHER   files whose path, such as /io/npy.cpp, starts with the same match are one unit
 function(sievemm_add_sources target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "APART;WHOLE" "")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "APART;TOGETHER" "")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
   target_sources(${target} PRIVATE ${sources})
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${SIEVEMM_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
@@ -13,11 +14,11 @@ function(sievemm_add_sources target)
     list(FILTER sources EXCLUDE REGEX ${arg_APART})
   endif()
   foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    if(arg_WHOLE AND folder MATCHES "^(${arg_WHOLE})/")
+    get_filename_component(folder "/${source}" DIRECTORY)
+    if(arg_TOGETHER AND "/${source}" MATCHES "^(${arg_TOGETHER})")
       set(folder ${CMAKE_MATCH_1})
     endif()
-    string(MAKE_C_IDENTIFIER "all/${folder}" group)
+    string(MAKE_C_IDENTIFIER "all${folder}" group)
     set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
   endforeach()
 endfunction()

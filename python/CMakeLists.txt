@@ -8,8 +8,9 @@ nanobind_add_module(sievemm_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN siev
 get_target_property(nanobind_library sievemm_python LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)
 target_link_libraries(sievemm_python PRIVATE sievemm sievemm_internal)
+set_target_properties(sievemm_python PROPERTIES UNITY_BUILD ${SIEVEMM_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
 target_link_options(sievemm_python PRIVATE LINKER:--exclude-libs,ALL)
-set_source_files_properties(bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS SIEVEMM_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(sievemm_python PRIVATE SIEVEMM_VERSION="${PROJECT_VERSION}")
 
 # With this folder on PYTHONPATH, the package imports without being installed, and follows edits to its sources.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/sievemm)

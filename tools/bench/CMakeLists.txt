@@ -1,5 +1,5 @@
 add_library(sievemm_bench STATIC)
-sievemm_add_sources(sievemm_bench)
+sievemm_add_sources(sievemm_bench TOGETHER /)
 target_include_directories(sievemm_bench PUBLIC ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(sievemm_bench PUBLIC sievemm sievemm_internal sievemm_html)
 target_compile_options(sievemm_bench PRIVATE ${light_optimisation})

@@ -1,5 +1,5 @@
 add_executable(sievemm_cli)
-sievemm_add_sources(sievemm_cli)
+sievemm_add_sources(sievemm_cli APART main.cpp TOGETHER /)
 set_target_properties(sievemm_cli PROPERTIES OUTPUT_NAME sievemm)
 target_compile_options(sievemm_cli PRIVATE ${light_optimisation})
 target_compile_definitions(sievemm_cli PRIVATE SIEVEMM_VERSION="${PROJECT_VERSION}")

@@ -32,7 +32,7 @@ std::string spread(const Report& /*report*/, const Row& row) {
   return row.us && row.sampling.spread ? fmt::format("{:.1f}%", 100 * *row.sampling.spread) : kNothing;
 }
 
-std::string turns(const Report& /*report*/, const Row& row) {
+std::string turns_cell(const Report& /*report*/, const Row& row) {
   return row.us ? std::to_string(row.sampling.samples) : kNothing;
 }
 
@@ -107,7 +107,7 @@ std::vector<Column> columns_of(const Report& report) {
       {"us", 10, [](const Report&, const Row& row) { return microseconds(row.us); }},
       {"serial us", 9, [](const Report&, const Row& row) { return microseconds(row.us_serial); }, on_gpu},
       {"spread", 6, spread},
-      {"turns", 5, turns},
+      {"turns", 5, turns_cell},
       {"MHz", 5, clock, on_gpu},
       {"speed-up", 8, speedup},
       {"MB", 8, megabytes},

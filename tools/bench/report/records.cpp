@@ -35,7 +35,7 @@ void add_trust(const Report& report, const Row& row, Json& json) {
   json["change"] = row.comparison ? Json(name(row.comparison->change)) : Json();
 }
 
-Json record(const Mean& mean) {
+Json record_of(const Mean& mean) {
   Json json{{"peer", mean.peer}, {"dtype", mean.dtype}, {"sparsity", mean.sparsity}};
   if (mean.tokens.kind == Tokens::Kind::group) {
     json["n_from"] = mean.tokens.least;
@@ -102,7 +102,7 @@ Json to_json(const Report& report) {
   json["summary"] = Json::array();
   json["token_groups"] = Json::array();
   for (const Mean& mean : summarize(report.rows)) {
-    json[mean.tokens.kind == Tokens::Kind::group ? "token_groups" : "summary"].push_back(record(mean));
+    json[mean.tokens.kind == Tokens::Kind::group ? "token_groups" : "summary"].push_back(record_of(mean));
   }
   json["notes"] = all_notes(report);
   return json;

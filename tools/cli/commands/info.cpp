@@ -53,7 +53,7 @@ Json info_json(const CpuInfo& processor, const CudaInfo& toolkit) {
           {"tuning", or_null(gpu::TuningRecords::in_use().folder())}};
 }
 
-std::string describe(const GpuInfo& gpu) {
+std::string describe_gpu(const GpuInfo& gpu) {
   const std::string text =
       fmt::format("{}, sm_{}, {} multiprocessors, {}, {} GB/s", gpu.name, gpu.compute_capability, gpu.multiprocessors,
                   format_bytes(gpu.memory_bytes), gpu.peak_bytes_per_second / 1'000'000'000);
@@ -62,7 +62,7 @@ std::string describe(const GpuInfo& gpu) {
   return target == gpu.compute_capability ? text : fmt::format("{}. Runs the kernels of sm_{} as PTX", text, target);
 }
 
-std::string describe(const gpu::PrecompiledFolder& folder) {
+std::string describe_folder(const gpu::PrecompiledFolder& folder) {
   if (folder.path().empty()) return "none";
   std::string text;
   for (const auto& [arch, kernels, unusable] : folder.stock()) {
@@ -76,14 +76,14 @@ std::string info_text(const CpuInfo& processor, const CudaInfo& toolkit) {
   Table table({{"sievemm"}, {SIEVEMM_VERSION}});
   table.add_row(
       {name(cpu()), fmt::format("{}, {} threads, {}", processor.name, processor.threads, processor.instruction_set)});
-  for (const GpuInfo& gpu : toolkit.gpus) table.add_row({name(gpu.device), describe(gpu)});
+  for (const GpuInfo& gpu : toolkit.gpus) table.add_row({name(gpu.device), describe_gpu(gpu)});
   if (toolkit.gpus.empty()) table.add_row({"cuda", "no GPU"});
   table.add_row({"driver", toolkit.why_no_driver.empty() ? "CUDA " + toolkit.driver_version : toolkit.why_no_driver});
   table.add_row({"compiler", toolkit.why_no_compiler.empty()
                                  ? fmt::format("NVRTC {}, {}", toolkit.compiler_version, toolkit.compiler_path)
                                  : toolkit.why_no_compiler});
   table.add_row({"cache", toolkit.cache_folder.empty() ? "none" : toolkit.cache_folder});
-  table.add_row({"precompiled", describe(gpu::PrecompiledFolder::in_use())});
+  table.add_row({"precompiled", describe_folder(gpu::PrecompiledFolder::in_use())});
   const std::string records = gpu::TuningRecords::in_use().folder();
   table.add_row({"tuning", records.empty() ? "off" : records});
   return table.text();

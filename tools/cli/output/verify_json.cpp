@@ -7,7 +7,7 @@ namespace sievemm::cli {
 namespace {
 
 /// JSON has no NaN or Inf, so they become the strings "nan", "inf" and "-inf".
-Json number(double value) {
+Json number_json(double value) {
   if (std::isnan(value)) return "nan";
   if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
   return value;
@@ -17,9 +17,9 @@ Json json_of(Range range) { return {range.begin, range.end}; }
 
 Json json_of(const JudgedElement& element) {
   return {{"index", element.index},
-          {"value", number(element.value)},
-          {"reference", number(element.reference)},
-          {"bound", number(element.bound)}};
+          {"value", number_json(element.value)},
+          {"reference", number_json(element.reference)},
+          {"bound", number_json(element.bound)}};
 }
 
 Json json_of(const Diagnosis& diagnosis) {
@@ -51,8 +51,8 @@ Json json_of(const ExaminedFile& result) {
                {"suspect_elements", verification.suspect_elements},
                {"wrong_elements", verification.wrong_elements},
                {"max_error_steps", result.measures.max_error_steps},
-               {"share_of_bound", number(result.measures.share_of_bound)},
-               {"share_of_usual", number(result.measures.share_of_usual)}};
+               {"share_of_bound", number_json(result.measures.share_of_bound)},
+               {"share_of_usual", number_json(result.measures.share_of_usual)}};
   json.update(peers_measures(result.measures.from_rounded));
   return json;
 }
