@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,10 +13,19 @@ torch = modules["torch"]
 Linear = importlib.import_module("sievemm.torch").Linear
 
 
+def lasting_threads():
+    """One that has ended stays listed until it has been scheduled once more, so this waits for the list to settle."""
+    earlier = None
+    while (threads := set(os.listdir("/proc/self/task"))) != earlier:
+        earlier = threads
+        time.sleep(0.3)
+    return threads
+
+
 def threads_started_by(work):
     before = set(os.listdir("/proc/self/task"))
     work()
-    return len(set(os.listdir("/proc/self/task")) - before)
+    return len(lasting_threads() - before)
 
 
 def in_a_new_thread(work):
