@@ -5,7 +5,7 @@
 #   make test       the tests; those for a GPU are skipped without one
 #   make test-all   the slow tests too
 #   make test-asan  the C++ and command-line tests under ASan and UBSan
-#   make test-nvrtc compiles each kernel family with the oldest and the newest NVRTC
+#   make test-nvrtc compiles each kind of kernel with the oldest and the newest NVRTC
 #   make test-gpu   the C++ tests on a GPU, then as sm_80, and under compute-sanitizer
 #   make test-arm   the CPU's tests, built for 64-bit Arm and run through qemu
 #   make fuzz       the readers of files under libFuzzer, for FUZZ_SECONDS each

@@ -20,20 +20,21 @@ add_compile_options(-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=fuzz
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
 get_filename_component(src ../src ABSOLUTE)
-file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${src}/core/*.cpp ${src}/io/*.cpp ${src}/plan/*.cpp ${src}/sparsity/*.cpp)
-list(FILTER readers EXCLUDE REGEX "(writer|pieces|output_folder|parallel|layout_[a-z]+|prune[a-z_]*)\\.cpp$")
-foreach(file jit/compiler jit/cubin_cache jit/kept_kernels jit/keyed_files jit/nvrtc runtime/driver
-             runtime/shared_library matmul_source tuning_records)
-  list(APPEND readers ${src}/cuda/${file}.cpp)
-endforeach()
+# Tuning records are checked against the table of layouts, which brings nearly all of the library.
+file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${src}/*.cpp)
+list(FILTER readers EXCLUDE REGEX "/src/verify/")
 set_property(SOURCE ${src}/cuda/jit/nvrtc.cpp PROPERTY COMPILE_DEFINITIONS SIEVEMM_NVRTC_HINT="")
 set_property(SOURCE ${src}/io/mapped_file.cpp
              PROPERTY COMPILE_DEFINITIONS mmap=heap_mmap munmap=heap_munmap madvise=heap_madvise)
 
 add_library(readers STATIC ${readers} ${harness})
+# Without -fopenmp every loop runs on one thread. The few calls of OpenMP's library go to GCC's.
+execute_process(COMMAND g++ -print-file-name=include OUTPUT_VARIABLE gcc_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
+target_compile_options(readers PRIVATE -idirafter ${gcc_headers})
+target_compile_definitions(readers PRIVATE ZLIB_CONST)
 target_include_directories(readers PUBLIC . ../include ${src})
 target_link_libraries(readers PUBLIC sievemm_fmt nlohmann_json::nlohmann_json xxHash::headers ${zlib_library}
-                      ${CMAKE_DL_LIBS})
+                      ${CMAKE_DL_LIBS} :libgomp.so.1)
 
 foreach(source ${targets})
   get_filename_component(name ${source} NAME_WE)

@@ -17,11 +17,11 @@ namespace {
 
 gpu::RecordKey key_of(unsigned char choice) {
   const kernels::Type type = (choice & 1) != 0 ? kernels::Type::f16 : kernels::Type::s8;
-  const kernels::Family family = (choice & 2) != 0 ? kernels::Family::dense : kernels::Family::two_of_four;
+  const Layout layout = (choice & 2) != 0 ? Layout::dense : Layout::two_of_four;
   const std::int64_t tokens = std::int64_t{8} << (choice >> 3 & 7);
   return {
       "GPU",
-      {{family, type, type}, 4096, 4096, tokens, 1 << 24, {}, 132, 3e6, plan::target_of((choice & 4) != 0 ? 80 : 90)}};
+      {{layout, type, type}, 4096, 4096, tokens, 1 << 24, {}, 132, 3e6, plan::target_of((choice & 4) != 0 ? 80 : 90)}};
 }
 
 std::string filled_in(std::string_view pattern, const std::filesystem::path& true_record) {

@@ -1,5 +1,5 @@
 // Hugging Face checkpoint folders: config.json, safetensors files, and whatever else the model needs, such as its
-// tokenizer. docs/checkpoints.md describes the forms that are read and the packed one that is written.
+// tokenizer. docs/reference/checkpoints.md describes the forms that are read and the packed one that is written.
 #pragma once
 
 #include <cstdint>

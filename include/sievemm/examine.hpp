@@ -1,4 +1,4 @@
-// Says how far a result errs, where, and why. See docs/verify.md.
+// Says how far a result errs, where, and why. See docs/reference/verify.md.
 #pragma once
 
 #include <cstdint>

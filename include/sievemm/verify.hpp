@@ -1,4 +1,5 @@
-// Judges anyone's result of the operation in epilogue.hpp against the same operation in f64. See docs/accuracy.md.
+// Judges anyone's result of the operation in epilogue.hpp against the same operation in f64. See
+// docs/internals/accuracy.md.
 #pragma once
 
 #include <cstdint>

@@ -8,21 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "sievemm/layout.hpp"
 #include "sievemm/matrix.hpp"
 #include "sievemm/memory.hpp"
 
 namespace sievemm {
-
-/// How a Weight is arranged in memory for its kernels.
-enum class Layout : std::uint8_t {
-  /// The fastest for the matrix, its type, the device and WeightOptions::tokens: see layouts.hpp. It is never in place.
-  automatic,
-  bitmap,       ///< a bit for each weight, then the nonzeros: any pattern
-  two_of_four,  ///< two weights of each four and their places, for the sparse tensor cores; one of each two for tf32
-  dense,        ///< every weight, zeros too. A GPU may use the matrix in place: see Weight::in_place()
-  gather,       ///< each nonzero with its column, for very sparse weights and few tokens
-  split,  ///< two_of_four, and a second such tile for each that breaks the pattern: any matrix, best if nearly 2:4
-};
 
 /// A shortcut that trades accuracy for speed on a GPU. The CPU takes none.
 enum class Precision : std::uint8_t {

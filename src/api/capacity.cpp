@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "cuda/layouts/ops.hpp"
 
 namespace sievemm {
 namespace {
@@ -16,12 +17,9 @@ bool is_almost_empty(const Matrix& w) {
   return csr != nullptr && csr->values.size() < w.rows() * w.columns() / kMaxElementsPerEntry;
 }
 
-/// What each element takes at least, be it zero.
-int least_bits(DType dtype, Layout layout) {
-  if (layout == Layout::gather) return 0;
-  const int bits = bit_width(operand_type(dtype));
-  if (layout == Layout::two_of_four || layout == Layout::split) return bits / 2;
-  return layout == Layout::dense ? bits : 1;
+/// What each element takes at least, be it zero. Left to choose, a GPU takes a matrix that fits it as a bitmap.
+int min_bits(DType dtype, Layout layout) {
+  return gpu::ops_of(layout == Layout::automatic ? Layout::bitmap : layout).min_bits(bit_width(operand_type(dtype)));
 }
 
 }  // namespace
@@ -30,7 +28,7 @@ std::string why_better_on_cpu(std::span<const Matrix> matrices, Layout layout, s
   if (matrices.empty()) return {};
   const Matrix& w = matrices[0];
   const double elements = static_cast<double>(w.rows() * w.columns()) * static_cast<double>(matrices.size());
-  if (const double bytes = elements * least_bits(w.dtype(), layout) / 8; bytes > static_cast<double>(gpu_bytes)) {
+  if (const double bytes = elements * min_bits(w.dtype(), layout) / 8; bytes > static_cast<double>(gpu_bytes)) {
     return fmt::format("W would take {:.1f} GiB or more on the GPU, which has {:.1f} GiB.", bytes / kGiB,
                        static_cast<double>(gpu_bytes) / kGiB);
   }

@@ -11,11 +11,12 @@
 #include "cpu/bands.hpp"
 #include "cpu/gather_weight.hpp"
 #include "cpu/panels.hpp"
+#include "cuda/device/integers.hpp"
 #include "cuda/jit/target.hpp"
-#include "cuda/launch/tiled_weight.hpp"
+#include "cuda/launch/gpu_weight.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/passes/pattern.hpp"
 #include "cuda/plan/layout_choice.hpp"
-#include "cuda/plan/types.hpp"
 #include "cuda/runtime/driver.hpp"
 #include "sievemm/cpu.hpp"
 #include "sparsity/elements.hpp"
@@ -23,8 +24,6 @@
 
 namespace sievemm {
 namespace {
-
-using kernels::Family;
 
 Survey survey(const Matrix& matrix, Pattern pattern, int tile_columns, Stream stream) {
   require_numeric(matrix.dtype());
@@ -38,6 +37,8 @@ Survey survey(const Matrix& matrix, Pattern pattern, int tile_columns, Stream st
 /// All but the GPU and its layouts.
 plan::LayoutProblem surveyed(std::span<const Matrix> matrices, DType operands, const LayoutQuery& query) {
   plan::LayoutProblem problem{std::ssize(matrices), matrices[0].rows(), matrices[0].columns()};
+  problem.dtype = operands;
+  problem.precision = query.precision;
   problem.expected_tokens = query.tokens;
   const int tile_columns = kernels::kSwizzleBytes * 8 / bit_width(operands);
   double nonzeros = 0;
@@ -54,16 +55,10 @@ plan::LayoutProblem surveyed(std::span<const Matrix> matrices, DType operands, c
   return problem;
 }
 
-/// Gather belongs to no family, and only its types are read.
-void offer_layouts(plan::LayoutProblem& problem, DType operands, Precision precision) {
-  for (const auto& [layout, family] : {std::pair{Layout::dense, Family::dense},
-                                       {Layout::bitmap, Family::bitmap},
-                                       {Layout::two_of_four, Family::two_of_four},
-                                       {Layout::split, Family::split},
-                                       {Layout::gather, Family::dense}}) {
-    if (!why_unsupported(cuda(), operands, layout, precision).empty()) continue;
-    if (layout == (problem.violating_share > 0 ? Layout::two_of_four : Layout::split)) continue;
-    problem.layouts[layout] = gpu::kernel_operands(family, operands, operands, precision);
+void offer_layouts(plan::LayoutProblem& problem) {
+  for (const gpu::LayoutOps* ops : gpu::all_layouts()) {
+    const bool takes_type = ops->why_unsupported(problem.dtype, problem.precision).empty();
+    if (takes_type && ops->suits(problem)) problem.layouts.insert(ops->layout);
   }
 }
 
@@ -99,7 +94,7 @@ LayoutChoice choose_layouts(std::span<const Matrix> matrices, const LayoutQuery&
   plan::LayoutProblem problem = surveyed(matrices, operands, query);
   if (query.device && !query.device->is_cuda()) return {choose_for_cpu(problem, operands), problem};
   problem.gpu = gpu_for(query);
-  offer_layouts(problem, operands, query.precision);
+  offer_layouts(problem);
   LayoutEstimate estimate = plan::choose_layouts(problem);
   if (std::max(problem.rows, problem.columns) > gpu::kLargestDimension) estimate.fits = false;
   return {estimate, problem};

@@ -4,6 +4,8 @@
 #include <limits>
 
 #include "core/fail.hpp"
+#include "core/options.hpp"
+#include "cuda/layouts/ops.hpp"
 
 namespace sievemm {
 namespace {
@@ -21,10 +23,10 @@ constexpr std::int64_t kMaxS8Columns = std::numeric_limits<std::int32_t>::max() 
 
 bool is_fp8(DType dtype) { return dtype == e4m3 || dtype == e5m2; }
 
-bool has_kernel(Device device, DType dtype, Layout layout, Precision precision) {
-  if (!device.is_cuda()) return true;
-  if (layout == Layout::gather) return operand_type(dtype) == f16 || operand_type(dtype) == bf16;
-  return (layout != Layout::two_of_four && layout != Layout::split) || dtype != f32 || precision == Precision::tf32;
+std::string why_no_kernel(Device device, DType dtype, Layout layout, Precision precision) {
+  if (!device.is_cuda() || layout == Layout::automatic) return {};
+  const std::string why = gpu::ops_of(layout).why_unsupported(dtype, precision);
+  return why.empty() ? why : fmt::format("The GPU's {} layout {}", name(layout), why);
 }
 
 std::string why_not_precision(DType dtype, Precision precision) {
@@ -100,24 +102,17 @@ std::pair<DType, DType> common_types(DType w, DType x) {
 std::vector<Layout> layouts_to_try(Device device, DType dtype, Layout layout, Precision precision) {
   if (layout != Layout::automatic) return {layout};
   std::vector layouts{Layout::two_of_four, Layout::bitmap, Layout::dense};
-  std::erase_if(layouts, [&](Layout one) { return !has_kernel(device, dtype, one, precision); });
+  std::erase_if(layouts, [&](Layout one) { return !why_no_kernel(device, dtype, one, precision).empty(); });
   return layouts;
 }
 
 std::string why_unsupported(Device device, DType dtype, Layout layout, Precision precision) {
   if (output_types(dtype).empty()) {
-    return fmt::format("Products take s8 and floats of up to 32 bits, not {}. Convert the operands (--dtype f32).",
-                       name(dtype));
+    return fmt::format("Products take s8 and floats of up to 32 bits, not {}. Convert the operands to f32{}.",
+                       name(dtype), command_hint("dtype", "f32"));
   }
   if (std::string why = why_not_precision(dtype, precision); !why.empty()) return why;
-  if (has_kernel(device, dtype, layout, precision)) return {};
-  if (layout == Layout::two_of_four || layout == Layout::split) {
-    return fmt::format(
-        "The GPU's {} layout takes f32 only as tf32 (--dtype tf32). For all of f32's bits, choose the layout auto.",
-        name(layout));
-  }
-  return fmt::format("The GPU's {} layout takes f16 and bf16, not {}. Choose the layout auto, or {} W (--dtype {}).",
-                     name(layout), name(dtype), dtype == f32 ? "round" : "widen", dtype == f32 ? "bf16" : "f16");
+  return why_no_kernel(device, dtype, layout, precision);
 }
 
 std::string why_unfit(std::span<const Matrix> matrices, const WeightOptions& options, std::optional<DType> dtype) {
@@ -128,8 +123,9 @@ std::string why_unfit(std::span<const Matrix> matrices, const WeightOptions& opt
   const Matrix& first = matrices[0];
   const DType type = dtype.value_or(first.dtype());
   if (type == s8 && first.columns() > kMaxS8Columns) {
-    return fmt::format("W has k = {}, but s8 sums can overflow s32 past k = {}. Split W along k, or use --dtype f32.",
-                       first.columns(), kMaxS8Columns);
+    return fmt::format(
+        "W has k = {}, but s8 sums can overflow s32 past k = {}. Split W along k, or convert it to f32{}.",
+        first.columns(), kMaxS8Columns, command_hint("dtype", "f32"));
   }
   return why_unsupported(device_for(matrices, options), type, options.layout, options.precision);
 }
@@ -139,8 +135,9 @@ std::string why_not_in_pattern(std::span<const Matrix> matrices, const WeightOpt
   for (std::size_t i = 0; i < matrices.size(); ++i) {
     const PatternCheck result = check(matrices[i], pattern, options.stream);
     if (result.ok()) continue;
-    return fmt::format("{} {} Prune it (sievemm prune --pattern {}), or choose the layout auto.",
-                       matrices.size() > 1 ? fmt::format("W[{}]", i) : "W", to_string(result), name(pattern));
+    return fmt::format("{} {} Prune it to {}{}, or choose the layout auto.",
+                       matrices.size() > 1 ? fmt::format("W[{}]", i) : "W", to_string(result), name(pattern),
+                       command_hint("pattern", name(pattern)));
   }
   return {};
 }

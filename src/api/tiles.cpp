@@ -4,7 +4,7 @@
 
 #include "core/fail.hpp"
 #include "cuda/jit/target.hpp"
-#include "cuda/layouts/gather/launcher.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/candidates.hpp"
 #include "cuda/plan/nearest.hpp"
 #include "cuda/plan/sm80.hpp"
@@ -14,19 +14,16 @@ namespace sievemm {
 namespace {
 
 using kernels::Config;
-using kernels::Family;
 
 TileShape shape_of(kernels::Extents extents) { return {extents.m, extents.n, extents.k}; }
 
 kernels::Operands operands_of(const TileQuery& query) {
-  if (query.layout == Layout::gather) throw InputError(gpu::kGatherHasNoShapes);
-  const std::string why = why_unsupported(cuda(), query.dtype, query.layout, query.precision);
+  const Layout layout = query.layout == Layout::automatic ? Layout::dense : query.layout;
+  gpu::require_tiled(layout);
+  const std::string why = why_unsupported(cuda(), query.dtype, layout, query.precision);
   if (!why.empty()) throw InputError(why);
-  Family family = query.layout == Layout::bitmap ? Family::bitmap : Family::dense;
-  if (query.layout == Layout::two_of_four) family = Family::two_of_four;
-  if (query.layout == Layout::split) family = Family::split;
   const DType dtype = operand_type(query.dtype);
-  return gpu::kernel_operands(family, dtype, dtype, query.precision);
+  return gpu::kernel_operands(layout, dtype, dtype, query.precision);
 }
 
 plan::Target target_for(const TileQuery& query) {
@@ -135,7 +132,8 @@ TileQuery on_device(TileQuery query, Device device) {
 
 TileCheck check_tiles_on(Device device, DType dtype, Layout layout, Precision precision, PlanOptions options) {
   if (!device.is_cuda()) options.split_k.reset();
-  if (layout != Layout::gather && !why_unsupported(cuda(), dtype, layout, precision).empty()) layout = Layout::dense;
+  if (layout != Layout::automatic) gpu::require_tiled(layout);
+  if (!why_unsupported(cuda(), dtype, layout, precision).empty()) layout = Layout::dense;
   return check_tiles(on_device({dtype, layout, precision}, device), options);
 }
 

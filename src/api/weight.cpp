@@ -1,7 +1,6 @@
 #include "sievemm/weight.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "api/layouts.hpp"
 #include "api/support.hpp"
@@ -13,7 +12,7 @@
 #include "core/text.hpp"
 #include "cpu/bitmap_weight.hpp"
 #include "cpu/gather_weight.hpp"
-#include "cuda/weights.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "sievemm/forms.hpp"
 
 namespace sievemm {
@@ -33,16 +32,16 @@ Matrix packable(const Matrix& matrix, Device device, Stream stream) {
 std::unique_ptr<PackedWeight> pack_one(const Matrix& source, Device device, Layout layout,
                                        const WeightOptions& options) {
   const Matrix matrix = packable(source, device, options.stream);
-  if (!device.is_cuda()) {
-    if (layout == Layout::gather) return cpu_backend::pack_gather(matrix);
-    return layout == Layout::two_of_four ? cpu_backend::pack_two_of_four(matrix, pattern_for(options.precision))
-                                         : cpu_backend::pack_bitmap(matrix);
+  if (device.is_cuda()) return gpu::pack(layout, matrix, device, options);
+  switch (layout) {
+    case Layout::gather: return cpu_backend::pack_gather(matrix);
+    case Layout::two_of_four: return cpu_backend::pack_two_of_four(matrix, pattern_for(options.precision));
+    case Layout::bitmap:
+    case Layout::dense:
+    case Layout::split: return cpu_backend::pack_bitmap(matrix);
+    case Layout::automatic: break;
   }
-  if (layout == Layout::bitmap) return gpu::pack_bitmap(matrix, device, options);
-  if (layout == Layout::gather) return gpu::pack_gather(matrix, device, options);
-  if (layout == Layout::two_of_four) return gpu::pack_two_of_four(matrix, device, options);
-  if (layout == Layout::split) return gpu::pack_split(matrix, device, options);
-  return gpu::pack_dense(matrix, device, options, options.layout == Layout::dense);
+  refuse("The CPU has no layout with the number {}. Choose the layout auto.", static_cast<int>(layout));
 }
 
 Packing pack_all(std::span<const Matrix> matrices, Device device, Layout layout, const WeightOptions& options) {
@@ -122,17 +121,15 @@ WeightData pack_weight(std::span<const Matrix> matrices, std::optional<std::int6
   return data;
 }
 
-std::string_view name(Layout layout) {
-  constexpr std::array kNames{"auto", "bitmap", "2:4", "dense", "gather", "split"};
-  return kNames.at(static_cast<std::size_t>(layout));
-}
+std::string_view name(Layout layout) { return layout == Layout::automatic ? "auto" : gpu::ops_of(layout).name; }
 
 Layout parse_layout(std::string_view text) {
-  for (const Layout layout :
-       {Layout::automatic, Layout::bitmap, Layout::two_of_four, Layout::dense, Layout::gather, Layout::split}) {
-    if (lower_case(trim(text)) == name(layout)) return layout;
+  const std::string word = lower_case(trim(text));
+  if (word == name(Layout::automatic)) return Layout::automatic;
+  for (const gpu::LayoutOps* ops : gpu::all_layouts()) {
+    if (word == ops->name) return ops->layout;
   }
-  refuse("'{}' is not a layout that this version has. Choose auto, dense, bitmap, 2:4, gather or split.", text);
+  refuse("'{}' is not a layout that this version has. Choose auto, or one of {}.", text, gpu::layout_names(", "));
 }
 
 Weight::Weight(const Matrix& matrix, const WeightOptions& options)

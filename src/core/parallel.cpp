@@ -12,6 +12,7 @@
 
 #include "core/fail.hpp"
 #include "core/numbers.hpp"
+#include "core/options.hpp"
 #include "core/text.hpp"
 
 namespace sievemm {
@@ -85,9 +86,9 @@ void require_pool_of(int threads) {
 void require_threads(int threads, std::size_t bytes_each) {
   if (const int error = try_threads(threads, bytes_each); error != 0) {
     fail(
-        "Cannot start {} threads: {}. Ask for fewer with --threads or OMP_NUM_THREADS, or raise the limit on memory or "
+        "Cannot start {} threads: {}. Ask for fewer with {} or OMP_NUM_THREADS, or raise the limit on memory or "
         "processes.",
-        threads, std::generic_category().message(error));
+        threads, std::generic_category().message(error), option("threads", "N"));
   }
 }
 

@@ -12,7 +12,7 @@
 namespace sievemm::cpu_backend {
 namespace {
 
-// docs/cpu.md has the measurements.
+// docs/internals/cpu.md has the measurements.
 /// Below this, gather gains more with a batch of tokens than it may lose with one.
 constexpr double kMaxDensity = 0.18;
 /// With these tokens, the bitmap multiplies its zeros too and gather fills its vectors.

@@ -13,7 +13,7 @@ namespace sievemm::cpu_backend {
 /// Spare tasks let the other threads make up for a slow or interrupted one.
 constexpr std::int64_t kTasksPerThread = 8;
 
-/// The ways to multiply by panels. docs/cpu.md describes them.
+/// The ways to multiply by panels. docs/internals/cpu.md describes them.
 enum class Method : std::uint8_t { stream, panel, skip };
 
 std::string_view name(Method method);

@@ -1,4 +1,4 @@
-// The rule that judges one output, on the host and on the GPU alike. docs/accuracy.md gives the reasons.
+// The rule that judges one output, on the host and on the GPU alike. docs/internals/accuracy.md gives the reasons.
 #pragma once
 
 #include "verify/operation.hpp"

@@ -1,5 +1,5 @@
-// Errors that are too small to fail any one element, but that too many elements share. docs/accuracy.md has the
-// reasons.
+// Errors that are too small to fail any one element, but that too many elements share. docs/internals/accuracy.md has
+// the reasons.
 #pragma once
 
 #include <cstdint>

@@ -10,7 +10,7 @@
 namespace sievemm::verifier {
 namespace {
 
-// The first two are Ampere's, which lose more than Hopper's or a CPU's. docs/accuracy.md has the source.
+// The first two are Ampere's, which lose more than Hopper's or a CPU's. docs/internals/accuracy.md has the source.
 constexpr Adder kF32Adder{.step_error = 6.6e-7, .products = 8, .bits = 24};
 constexpr Adder kTf32Adder{.step_error = 4.2e-7, .products = 4, .bits = 24};
 constexpr Adder kFp8Adder{.step_error = 4.2e-3, .products = 32, .bits = 14};

@@ -99,7 +99,7 @@ TEST(Tiles, EveryRefusalHasSuggestionsAndEachOfThemIsAllowed) {
       EXPECT_EQ(check.nearest.empty(), check.ok());
       for (const PlanOptions& other : check.nearest) {
         EXPECT_EQ(check_tiles(query, other).refusal, "");
-        EXPECT_THAT(check.refusal, HasSubstr(plan::as_flags(other)));
+        EXPECT_THAT(check.refusal, HasSubstr(plan::as_options(other)));
       }
     }
   }
@@ -118,7 +118,7 @@ TEST_P(Shapes, APlanRefusesWithTheSameRuleAndSuggestionsOnEitherDevice) {
   const Weight weight(ones(64, 64, DType::s8));
   PlanOptions options{.tokens = 7, .block = TileShape{128, 128, 64}, .warp = TileShape{48, 64, 64}};
   EXPECT_THAT([&] { Plan(weight, options); },
-              is_refused_with("block's M is 128", "warp's 48", "--block 144x128x64 --warp 48x64x64"));
+              is_refused_with("block's M is 128", "warp's 48", "block=144x128x64 warp=48x64x64"));
   options.block->m = 144;
   const Tensor y = empty(DType::s32, {7, 64}, device);
   Plan(weight, options).run(ones(7, 64, DType::s8), y);

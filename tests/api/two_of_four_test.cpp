@@ -45,7 +45,7 @@ TEST_P(TwoOfFour, OneViolatingGroupIsNamedOrTakesTheBitmap) {
   };
   for (const DType dtype : {DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8, DType::e2m1}) {
     EXPECT_THAT([&] { Weight(filled(64, 64, fill, dtype), {.layout = Layout::two_of_four}); },
-                is_refused_with("row 63, columns 60-63 hold 3 nonzeros", "prune --pattern 2:4"));
+                is_refused_with("row 63, columns 60-63 hold 3 nonzeros", "Prune it to 2:4, or"));
   }
   const Weight weight(filled(64, 64, fill));
   EXPECT_EQ(weight.layout(), Layout::bitmap);

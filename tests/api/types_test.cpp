@@ -137,9 +137,9 @@ TEST(Support, TheFirstOutputTypeIsTheUsualOne) {
 }
 
 TEST(Support, F32LosesBitsOnlyOnRequest) {
-  for (const kernels::Family family : {kernels::Family::dense, kernels::Family::bitmap}) {
-    EXPECT_TRUE(gpu::kernel_operands(family, DType::f32, DType::f32, Precision::standard).full_f32);
-    EXPECT_FALSE(gpu::kernel_operands(family, DType::f32, DType::f32, Precision::tf32).full_f32);
+  for (const Layout layout : {Layout::dense, Layout::bitmap}) {
+    EXPECT_TRUE(gpu::kernel_operands(layout, DType::f32, DType::f32, Precision::standard).full_f32);
+    EXPECT_FALSE(gpu::kernel_operands(layout, DType::f32, DType::f32, Precision::tf32).full_f32);
   }
 }
 
@@ -151,7 +151,7 @@ TEST(Support, AGpuTakesEveryTypeButNotInEveryLayout) {
     EXPECT_EQ(why_unsupported(cuda(), dtype, Layout::gather, precision).empty(), bit_width(dtype) == 16);
   }
   EXPECT_EQ(why_unsupported(cuda(), DType::f32, Layout::bitmap), "");
-  EXPECT_THAT(why_unsupported(cuda(), DType::f32, Layout::two_of_four), HasSubstr("--dtype tf32"));
+  EXPECT_THAT(why_unsupported(cuda(), DType::f32, Layout::two_of_four), HasSubstr("precision=tf32"));
   EXPECT_THAT(why_unsupported(cuda(), DType::s8, Layout::gather), AllOf(HasSubstr("not s8"), HasSubstr("layout auto")));
 }
 

@@ -18,6 +18,7 @@ COMMANDS = [
     "bench",
     "tiles",
     "tune",
+    "fit",
     "precompile",
 ]
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}

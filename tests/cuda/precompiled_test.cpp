@@ -93,10 +93,9 @@ TEST_F(Precompiled, AnotherArchitectureIsRefusedWithTheCommand) {
 }
 
 TEST(Flags, NameTheProductAndItsShape) {
-  using kernels::Family;
   using kernels::Type;
-  EXPECT_EQ(flags_for(kernels::Operands{Family::two_of_four, Type::f32, Type::f32}), " --layout 2:4 --dtype tf32");
-  EXPECT_EQ(flags_for(kernels::Operands{Family::dense, Type::f32, Type::f32, false, true}),
+  EXPECT_EQ(flags_for(kernels::Operands{Layout::two_of_four, Type::f32, Type::f32}), " --layout 2:4 --dtype tf32");
+  EXPECT_EQ(flags_for(kernels::Operands{Layout::dense, Type::f32, Type::f32, false, true}),
             " --layout dense --dtype f32");
   EXPECT_EQ(flags_for(PlanOptions{.block = TileShape{64, 32, 16}, .warp = TileShape{32, 8, 16}, .stages = 3}),
             " --block 64x32x16 --warp 32x8x16 --stages 3");

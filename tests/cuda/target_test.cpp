@@ -8,7 +8,7 @@ namespace {
 using testing::is_refused_with;
 
 TEST(Target, IsTheGpusOwnUnlessAnOlderOneIsNamed) {
-  for (const char* own : {"", "sm_90", "sm_90a"}) EXPECT_TRUE(target_under(own, 90).has_warpgroups());
+  for (const char* own : {"", "sm_90", "sm_90a"}) EXPECT_TRUE(target_under(own, 90).has_wgmma());
   EXPECT_EQ(target_under("sm_80", 80).shared_bytes, 163 * 1024);
   EXPECT_EQ(target_under("SM_89", 90).compute_capability, 89);
   EXPECT_EQ(target_under("sm_80", 90).compute_capability, 80);

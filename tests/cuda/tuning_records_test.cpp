@@ -82,7 +82,7 @@ TEST_F(Records, ServeNoOtherGpuOrProblem) {
       [](RecordKey& other) { other.problem.target = plan::target_of(80); },
       [](RecordKey& other) { other.problem.rows += 64; },
       [](RecordKey& other) { other.problem.columns += 64; },
-      [](RecordKey& other) { other.problem.operands.family = kernels::Family::dense; },
+      [](RecordKey& other) { other.problem.operands.layout = Layout::dense; },
       [](RecordKey& other) { other.problem.operands.w = other.problem.operands.x = Type::bf16; }};
   for (const auto& change : changes) {
     RecordKey other = key;

@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "cuda/plan/family.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/types.hpp"
 
 namespace sievemm::testing {
 
-/// Each family in each of its types.
+/// Each layout in each of its types.
 inline std::vector<kernels::Operands> all_operands() {
   using enum kernels::Type;
-  using enum kernels::Family;
+  using enum Layout;
   return {{bitmap, f16, f16},
           {bitmap, bf16, bf16},
           {bitmap, f32, f32},
@@ -38,7 +38,7 @@ inline std::vector<kernels::Operands> all_operands() {
 }
 
 inline std::vector<kernels::Config> default_configs(kernels::Operands operands) {
-  return plan::family_of(operands).defaults(operands);
+  return gpu::tiled_ops_of(operands.layout).sm90.defaults(operands);
 }
 
 inline std::vector<kernels::Config> all_default_configs() {
@@ -51,11 +51,9 @@ inline std::vector<kernels::Config> all_default_configs() {
 
 inline std::string test_name(const ::testing::TestParamInfo<kernels::Config>& test) {
   const kernels::Config& config = test.param;
-  return fmt::format(
-      "{}_{}_{}_{}x{}x{}_{}",
-      std::array{"bitmap", "sparse", "dense", "split"}.at(static_cast<std::size_t>(config.operands.family)),
-      name(gpu::host_type(config.operands.w)), name(gpu::host_type(config.operands.x)), config.rows, config.tokens,
-      config.columns, test.index);
+  return fmt::format("{}_{}_{}_{}x{}x{}_{}", gpu::ops_of(config.operands.layout).folder,
+                     name(gpu::host_type(config.operands.w)), name(gpu::host_type(config.operands.x)), config.rows,
+                     config.tokens, config.columns, test.index);
 }
 
 }  // namespace sievemm::testing

@@ -41,7 +41,7 @@ class GatherKernel : public GpuTest, public ::testing::WithParamInterface<DType>
     const ExactTest exact({.m = 301, .k = k, .n = 11, .w = random_integers(0.02, 1), .dtype = GetParam()}, cuda());
     const gpu::GatherRows rows(exact.w());
     const plan::GatherProblem problem{rows.rows(), rows.columns(), rows.nonzeros(), gpu::gpu_of(cuda())};
-    if (!problem.gpu.target.has_warpgroups()) max_parts = 1;
+    if (!problem.gpu.target.has_clusters()) max_parts = 1;
     // The second copy's one band is too tall for two blocks to share an SM.
     const std::vector cuts{plan::gather_cuts(problem, 2, max_parts), plan::gather_cuts(problem, 1, max_parts)};
     const gpu::GatherWeight weight(rows, GetParam(), cuda(), {}, cuts);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/candidates.hpp"
 #include "cuda/plan/sm80.hpp"
 #include "cuda/plan/types.hpp"
@@ -49,8 +50,7 @@ struct Sm80Case {
 
   std::string name() const {
     const auto spelled = [](TileShape shape) { return fmt::format("{}x{}x{}", shape.m, shape.n, shape.k); };
-    return fmt::format("{}_{}_{}_{}_{}_{}", seed,
-                       std::array{"bitmap", "sparse", "dense"}.at(static_cast<std::size_t>(operands.family)),
+    return fmt::format("{}_{}_{}_{}_{}_{}", seed, gpu::ops_of(operands.layout).folder,
                        sievemm::name(gpu::host_type(operands.w)), sievemm::name(gpu::host_type(operands.x)),
                        spelled(options.block.value()), spelled(options.warp.value()));
   }
@@ -59,7 +59,7 @@ struct Sm80Case {
 inline std::vector<Sm80Case> awkward_sm80_cases() {
   std::vector<Sm80Case> cases;
   for (const PlanOptions& options : awkward_s8_shapes()) {
-    cases.push_back({{kernels::Family::dense, kernels::Type::s8, kernels::Type::s8}, options, cases.size()});
+    cases.push_back({{Layout::dense, kernels::Type::s8, kernels::Type::s8}, options, cases.size()});
   }
   return cases;
 }
@@ -80,11 +80,10 @@ inline std::vector<Sm80Case> default_sm80_cases() {
 /// Mostly small, since those compile fast, and mostly not powers of two.
 inline Sm80Case random_sm80_case(std::uint64_t seed) {
   Dice dice(seed);
-  const kernels::Family family =
-      dice.pick({kernels::Family::bitmap, kernels::Family::two_of_four, kernels::Family::two_of_four,
-                 kernels::Family::dense, kernels::Family::dense});
+  const Layout layout =
+      dice.pick({Layout::bitmap, Layout::two_of_four, Layout::two_of_four, Layout::dense, Layout::dense});
   std::vector<kernels::Operands> choices = all_warp_operands();
-  std::erase_if(choices, [&](kernels::Operands operands) { return operands.family != family; });
+  std::erase_if(choices, [&](kernels::Operands operands) { return operands.layout != layout; });
   Sm80Case test{dice.pick(choices), {}, seed};
   if (kernels::is_fp8(test.operands.w)) {
     test.operands.x = dice.pick({kernels::Type::e4m3, kernels::Type::e5m2});

@@ -1,4 +1,5 @@
 // The exact test for the sm80 kernel, through the public API. Each case compiles one kernel.
+#include "cuda/layouts/bitmap/tile.hpp"
 #include "kernels/on_config.hpp"
 #include "kernels/sm80_cases.hpp"
 #include "support/exact.hpp"
@@ -7,8 +8,6 @@
 namespace sievemm::testing {
 namespace {
 
-using kernels::Family;
-
 class Sm80Kernel : public GpuTest, public ::testing::WithParamInterface<Sm80Case> {
  public:
   static std::string label(const ::testing::TestParamInfo<Sm80Case>& test) { return test.param.name(); }
@@ -16,11 +15,9 @@ class Sm80Kernel : public GpuTest, public ::testing::WithParamInterface<Sm80Case
  protected:
   void expect_exact(ExactCase test, std::initializer_list<int> splits) const {
     test = with_operands(test, operands);
-    if (operands.family == Family::two_of_four) test.w = structured(test.precision, test.w);
+    if (operands.layout == Layout::two_of_four) test.w = structured(test.precision, test.w);
     const ExactTest exact(test, cuda());
-    const Layout layout =
-        std::array{Layout::bitmap, Layout::two_of_four, Layout::dense}.at(static_cast<std::size_t>(operands.family));
-    const Weight weight(exact.placed_w(), {.layout = layout, .precision = test.precision});
+    const Weight weight(exact.placed_w(), {.layout = operands.layout, .precision = test.precision});
     PlanOptions wanted = GetParam().options;
     wanted.tokens = test.n;
     wanted.x_dtype = test.x_dtype;
@@ -70,7 +67,7 @@ TEST_P(DefaultSm80Kernel, IsExact) {
     // tf32 would lose the low bits.
     expect_exact({.m = 70, .k = 9, .n = 5, .w = random_integers(1, 1, 100'000)}, {1});
   }
-  if (operands.family != Family::bitmap) return;
+  if (operands.layout != Layout::bitmap) return;
   // Two full tiles in a row don't fit their room, and two thin ones do.
   const Fill full = random_integers(1, 1);
   const int tile = kernels::bitmap::Format{bytes_of(operands.w)}.columns();

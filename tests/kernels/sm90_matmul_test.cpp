@@ -1,7 +1,7 @@
 // The exact test for every default config of every kernel, in each type, with every way to share out work.
 #include "cuda/jit/target.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/candidates.hpp"
-#include "cuda/weights.hpp"
 #include "kernels/configs.hpp"
 #include "kernels/on_config.hpp"
 #include "support/exact.hpp"
@@ -14,25 +14,22 @@ class MatmulKernel : public GpuTest, public ::testing::WithParamInterface<kernel
  protected:
   void SetUp() override {
     GpuTest::SetUp();
-    if (!IsSkipped() && !gpu::target_of(cuda()).has_warpgroups()) GTEST_SKIP() << "These kernels are Hopper's.";
+    if (!IsSkipped() && !gpu::target_of(cuda()).has_wgmma()) GTEST_SKIP() << "These kernels are Hopper's.";
   }
 
   void expect_exact(ExactCase test, int max_parts = kernels::Config::kMaxClusterBlocks) const {
     test = with_operands(test, config.operands);
-    if (config.operands.family == kernels::Family::two_of_four) test.w = structured(test.precision, test.w);
+    if (config.operands.layout == Layout::two_of_four) test.w = structured(test.precision, test.w);
     const ExactTest exact(test, cuda());
-    expect_exact_with_each(choices(max_parts), exact, test, *pack(exact.placed_w(), {.precision = test.precision}));
+    const Layout layout = config.operands.layout;
+    const auto packed = gpu::pack(layout, exact.placed_w(), cuda(), {.layout = layout, .precision = test.precision});
+    expect_exact_with_each(choices(max_parts), exact, test, *packed);
   }
 
   const kernels::Config config = GetParam();
-  const bool is_bitmap = config.operands.family == kernels::Family::bitmap;
+  const bool is_bitmap = config.operands.layout == Layout::bitmap;
 
  private:
-  std::unique_ptr<PackedWeight> pack(const Tensor& w, const WeightOptions& options) const {
-    if (config.operands.family == kernels::Family::dense) return gpu::pack_dense(w, cuda(), options, true);
-    return (is_bitmap ? gpu::pack_bitmap : gpu::pack_two_of_four)(w, cuda(), options);
-  }
-
   std::vector<plan::Choice> choices(int max_parts) const {
     std::vector<plan::Choice> all = plan::choices_for(config);
     for (const int parts : {3, 7}) {

@@ -10,8 +10,8 @@ namespace sievemm::testing {
 
 inline std::vector<kernels::Operands> split_operands() {
   std::vector<kernels::Operands> all = all_operands();
-  std::erase_if(all, [](kernels::Operands operands) { return operands.family != kernels::Family::two_of_four; });
-  for (kernels::Operands& operands : all) operands.family = kernels::Family::split;
+  std::erase_if(all, [](kernels::Operands operands) { return operands.layout != Layout::two_of_four; });
+  for (kernels::Operands& operands : all) operands.layout = Layout::split;
   return all;
 }
 
@@ -29,9 +29,9 @@ struct SplitConfigs {
       for (const kernels::Config& config : plan::sm80::defaults(operands)) add(config, ++turn % 5 == 0);
     }
     // K-tiles of 9 and of 20 tiles, which don't divide a warp, in as few as two stages.
-    const kernels::Operands f16{kernels::Family::split};
-    add(plan::kSplitFamily.fit(f16, {192, 24, 192}, std::nullopt, false), true);
-    add(plan::kSplitFamily.fit(f16, {256, 8, 320}, 2, false), true);
+    const kernels::Operands f16{Layout::split};
+    add(gpu::tiled_ops_of(Layout::split).fit(f16, {192, 24, 192}, std::nullopt, false), true);
+    add(gpu::tiled_ops_of(Layout::split).fit(f16, {256, 8, 320}, 2, false), true);
     add_random_warp_shapes();
   }
 
@@ -41,8 +41,8 @@ struct SplitConfigs {
   void add_random_warp_shapes() {
     for (std::uint64_t seed = 0, found = 0; found < 40; ++seed) {
       Sm80Case test = random_sm80_case(seed);
-      if (test.operands.family != kernels::Family::two_of_four) continue;
-      test.operands.family = kernels::Family::split;
+      if (test.operands.layout != Layout::two_of_four) continue;
+      test.operands.layout = Layout::split;
       add(test.config(), found++ < 12);
     }
   }

@@ -1,6 +1,6 @@
 // The exact test for the split layout in both kernels, with every way to share out work.
 #include "cuda/jit/target.hpp"
-#include "cuda/weights.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "kernels/on_config.hpp"
 #include "kernels/split_configs.hpp"
 #include "support/gpu.hpp"
@@ -14,14 +14,14 @@ class SplitKernel : public GpuTest, public ::testing::WithParamInterface<kernels
   void SetUp() override {
     GpuTest::SetUp();
     if (IsSkipped() || config.is_sm80()) return;
-    if (!gpu::target_of(cuda()).has_warpgroups()) GTEST_SKIP() << "This kernel is Hopper's.";
+    if (!gpu::target_of(cuda()).has_wgmma()) GTEST_SKIP() << "This kernel is Hopper's.";
   }
 
   void expect_exact(ExactCase test, unsigned percent_broken) const {
     test = with_operands(test, config.operands);
     test.w = with_strays(test.dtype, test.precision, percent_broken);
     const ExactTest exact(test, cuda());
-    const auto packed = gpu::pack_split(exact.placed_w(), cuda(), {.precision = test.precision});
+    const auto packed = gpu::pack(Layout::split, exact.placed_w(), cuda(), {.precision = test.precision});
     SCOPED_TRACE(::testing::Message() << percent_broken << "% broken");
     expect_exact_with_each(choices(), exact, test, *packed);
   }

@@ -82,7 +82,7 @@ TEST(SplitWindows, EveryRemainderReachesItsPlaceOnceForEachBlockOfTokens) {
 }
 
 TEST(SplitWindows, TheSm80KernelTakesAKTileAgainIfItTouchesAViolatingTile) {
-  const plan::SplitProblem problem({kernels::Family::split}, 150, 200, 1,
+  const plan::SplitProblem problem({Layout::split}, 150, 200, 1,
                                    [](auto row, auto column) { return row == 1 && column == 2; });
   constexpr u32 kRows = 48;
   constexpr u32 kColumns = 96;

@@ -8,7 +8,6 @@ namespace sievemm::plan {
 namespace {
 
 using enum Layout;
-using kernels::Family;
 using ::testing::ElementsAre;
 using Tokens = std::vector<std::int64_t>;
 
@@ -20,13 +19,13 @@ LayoutProblem sparse_layer(std::int64_t rows, std::int64_t columns, double spars
           .columns = columns,
           .density = 1 - sparsity,
           .violating_share = 1,
-          .layouts = {{dense, {Family::dense}}, {bitmap, {Family::bitmap}}, {gather, {}}},
+          .layouts = {dense, bitmap, gather},
           .gpu = typical_gpu(compute_capability).value_or(Gpu{})};
 }
 
 LayoutProblem with_pattern(LayoutProblem problem) {
   problem.violating_share = 0;
-  problem.layouts[two_of_four] = {Family::two_of_four};
+  problem.layouts.insert(two_of_four);
   return problem;
 }
 
@@ -50,7 +49,7 @@ TEST(LayoutChoice, FollowsTheSparsityAndThePattern) {
 TEST(LayoutChoice, SplitTakesAFewStraysAndTheBitmapMany) {
   for (const auto& [m, k] : kLayers) {
     LayoutProblem problem = sparse_layer(m, k, 0.5);
-    problem.layouts[split] = {Family::split};
+    problem.layouts.insert(split);
     EXPECT_THAT(chosen_layouts(problem), ElementsAre(bitmap));
     problem.violating_share = 0.01;
     EXPECT_THAT(chosen_layouts(problem), ElementsAre(split));
@@ -102,7 +101,7 @@ TEST(LayoutCost, AFewZerosDoNotSpeedUpAPrompt) {
   }
 }
 
-// The choice compares families with each other, so their estimates must be right in microseconds.
+// The choice compares layouts with each other, so their estimates must be right in microseconds.
 TEST(LayoutCost, IsNearTheTimesRecordedOnAnH100) {
   struct Recorded {
     Layout layout;

@@ -45,7 +45,7 @@ TEST(Planner, GivesAMiddlingDenseProductOneWaveOfWholeTiles) {
 
 TEST(Planner, GivesAnFp8CubeOneTileForEachWarpgroupWhereTheWavesAllow) {
   Problem cube = dense_problem(4096, 4096, 4096);
-  cube.operands = {kernels::Family::dense, kernels::Type::e4m3, kernels::Type::e4m3, true};
+  cube.operands = {Layout::dense, kernels::Type::e4m3, kernels::Type::e4m3, true};
   cube.w_bytes /= 2;
   EXPECT_EQ(choose(cube, {}).config.warpgroup_tiles, 1);
 }

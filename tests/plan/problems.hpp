@@ -8,8 +8,8 @@
 #include "core/arithmetic.hpp"
 #include "cuda/device/arguments.hpp"
 #include "cuda/layouts/bitmap/tile.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/layouts/two_of_four/tile.hpp"
-#include "cuda/plan/family.hpp"
 #include "cuda/plan/problem.hpp"
 
 namespace sievemm::plan {
@@ -39,12 +39,12 @@ struct TestProblem : Problem {
 
 /// With 2:4 weights of this type.
 inline Problem sparse_problem(kernels::Type type, std::int64_t m, std::int64_t k, std::int64_t n) {
-  const kernels::Operands operands{kernels::Family::two_of_four, type, type, kernels::is_fp8(type)};
+  const kernels::Operands operands{Layout::two_of_four, type, type, kernels::is_fp8(type)};
   return {operands, m, k, n, m * k * kernels::bytes_of(type) * 9 / 16, {}, 132, 3.35e6};
 }
 
 inline Problem dense_problem(std::int64_t m, std::int64_t k, std::int64_t n) {
-  return {{kernels::Family::dense}, m, k, n, m * k * 2, {}, 132, 3.35e6};
+  return {{Layout::dense}, m, k, n, m * k * 2, {}, 132, 3.35e6};
 }
 
 /// With a split matrix, of which a function of a tile's row and column says whether it has a remainder.
@@ -73,7 +73,7 @@ struct SplitProblem : Problem {
 };
 
 inline std::vector<kernels::Config> default_configs(kernels::Operands operands = {}) {
-  return family_of(operands).defaults(operands);
+  return gpu::tiled_ops_of(operands.layout).sm90.defaults(operands);
 }
 
 }  // namespace sievemm::plan

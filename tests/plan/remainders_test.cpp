@@ -9,7 +9,7 @@
 namespace sievemm::plan {
 namespace {
 
-constexpr kernels::Operands kF16{kernels::Family::split};
+constexpr kernels::Operands kF16{Layout::split};
 
 double best_us(const Problem& problem) { return std::ranges::min(estimates(problem, {}), {}, &Estimate::us).us; }
 

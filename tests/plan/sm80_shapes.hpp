@@ -36,11 +36,10 @@ inline std::vector<PlanOptions> awkward_s8_shapes() {
 /// The sm80 kernel's operands: each layout in each of its types.
 inline std::vector<kernels::Operands> all_warp_operands() {
   using enum kernels::Type;
-  using kernels::Family;
-  std::vector<kernels::Operands> all{{Family::bitmap, f32, f32, false, true}, {Family::dense, f32, f32, false, true}};
-  for (const Family family : {Family::bitmap, Family::dense, Family::two_of_four}) {
-    for (const kernels::Type type : {f16, bf16, f32, s8}) all.push_back({family, type, type});
-    all.insert(all.end(), {{family, e4m3, e4m3, true}, {family, e5m2, e4m3, true}, {family, e4m3, e5m2, false}});
+  std::vector<kernels::Operands> all{{Layout::bitmap, f32, f32, false, true}, {Layout::dense, f32, f32, false, true}};
+  for (const Layout layout : {Layout::bitmap, Layout::dense, Layout::two_of_four}) {
+    for (const kernels::Type type : {f16, bf16, f32, s8}) all.push_back({layout, type, type});
+    all.insert(all.end(), {{layout, e4m3, e4m3, true}, {layout, e5m2, e4m3, true}, {layout, e4m3, e5m2, false}});
   }
   return all;
 }

@@ -9,15 +9,14 @@ namespace sievemm::plan {
 namespace {
 
 using kernels::Extents;
-using kernels::Family;
 using kernels::Operands;
 using kernels::Sm80Config;
 using kernels::Type;
 using testing::is_refused_with;
 
-constexpr Operands kDense{Family::dense, Type::f16, Type::f16};
-constexpr Operands kBitmap{Family::bitmap, Type::f16, Type::f16};
-constexpr Operands kFullF32{Family::dense, Type::f32, Type::f32, false, true};
+constexpr Operands kDense{Layout::dense, Type::f16, Type::f16};
+constexpr Operands kBitmap{Layout::bitmap, Type::f16, Type::f16};
+constexpr Operands kFullF32{Layout::dense, Type::f32, Type::f32, false, true};
 
 Problem layer(Operands operands, int compute_capability, std::int64_t tokens = 16) {
   return {operands, 4096, 4096, tokens, std::int64_t{4096} * 4096 * 2, {}, 108, 2e6, target_of(compute_capability)};
@@ -57,8 +56,8 @@ TEST(Sm80Planning, AcceptsTheAwkwardShapes) {
   const std::vector<PlanOptions> shapes = testing::awkward_s8_shapes();
   EXPECT_EQ(shapes.size(), 33U);
   for (const PlanOptions& options : shapes) {
-    for (const Family family : {Family::dense, Family::two_of_four}) {
-      const Sm80Config config = chosen(options, {family, Type::s8, Type::s8});
+    for (const Layout layout : {Layout::dense, Layout::two_of_four}) {
+      const Sm80Config config = chosen(options, {layout, Type::s8, Type::s8});
       EXPECT_EQ((TileShape{config.rows, config.tokens, config.columns}), options.block);
       EXPECT_EQ((TileShape{config.warp.m, config.warp.n, config.warp.k}), options.warp);
       EXPECT_EQ(config.spills(), config.warp.m * config.warp.n >= 64 * 128);
@@ -99,7 +98,7 @@ TEST(Sm80Planning, EachRuleRefusesWithItsNumbers) {
   EXPECT_THAT(tiles({16, 8, 48}, {16, 8, 32}), is_refused_with("block's K is 48", "warp's 32"));
   EXPECT_THAT(tiles({16, 1 << 30, 16}, {16, 1 << 30, 16}), is_refused_with("side of 1073741824", "1024"));
   EXPECT_THAT(tiles({128, 64, 16}, {16, 8, 16}), is_refused_with("64 warps", "32"));
-  EXPECT_THAT(tiles({256, 128, 16}, {256, 128, 16}), is_refused_with("1024 sums", "512"));
+  EXPECT_THAT(tiles({256, 128, 16}, {256, 128, 16}), is_refused_with("1024 accumulators", "512"));
   EXPECT_THAT(tiles({64, 8, 48}, {16, 8, 48}, kBitmap), is_refused_with("K is 48", "divide the 256"));
   EXPECT_THAT(tiles({64, 8, 64}, {16, 8, 32}, kBitmap), is_refused_with("warp's K is 32", "block's 64"));
   EXPECT_THAT(planning({.stages = 1}), is_refused_with("1 stages", "2 to 16"));

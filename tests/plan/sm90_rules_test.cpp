@@ -7,11 +7,10 @@ namespace sievemm::plan {
 namespace {
 
 using kernels::Config;
-using kernels::Family;
 using kernels::Type;
 using ::testing::HasSubstr;
 
-constexpr kernels::Operands kSm90Dense{Family::dense, Type::f16, Type::f16};
+constexpr kernels::Operands kSm90Dense{Layout::dense, Type::f16, Type::f16};
 
 std::string rule_for(TileShape block, kernels::Operands operands = kSm90Dense, std::optional<int> stages = {}) {
   return screen(operands, {.block = block, .stages = stages}, {}).rule;
@@ -19,9 +18,9 @@ std::string rule_for(TileShape block, kernels::Operands operands = kSm90Dense, s
 
 /// The rule that a sound config breaks after a change.
 template <class Change>
-std::string rule_after(const Change& change, Family family = Family::dense) {
-  const int columns = family == Family::bitmap ? 256 : 64;
-  Config config{.operands = {family, Type::f16, Type::f16},
+std::string rule_after(const Change& change, Layout layout = Layout::dense) {
+  const int columns = layout == Layout::bitmap ? 256 : 64;
+  Config config{.operands = {layout, Type::f16, Type::f16},
                 .rows = 128,
                 .tokens = 40,
                 .columns = columns,
@@ -36,8 +35,8 @@ TEST(HopperRules, EachThatABlockCanBreakGivesItsNumbers) {
   EXPECT_EQ(rule_for({128, 16, 32}), "K is 32, and must be a multiple of 64");
   EXPECT_EQ(rule_for({128, 16, 576}), "K is 576, and can be at most 512");
   EXPECT_EQ(rule_for({320, 16, 64}), "M is 320, and can be at most 256");
-  EXPECT_THAT(rule_for({64, 40, 128}, {Family::two_of_four, Type::s8, Type::s8}), HasSubstr("multiple of 16 in s8"));
-  EXPECT_THAT(rule_for({128, 256, 128}, {Family::dense, Type::e4m3, Type::e4m3, true}), HasSubstr("a thread needs"));
+  EXPECT_THAT(rule_for({64, 40, 128}, {Layout::two_of_four, Type::s8, Type::s8}), HasSubstr("multiple of 16 in s8"));
+  EXPECT_THAT(rule_for({128, 256, 128}, {Layout::dense, Type::e4m3, Type::e4m3, true}), HasSubstr("a thread needs"));
   EXPECT_THAT(rule_for({192, 208, 64}), HasSubstr("N is 208, and the registers"));
   EXPECT_THAT(rule_for({128, 256, 64}, kSm90Dense, 8), HasSubstr("the stages of X take 262144 bytes"));
 }
@@ -52,7 +51,7 @@ TEST(HopperRules, EachThatOnlyAConfigCanBreakGivesItsNumbers) {
   EXPECT_THAT(rule_after([](Config& c) { c.staged_tokens = 16; }), HasSubstr("staged 16 tokens"));
   EXPECT_THAT(rule_after([](Config& c) { c.warpgroup_tiles = 3; }), HasSubstr("warpgroups of 192 rows"));
   EXPECT_THAT(rule_after([](Config& c) { c.multicast_ctas = 2; }), HasSubstr("N is 40, and must be a multiple of 16"));
-  EXPECT_THAT(rule_after([](Config& c) { c.stage_columns = 32; }, Family::bitmap), HasSubstr("has 32 columns"));
+  EXPECT_THAT(rule_after([](Config& c) { c.stage_columns = 32; }, Layout::bitmap), HasSubstr("has 32 columns"));
   const auto tall_in_a_cluster = [](Config& c) {
     c.warpgroup_tiles = 2;
     c.cluster_reduction = true;

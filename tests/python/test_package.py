@@ -1,10 +1,13 @@
 import ast
 import inspect
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
+import numpy as np
 import pytest
 import sievemm
 
@@ -57,3 +60,10 @@ def test_an_install_runs_the_main_job_outside_the_checkout(tmp_path, source):
     assert "verdict: ok" in run(programs / "python", ROOT / "examples/multiply.py", **outside)
     assert sievemm.__version__ in run(programs / "sievemm", "--version", **outside)
     assert list(tmp_path.glob("venv/lib/*/site-packages/sievemm/py.typed"))
+
+
+def test_the_type_of_layouts_names_each_that_the_library_has():
+    with pytest.raises(sievemm.InputError) as refusal:
+        sievemm.pack(np.zeros((4, 4), np.float32), layout="none")
+    listed = re.search(r"one of (.*)\.", str(refusal.value))[1].split(", ")
+    assert {"auto", *listed} == set(get_args(sievemm.weight.Layout))

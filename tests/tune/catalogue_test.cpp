@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "core/text.hpp"
 #include "cuda/launch/matmul_source.hpp"
 #include "cuda/plan/planner.hpp"
 #include "sievemm/error.hpp"
@@ -29,9 +30,14 @@ std::set<std::string> names_in(const Wanted& wanted, const plan::Target& target 
 
 TEST(Catalogue, HasEveryHeaderThatDefinesAKernel) {
   std::set<std::string> listed;
-  for (const gpu::KernelSource& source : catalogue({}, {}).kernels) listed.insert(source.header);
+  for (const int capability : {80, 90}) {
+    for (const auto& source : catalogue({}, plan::target_of(capability)).kernels) listed.insert(source.header);
+  }
   for (const gpu::EmbeddedHeader& header : gpu::embedded_headers()) {
-    const bool defines_kernel = std::string_view(header.text).find("__global__") != std::string_view::npos;
+    // The sm80 kernel is compiled from each layout's header.
+    const std::string_view path = header.path;
+    const bool defines_kernel =
+        path.ends_with("/sm80.cuh") || (path != "cuda/device/sm80/matmul.cuh" && contains(header.text, "__global__"));
     EXPECT_EQ(listed.contains(header.path), defines_kernel) << header.path;
   }
 }
@@ -42,7 +48,7 @@ TEST(Catalogue, HasEveryCandidateOfThePlannerOnEveryPlatform) {
     const std::set<std::string> names = names_in({}, target);
     for (const kernels::Operands operands : operands_of({})) {
       const std::vector<std::uint64_t> offsets{0, 4096, 8192};
-      const std::span tiles(offsets.data(), operands.family == kernels::Family::bitmap ? offsets.size() : 0);
+      const std::span tiles(offsets.data(), operands.layout == Layout::bitmap ? offsets.size() : 0);
       for (const std::int64_t tokens : {1, 24, 100, 5000}) {
         for (const plan::Choice& choice :
              plan::candidates({operands, 64, 256, tokens, 4096, tiles, 100, 1e6, target}, {})) {
@@ -56,7 +62,7 @@ TEST(Catalogue, HasEveryCandidateOfThePlannerOnEveryPlatform) {
 TEST(Catalogue, Fp8CoversBothTypesOfXAndBothPrecisions) {
   using enum kernels::Type;
   using kernels::Operands;
-  constexpr auto kDense = kernels::Family::dense;
+  constexpr auto kDense = Layout::dense;
   EXPECT_THAT(operands_of({{{DType::e2m1}}, {Layout::dense}}),
               ElementsAre(Operands{kDense, e4m3, e4m3, true}, Operands{kDense, e4m3, e4m3, false},
                           Operands{kDense, e4m3, e5m2, true}, Operands{kDense, e4m3, e5m2, false}));
@@ -64,7 +70,7 @@ TEST(Catalogue, Fp8CoversBothTypesOfXAndBothPrecisions) {
 
 TEST(Catalogue, ATypeAndALayoutNarrowItButKeepThePackersThatAutoTries) {
   const std::set<std::string> names = names_in({{{DType::bf16}}, {Layout::bitmap}});
-  EXPECT_THAT(names, Each(Not(::testing::AnyOf(HasSubstr("Type::f16"), HasSubstr("Family::dense")))));
+  EXPECT_THAT(names, Each(Not(::testing::AnyOf(HasSubstr("Type::f16"), HasSubstr("Layout::dense")))));
   for (const char* kernel : {"bitmap_matmul", "compress_two_of_four", "sum_products", "draw_elements", "u64>"}) {
     EXPECT_THAT(names, Contains(HasSubstr(kernel)));
   }

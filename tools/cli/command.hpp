@@ -76,5 +76,6 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> tiles_command();
 std::unique_ptr<Command> tune_command();
 std::unique_ptr<Command> precompile_command();
+std::unique_ptr<Command> fit_command();
 
 }  // namespace sievemm::cli

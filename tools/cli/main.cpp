@@ -9,6 +9,7 @@
 #include "cli/sudden_end.hpp"
 #include "core/allocation.hpp"
 #include "core/context.hpp"
+#include "core/options.hpp"
 
 namespace sievemm::cli {
 namespace {
@@ -23,7 +24,7 @@ constexpr std::array kCommands = {
     Entry{"info", "Show the devices, the driver and the compiler, and why a GPU is not usable", info_command},
     Entry{"inspect", "List the tensors of a file, with their sparsity", inspect_command},
     Entry{"prune", "Set the smallest weights to zero", prune_command},
-    Entry{"check", "Find the groups that break the 2:4 or 1:2 pattern", check_command},
+    Entry{"check", "Find the groups that violate the 2:4 or 1:2 pattern", check_command},
     Entry{"pack", "Store matrices without their zeros", pack_command},
     Entry{"unpack", "Store matrices dense", unpack_command},
     Entry{"matmul", "Compute Y[n,m] = X[n,k] * W[m,k]^T, with scales, a bias and an activation", matmul_command},
@@ -32,6 +33,7 @@ constexpr std::array kCommands = {
     Entry{"tiles", "List the tile shapes that a GPU can run, or explain one", tiles_command},
     Entry{"tune", "Time the candidate kernels for given shapes, and save the winners", tune_command},
     Entry{"precompile", "Fill a folder with kernels, for machines without NVRTC", precompile_command},
+    Entry{"fit", "Time the kernels and fit the planner's rates again, after changing a kernel", fit_command},
 };
 
 using Arguments = std::span<char*>;
@@ -123,7 +125,15 @@ Status run_and_report_errors(const Entry* entry, Arguments arguments, Report& re
   return Status::system_failure;
 }
 
+/// The library's remedies, in the command's words.
+std::string spell_option(std::string_view name, std::string_view value) {
+  if (name == "pattern") return "sievemm prune " + as_flag(name, value);
+  if (name == "transpose") return fmt::format("add {} to --transpose or take it out", value);
+  return as_flag(name == "precision" ? "dtype" : name, value);
+}
+
 Status run_program(Arguments arguments) {
+  spell_options_with(spell_option);
   const auto has = [&](std::string_view word) { return std::ranges::count(arguments, word) > 0; };
   const Entry* entry = find_command(arguments);
   // Known before parsing, since an error in the arguments is reported in the same way as any other.

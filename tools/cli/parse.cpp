@@ -83,6 +83,12 @@ std::optional<Device> parse_device(std::string_view text) {
   refuse("'{}' is not a device. Choose auto, cpu, cuda or cuda:N.", text);
 }
 
+Device parse_gpu(std::string_view text) {
+  const Device device = parse_device(text).value_or(cuda());
+  if (!device.is_cuda()) refuse("The CPU has nothing to tune. Choose cuda or cuda:N.");
+  return device;
+}
+
 TileShape parse_tile(std::string_view text) {
   const std::string word = lower_case(text);
   const std::vector<std::string_view> sizes = split(word, 'x');

@@ -37,6 +37,9 @@ double parse_sparsity(std::string_view text);
 /// "cpu", "cuda" or "cuda:N". Empty for "auto".
 std::optional<Device> parse_device(std::string_view text);
 
+/// "cuda" or "cuda:N", for a command that tunes. The first for "auto".
+Device parse_gpu(std::string_view text);
+
 /// "MxNxK".
 TileShape parse_tile(std::string_view text);
 

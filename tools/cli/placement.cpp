@@ -9,6 +9,7 @@
 #include "cli/parse.hpp"
 #include "cli/threads.hpp"
 #include "core/fail.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/nearest.hpp"
 
 namespace sievemm::cli {
@@ -68,7 +69,7 @@ void Placement::add_options(std::vector<Option>& options) {
                  {
                      {"--device", "auto|cpu|cuda[:N]", "Where to multiply. auto takes a GPU that can, else the CPU",
                       into(device, parse_device)},
-                     {"--layout", "auto|dense|bitmap|2:4|gather|split",
+                     {"--layout", "auto|" + gpu::layout_names("|"),
                       "How W is arranged in memory. auto takes the fastest, by estimate", into(layout, parse_layout)},
                      threads_option(),
                  });

@@ -1,7 +1,6 @@
 #include "tune/catalogue.hpp"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "api/support.hpp"
@@ -11,11 +10,7 @@
 #include "core/text.hpp"
 #include "cuda/launch/flags.hpp"
 #include "cuda/launch/matmul_source.hpp"
-#include "cuda/layouts/bitmap/packer.hpp"
-#include "cuda/layouts/dense/packer.hpp"
-#include "cuda/layouts/gather/launcher.hpp"
-#include "cuda/layouts/split/packer.hpp"
-#include "cuda/layouts/two_of_four/packer.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/passes/pattern.hpp"
 #include "cuda/passes/strided_copy.hpp"
 #include "cuda/plan/candidates.hpp"
@@ -27,11 +22,6 @@ namespace {
 
 using bench::Types;
 using gpu::KernelSource;
-using kernels::Family;
-
-constexpr std::array kLayouts = {std::pair{Layout::bitmap, Family::bitmap},
-                                 std::pair{Layout::two_of_four, Family::two_of_four},
-                                 std::pair{Layout::split, Family::split}, std::pair{Layout::dense, Family::dense}};
 
 std::vector<Types> types_of(const Wanted& wanted) {
   if (!wanted.types.empty()) return wanted.types;
@@ -64,16 +54,20 @@ std::vector<KernelSource> without_repeats(std::vector<KernelSource> list) {
   return list;
 }
 
-/// The gather layout has no configs, so a named shape leaves it out.
-std::vector<KernelSource> gather_kernels(const Wanted& wanted) {
+/// Of the layouts that have kernels of their own. Those have no configs, so a named shape leaves them out.
+std::vector<KernelSource> untiled_products(const Wanted& wanted) {
   if (!gpu::flags_for(wanted.shape).empty()) {
-    if (std::ranges::count(wanted.layouts, Layout::gather) > 0) throw InputError(gpu::kGatherHasNoShapes);
+    for (const Layout layout : wanted.layouts) {
+      if (layout != Layout::automatic) gpu::require_tiled(layout);
+    }
     return {};
   }
   std::vector<KernelSource> all;
-  for (const Types& types : types_of(wanted)) {
-    if (!is_wanted(Layout::gather, wanted) || !why_not_on_gpu(types, Layout::gather).empty()) continue;
-    append(all, gpu::gather_sources(operand_type(types.operands)));
+  for (const gpu::LayoutOps* ops : gpu::all_layouts()) {
+    if (ops->tiled != nullptr || !is_wanted(ops->layout, wanted)) continue;
+    for (const Types& types : types_of(wanted)) {
+      if (why_not_on_gpu(types, ops->layout).empty()) append(all, ops->kernels(operand_type(types.operands)));
+    }
   }
   return all;
 }
@@ -96,13 +90,15 @@ Platform parse_platform(std::string_view text) {
 
 std::vector<kernels::Operands> operands_of(const Wanted& wanted) {
   std::vector<kernels::Operands> all;
-  for (const auto& [layout, family] : kLayouts) {
+  for (const gpu::LayoutOps* ops : gpu::all_layouts()) {
+    const Layout layout = ops->layout;
+    if (ops->tiled == nullptr) continue;
     for (const Types& types : types_of(wanted)) {
       if (!is_wanted(layout, wanted) || !why_not_on_gpu(types, layout).empty()) continue;
       const DType w = operand_type(types.operands);
       for (const DType x : x_types(w)) {
-        add_once(all, gpu::kernel_operands(family, w, x, types.precision));
-        if (bench::is_fp8(w)) add_once(all, gpu::kernel_operands(family, w, x, Precision::fast_accumulation));
+        add_once(all, gpu::kernel_operands(layout, w, x, types.precision));
+        if (bench::is_fp8(w)) add_once(all, gpu::kernel_operands(layout, w, x, Precision::fast_accumulation));
       }
     }
   }
@@ -117,20 +113,18 @@ std::vector<KernelSource> helper_kernels(const Wanted& wanted) {
   for (const int element_bytes : {1, 2, 4, 8}) all.push_back(gpu::StridedCopy::source(element_bytes));
   for (const Types& types : types_of(wanted)) {
     append(all, gpu::pattern_sources(types.operands));
-    if (output_types(types.operands).empty()) continue;
-    const DType w = operand_type(types.operands);
-    append(all, gpu::dense_packer::sources(w));
-    append(all, gpu::bitmap_packer::sources(w));
-    if (why_not_on_gpu(types, Layout::two_of_four).empty()) append(all, gpu::two_of_four_packer::sources(w));
-    if (why_not_on_gpu(types, Layout::split).empty()) append(all, gpu::split_packer::sources(w));
+    for (const gpu::LayoutOps* ops : gpu::all_layouts()) {
+      if (ops->tiled == nullptr || !why_not_on_gpu(types, ops->layout).empty()) continue;
+      append(all, ops->kernels(operand_type(types.operands)));
+    }
   }
   return without_repeats(std::move(all));
 }
 
 Catalogue catalogue(const Wanted& wanted, const plan::Target& target) {
   const std::vector<kernels::Operands> all_operands = operands_of(wanted);
-  const std::vector<KernelSource> gathers = gather_kernels(wanted);
-  if (all_operands.empty() && gathers.empty() && !wanted.layouts.empty()) {
+  const std::vector<KernelSource> untiled = untiled_products(wanted);
+  if (all_operands.empty() && untiled.empty() && !wanted.layouts.empty()) {
     throw InputError(why_not_on_gpu(types_of(wanted).front(), wanted.layouts.front()));
   }
   Catalogue result;
@@ -144,7 +138,7 @@ Catalogue catalogue(const Wanted& wanted, const plan::Target& target) {
     }
   }
   if (result.kernels.empty() && !result.refusals.empty()) throw InputError(result.refusals.front());
-  append(result.kernels, gathers);
+  append(result.kernels, untiled);
   append(result.kernels, helper_kernels(wanted));
   result.kernels = without_repeats(std::move(result.kernels));
   return result;

@@ -37,7 +37,7 @@ std::vector<kernels::Operands> operands_of(const Wanted& wanted);
 std::vector<gpu::KernelSource> helper_kernels(const Wanted& wanted);
 
 struct Catalogue {
-  std::vector<gpu::KernelSource> kernels;  ///< each once, and the slowest to compile first
+  std::vector<gpu::KernelSource> kernels;  ///< each once; the products, which are the slowest to compile, first
   std::vector<std::string> refusals;       ///< why the named shape is left out for some of the operands
 };
 

@@ -10,9 +10,6 @@
 
 namespace sievemm::tune {
 
-/// A candidate whose estimate is over this many times the best is not timed.
-inline constexpr double kHopeless = 2;
-
 struct Candidate {
   plan::Choice choice;
   double estimate_us = 0;
@@ -31,7 +28,7 @@ struct Result {
   const Candidate* winner() const { return outcome.winner ? &candidates[*outcome.winner] : nullptr; }
 };
 
-/// The planner's candidates, by their estimates, without those that only a row of equal layers would favour.
+/// Those of plan::worth_timing().
 std::vector<Candidate> ranked_candidates(const plan::Problem& problem);
 
 /// These counts and those that matmul() rounds them up to, each once and in order.

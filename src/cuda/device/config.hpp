@@ -1,15 +1,33 @@
 #pragma once
 
 #include "cuda/device/types.hpp"
+#include "sievemm/layout.hpp"
 
 namespace sievemm::kernels {
 
-/// A layout of W.
-enum class Family : u8 { bitmap, two_of_four, dense, split };
+/// How W reaches the tensor cores. It is all that the shared parts of the kernels know of a layout.
+enum class WOperand : u8 {
+  dense,      ///< from shared memory, which it reaches as rows
+  sparse,     ///< from shared memory, as 2:4 values and metadata
+  registers,  ///< expanded there from tiles of varying size
+  none,       ///< the layout has a kernel of its own, and no Config
+};
+
+constexpr WOperand w_operand_of(Layout layout) {
+  switch (layout) {
+    case Layout::dense: return WOperand::dense;
+    case Layout::two_of_four:
+    case Layout::split: return WOperand::sparse;
+    case Layout::bitmap: return WOperand::registers;
+    case Layout::gather:
+    case Layout::automatic: break;
+  }
+  return WOperand::none;
+}
 
 /// What is multiplied. The planner has no choice in it.
 struct Operands {
-  Family family = Family::bitmap;
+  Layout layout = Layout::bitmap;
   Type w = Type::f16;
   Type x = Type::f16;
   bool promotes = false;  ///< moves accumulators from the tensor cores, which keep few bits of fp8 products, to f32
@@ -17,8 +35,9 @@ struct Operands {
 
   friend constexpr bool operator==(const Operands&, const Operands&) = default;
 
-  /// Whether W is in tiles for the sparse tensor cores.
-  constexpr bool is_structured() const { return family == Family::two_of_four || family == Family::split; }
+  constexpr bool is_dense() const { return w_operand_of(layout) == WOperand::dense; }
+  constexpr bool is_sparse() const { return w_operand_of(layout) == WOperand::sparse; }
+  constexpr bool is_expanded() const { return w_operand_of(layout) == WOperand::registers; }
   constexpr int atom_columns() const { return kSwizzleBytes / bytes_of(x); }
 };
 
@@ -126,7 +145,7 @@ struct Config {
     return {};
   }
 
-  /// `registers` and `min_w_bytes` are what the family's main loop needs.
+  /// `registers` and `min_w_bytes` are what the layout's main loop needs.
   constexpr BrokenRule broken_resource_rule(int registers, int min_stages, int min_w_bytes) const {
     const int usable_bytes = shared_bytes() - kControlBytes;
     if (registers > consumer_registers()) {

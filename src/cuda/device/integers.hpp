@@ -20,4 +20,7 @@ constexpr int kWarpgroupRows = 64;
 /// TMA's widest swizzle. Operands come in swizzle atoms, or atoms for short: boxes that are this long along k.
 constexpr int kSwizzleBytes = 128;
 
+/// Of each thread, for the 2:4 metadata of its warpgroup's 64 rows in one atom.
+constexpr int metadata_words(int element_bytes) { return element_bytes == 1 ? 2 : 1; }
+
 }  // namespace sievemm::kernels

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "cuda/plan/family.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/nearest.hpp"
 #include "cuda/plan/types.hpp"
 
@@ -10,7 +10,7 @@ namespace sievemm::gpu {
 
 std::string flags_for(kernels::Operands operands) {
   const bool is_tf32 = operands.w == kernels::Type::f32 && !operands.full_f32;
-  return fmt::format(" --layout {} --dtype {}", plan::family_of(operands).name,
+  return fmt::format(" --layout {} --dtype {}", ops_of(operands.layout).name,
                      is_tf32 ? "tf32" : name(host_type(operands.w)));
 }
 

@@ -1,4 +1,5 @@
-// A product in the words of the command line, for remedies. Each flag comes after a space.
+// A product in the words of the command line, for the `sievemm precompile` that a remedy gives. Each flag comes after a
+// space.
 #pragma once
 
 #include <string>

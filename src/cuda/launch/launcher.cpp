@@ -35,7 +35,7 @@ Launcher::Launcher(const TiledWeight& weight, const plan::Problem& problem, cons
       gate_words_(gate_words(weight.device())) {
   StreamMemory::prepare(weight.device());
   if (problem_.rows == 0) return;
-  if (problem_.operands.family == kernels::Family::dense && !choice.config.is_sm80()) {
+  if (problem_.operands.is_dense() && !choice.config.is_sm80()) {
     const DeviceScope scope(weight.device());
     const kernels::TiledMatrix w = weight.matrix();
     w_maps_ = in_boxes(problem_.rows, choice.config.rows, [&](int box_rows) {

@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
 #include "cuda/device/sm80/config.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/types.hpp"
 
 namespace sievemm::gpu {
@@ -31,12 +30,11 @@ struct AccumulatorOperands {
   std::string outputs;
 };
 
-/// W is in registers for a bitmap, and otherwise in shared memory.
 std::string wgmma(const Config& config) {
   const Type w = config.operands.w;
   const Type x = config.operands.x;
-  const bool in_registers = config.operands.family == kernels::Family::bitmap;
-  const bool sparse = config.operands.is_structured();
+  const bool in_registers = config.operands.is_expanded();
+  const bool sparse = config.operands.is_sparse();
   const AccumulatorOperands acc(config.tokens);
   const auto input = [&](int number) { return fmt::format("%{}", acc.count + number); };
   // Floats can be negated, and 16-bit ones in shared memory transposed. We do neither.
@@ -69,18 +67,14 @@ struct sievemm::kernels::ptx::{kind}Wgmma<{w_type}, {x_type}, {tokens}> {{
       fmt::arg("w_inputs", in_registers ? R"("r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w))" : R"("l"(w))"));
 }
 
-std::string_view name_of(kernels::Family family) {
-  return std::array{"bitmap", "two_of_four", "dense", "split"}.at(static_cast<std::size_t>(family));
-}
-
 std::string spelled(kernels::Extents shape) { return fmt::format("{{{}, {}, {}}}", shape.m, shape.n, shape.k); }
 
 // The bindings stop compiling when a struct gains a field, and the names stop a kernel's when the fields change places.
 
 std::string spelled(const kernels::Operands& operands) {
-  const auto& [family, w, x, promotes, full_f32] = operands;
-  return fmt::format("{{.family = sievemm::kernels::Family::{}, .w = {}, .x = {}, .promotes = {}, .full_f32 = {}}}",
-                     name_of(family), spelled(w), spelled(x), promotes, full_f32);
+  const auto& [layout, w, x, promotes, full_f32] = operands;
+  return fmt::format("{{.layout = sievemm::Layout::{}, .w = {}, .x = {}, .promotes = {}, .full_f32 = {}}}",
+                     ops_of(layout).folder, spelled(w), spelled(x), promotes, full_f32);
 }
 
 std::string spelled(const Config& config) {
@@ -97,13 +91,11 @@ std::string spelled(const Config& config) {
 }  // namespace
 
 KernelSource matmul_source(const Config& config) {
-  const kernels::Family family = config.operands.family;
-  const std::string_view kernel = config.is_sm80() ? "sm80" : name_of(family);
-  KernelSource source{
-      config.is_sm80() ? "cuda/device/sm80/matmul.cuh" : fmt::format("cuda/layouts/{}/sm90.cuh", kernel),
-      fmt::format("sievemm::kernels::{}_matmul<{}>", kernel, spelled(config))};
-  if (!config.is_sm80()) source.generated = wgmma(config);
-  return source;
+  const std::string_view folder = ops_of(config.operands.layout).folder;
+  const bool is_sm80 = config.is_sm80();
+  return {fmt::format("cuda/layouts/{}/{}.cuh", folder, is_sm80 ? "sm80" : "sm90"),
+          fmt::format("sievemm::kernels::{}_matmul<{}>", is_sm80 ? "sm80" : folder, spelled(config)),
+          is_sm80 ? "" : wgmma(config)};
 }
 
 int shared_bytes_of(const Config& config) {

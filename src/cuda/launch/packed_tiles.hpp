@@ -14,7 +14,7 @@ namespace sievemm::gpu {
 
 /// What the host knows of a matrix that is packed for a GPU. Its memory holds the tiles, then a copy of `offsets`.
 struct TileIndex {
-  kernels::Family family = kernels::Family::bitmap;
+  Layout layout;
   DType dtype = DType::f16;
   std::int64_t rows = 0;
   std::int64_t columns = 0;

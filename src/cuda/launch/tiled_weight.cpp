@@ -1,64 +1,44 @@
 #include "cuda/launch/tiled_weight.hpp"
 
-#include "core/fail.hpp"
 #include "cuda/jit/precompiled.hpp"
 #include "cuda/jit/target.hpp"
 #include "cuda/launch/flags.hpp"
 #include "cuda/launch/launcher.hpp"
-#include "cuda/layouts/bitmap/packer.hpp"
-#include "cuda/layouts/dense/packer.hpp"
-#include "cuda/layouts/split/packer.hpp"
-#include "cuda/layouts/two_of_four/packer.hpp"
+#include "cuda/layouts/ops.hpp"
+#include "cuda/plan/planner.hpp"
 #include "cuda/plan/types.hpp"
-#include "cuda/runtime/allocation.hpp"
 #include "cuda/runtime/driver.hpp"
 
 namespace sievemm::gpu {
 
-void require_plannable(std::int64_t tokens) {
-  if (tokens > kLargestDimension) {
-    refuse("A plan for {} tokens is past the GPU's limit of {}. Multiply in batches.", tokens, kLargestDimension);
-  }
+PackedTiles copy_tiles(const PackedTiles& packed, Device device, const Allocator& allocator, Stream stream) {
+  const std::int64_t bytes = packed.index->bytes();
+  const std::shared_ptr<void> memory = allocator(bytes, device);
+  copy({packed.memory.get(), DType::u8, {bytes}, packed.device}, {memory.get(), DType::u8, {bytes}, device}, stream);
+  return {packed.index, memory, device};
 }
-
-Allocator allocator_of(const WeightOptions& options) { return options.allocator ? options.allocator : allocate; }
 
 TiledWeight::TiledWeight(PackedTiles packed, Device device, const WeightOptions& options)
     : packed_(std::move(packed)), precision_(options.precision), allocator_(allocator_of(options)) {
-  if (packed_.device != device) copy_into_new_memory(device, options.stream);
+  if (packed_.device != device) packed_ = ops().copy(packed_, device, allocator_, options.stream);
 }
 
-void TiledWeight::copy_into_new_memory(Device device, Stream stream) {
-  if (packed_.index->family == kernels::Family::dense) {
-    packed_ = dense_packer::copy_into_rows(dense_packer::view_of(packed_), device, allocator_, stream);
-    return;
-  }
-  const std::shared_ptr<void> memory = allocator_(bytes(), device);
-  copy({packed_.memory.get(), DType::u8, {bytes()}, packed_.device}, {memory.get(), DType::u8, {bytes()}, device},
-       stream);
-  packed_ = {packed_.index, memory, device};
-}
+const TiledOps& TiledWeight::ops() const { return tiled_ops_of(packed_.index->layout); }
 
 std::unique_ptr<PackedWeight> TiledWeight::clone() const {
   auto twin = std::make_unique<TiledWeight>(*this);
-  twin->copy_into_new_memory(device(), nullptr);
+  twin->packed_ = ops().copy(packed_, device(), allocator_, nullptr);
   return twin;
 }
 
 void TiledWeight::expand(void* dense, Stream stream) const {
-  if (packed_.index->rows == 0 || packed_.index->columns == 0) return;
-  switch (packed_.index->family) {
-    case kernels::Family::bitmap: return bitmap_packer::expand(packed_, dense, stream);
-    case kernels::Family::two_of_four: return two_of_four_packer::expand(packed_, dense, stream);
-    case kernels::Family::split: return split_packer::expand(packed_, dense, stream);
-    case kernels::Family::dense: return dense_packer::expand(packed_, dense, stream);
-  }
+  if (packed_.index->rows > 0 && packed_.index->columns > 0) ops().expand(packed_, dense, stream);
 }
 
 plan::Problem TiledWeight::problem(std::int64_t tokens, DType x_dtype) const {
   const TileIndex& index = *packed_.index;
   const GpuInfo& info = properties(device());
-  return {.operands = kernel_operands(index.family, index.dtype, x_dtype, precision_),
+  return {.operands = kernel_operands(index.layout, index.dtype, x_dtype, precision_),
           .rows = index.rows,
           .columns = index.columns,
           .tokens = tokens,
@@ -78,6 +58,19 @@ std::unique_ptr<PlannedKernel> TiledWeight::plan(const PlanOptions& options) con
   } catch (const MissingKernel& missing) {
     throw missing.with_flags(flags_for(product.operands) + flags_for(options));
   }
+}
+
+std::vector<Way> TiledWeight::ways(std::int64_t tokens) const {
+  const DType dtype = packed_.index->dtype;
+  std::vector<Way> all;
+  for (const plan::Estimate& one : plan::worth_timing(problem(tokens, dtype))) {
+    const auto load = [=](const GpuWeight& weight) {
+      const auto& tiled = dynamic_cast<const TiledWeight&>(weight);
+      return tiled.launcher(tiled.problem(tokens, dtype), one.choice, true);
+    };
+    all.push_back({{plan::way_name(one.choice), one.us}, load});
+  }
+  return all;
 }
 
 RecordKey TiledWeight::record_key(const plan::Problem& product) const {

@@ -2,15 +2,16 @@
 
 #include <memory>
 
-#include "core/backend.hpp"
+#include "cuda/launch/gpu_weight.hpp"
 #include "cuda/launch/packed_tiles.hpp"
 #include "cuda/launch/tuning_records.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/problem.hpp"
 
 namespace sievemm::gpu {
 
-/// A matrix in a GPU's memory, in the layout of one of the kernels.
-class TiledWeight final : public PackedWeight {
+/// A matrix in a GPU's memory, in a layout that runs on the shared kernels.
+class TiledWeight final : public GpuWeight {
  public:
   /// Copies tiles that are elsewhere, and returns when that is done.
   TiledWeight(PackedTiles packed, Device device, const WeightOptions& options);
@@ -21,6 +22,7 @@ class TiledWeight final : public PackedWeight {
   std::unique_ptr<PackedWeight> clone() const override;
   void expand(void* dense, Stream stream) const override;
   std::unique_ptr<PlannedKernel> plan(const PlanOptions& options) const override;
+  std::vector<Way> ways(std::int64_t tokens) const override;
 
   Device device() const { return packed_.device; }
   kernels::TiledMatrix matrix() const { return packed_.matrix(); }
@@ -31,18 +33,14 @@ class TiledWeight final : public PackedWeight {
                                           bool overlap_launches) const;
 
  private:
-  void copy_into_new_memory(Device device, Stream stream);
+  const TiledOps& ops() const;
 
   PackedTiles packed_;
   Precision precision_;
   Allocator allocator_;
 };
 
-/// TMA takes 32-bit coordinates, and a multicast cluster may overhang the matrix.
-constexpr std::int64_t kLargestDimension = (std::int64_t{1} << 31) - 1024;
-
-void require_plannable(std::int64_t tokens);
-
-Allocator allocator_of(const WeightOptions& options);
+/// TiledOps::copy, for tiles that lie in one stretch of memory.
+PackedTiles copy_tiles(const PackedTiles& packed, Device device, const Allocator& allocator, Stream stream);
 
 }  // namespace sievemm::gpu

@@ -1,9 +1,7 @@
 // A record is three lines: the checksum of the kernels' sources, the choice in words, and the name of its kernel.
 #include "cuda/launch/tuning_records.hpp"
 
-#include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
@@ -12,7 +10,7 @@
 #include "core/text.hpp"
 #include "cuda/jit/cubin_cache.hpp"
 #include "cuda/launch/matmul_source.hpp"
-#include "cuda/layouts/bitmap/tile.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/planner.hpp"
 #include "cuda/plan/types.hpp"
 
@@ -24,39 +22,11 @@ constexpr const char* kRemedy = "Set SIEVEMM_TUNING_DIR to a folder that you may
 /// No block is narrower, so all smaller counts take about as long.
 constexpr std::int64_t kNarrowestTokens = 8;
 
-/// To the nearest 5. The edges lie a little off the halves, where masks such as 7 in 8 would fall on either side.
-int percent_class(double share) { return 5 * static_cast<int>(std::floor(20 * share + 0.55)); }
-
-/// By how many whole tens of percent the heaviest row of tiles passes the mean. An uneven mask wants other ways to
-/// share out work.
-int unevenness_class(const plan::Problem& problem) {
-  const std::span<const std::uint64_t> offsets = problem.tile_offsets;
-  const std::int64_t rows = ceil_div(problem.rows, kernels::bitmap::kTileRows);
-  const std::int64_t across =
-      ceil_div(problem.columns, kernels::bitmap::Format{bytes_of(problem.operands.w)}.columns());
-  if (rows * across == 0) return 0;
-  std::uint64_t heaviest = 0;
-  for (std::int64_t row = 0; row < rows; ++row) {
-    heaviest = std::max(heaviest, offsets[(row + 1) * across] - offsets[row * across]);
-  }
-  return 10 * static_cast<int>(10 * heaviest * rows / offsets[rows * across] - 10);
-}
-
-/// The share of tiles that have a remainder, in percent, up to the next power of two.
-std::uint64_t violating_class(const plan::Problem& problem) {
-  const std::uint64_t tiles = problem.tile_offsets.size();
-  const std::uint64_t broken = tiles - std::ranges::count(problem.tile_offsets, 0U);
-  return broken == 0 ? 0 : std::min<std::uint64_t>(std::bit_ceil((100 * broken + tiles - 1) / tiles), 100);
-}
-
 std::string layout_text(const RecordKey& key) {
-  switch (key.problem.operands.family) {
-    case kernels::Family::two_of_four: return "2:4";
-    case kernels::Family::split: return fmt::format("split up to {}% violating", violating_class(key.problem));
-    case kernels::Family::dense: return "dense";
-    case kernels::Family::bitmap: break;
-  }
-  return fmt::format("bitmap {}% sparse {}% uneven", percent_class(key.sparsity), unevenness_class(key.problem));
+  const Layout layout = key.problem.operands.layout;
+  const auto mask_class = tiled_ops_of(layout).mask_class;
+  if (mask_class == nullptr) return std::string(ops_of(layout).name);
+  return fmt::format("{} {}", ops_of(layout).name, mask_class(key.problem, key.sparsity));
 }
 
 std::string key_text(const RecordKey& key, std::int64_t tokens) {
@@ -131,8 +101,7 @@ void TuningRecords::save(const RecordKey& key, const plan::Choice& winner) const
 }
 
 plan::Choice choose(const RecordKey& key, const PlanOptions& options, const TuningRecords& records) {
-  const bool names_shape = options.block || options.warp || options.instruction || options.stages || options.split_k;
-  const std::optional<plan::Choice> recorded = names_shape ? std::nullopt : records.find(key);
+  const std::optional<plan::Choice> recorded = plan::names_shape(options) ? std::nullopt : records.find(key);
   return recorded ? *recorded : plan::choose(key.problem, options);
 }
 

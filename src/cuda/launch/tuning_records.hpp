@@ -16,7 +16,7 @@ namespace sievemm::gpu {
 struct RecordKey {
   std::string gpu_name;
   plan::Problem problem;
-  double sparsity = 0;  ///< counts only for a bitmap
+  double sparsity = 0;  ///< for TiledOps::mask_class
 };
 
 /// A file for each key, so tuners that run at once lose nothing.

@@ -5,7 +5,7 @@
 
 #include "core/fail.hpp"
 #include "core/log.hpp"
-#include "cuda/plan/family.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/nearest.hpp"
 #include "cuda/plan/sm80.hpp"
 
@@ -17,18 +17,18 @@ using kernels::Config;
 constexpr int kMaxParts = 256;
 
 std::vector<Config> sm90_configs_asked_for(kernels::Operands operands, const PlanOptions& options) {
-  const KernelFamily& family = family_of(operands);
+  const gpu::TiledOps& ops = gpu::tiled_ops_of(operands.layout);
   std::vector<Config> configs;
-  for (const Config& config : family.defaults(operands)) {
+  for (const Config& config : ops.sm90.defaults(operands)) {
     const TileShape block{config.rows, config.tokens, config.columns};
     if (options.block && *options.block != block) continue;
     configs.push_back(options.stages.value_or(config.stages) == config.stages
                           ? config
-                          : family.fit(operands, block, options.stages, config.cluster_reduction));
+                          : ops.fit(operands, block, options.stages, config.cluster_reduction));
   }
   for (const bool cluster_reduction : {false, true}) {
     if (options.block && std::ranges::count(configs, cluster_reduction, &Config::cluster_reduction) == 0) {
-      configs.push_back(family.fit(operands, *options.block, options.stages, cluster_reduction));
+      configs.push_back(ops.fit(operands, *options.block, options.stages, cluster_reduction));
     }
   }
   return configs;
@@ -37,7 +37,7 @@ std::vector<Config> sm90_configs_asked_for(kernels::Operands operands, const Pla
 }  // namespace
 
 bool takes_sm80_kernel(kernels::Operands operands, const PlanOptions& options, const Target& target) {
-  return options.warp || options.instruction || operands.full_f32 || !target.has_warpgroups();
+  return options.warp || options.instruction || operands.full_f32 || !target.has_wgmma();
 }
 
 std::vector<Config> configs_asked_for(kernels::Operands operands, const PlanOptions& options, const Target& target) {
@@ -47,7 +47,7 @@ std::vector<Config> configs_asked_for(kernels::Operands operands, const PlanOpti
 
 std::string broken_rule(const Config& config, const Target& target) {
   const kernels::BrokenRule rule = config.is_sm80() ? kernels::Sm80Config{config}.broken_rule(target.shared_bytes)
-                                                    : family_of(config.operands).broken_rule(config);
+                                                    : gpu::tiled_ops_of(config.operands.layout).broken_rule(config);
   return rule ? fmt::format(fmt::runtime(rule.text), rule.value, rule.limit) : "";
 }
 
@@ -80,9 +80,9 @@ Screening screen(kernels::Operands operands, const PlanOptions& options, const T
 
 std::string refusal(const Screening& screening, const std::vector<PlanOptions>& nearest, const Target& target) {
   std::string remedy;
-  for (const PlanOptions& options : nearest) remedy += fmt::format("{}, or ", as_flags(options));
+  for (const PlanOptions& options : nearest) remedy += fmt::format("{}, or ", as_options(options));
   return fmt::format("In the {} layout on sm_{}, the block {} can't run: {}. Use {}leave the shape to the planner.",
-                     family_of(screening.refused.operands).name, target.compute_capability,
+                     gpu::ops_of(screening.refused.operands.layout).name, target.compute_capability,
                      describe_shapes(screening.refused), screening.rule, remedy);
 }
 

@@ -1,16 +1,16 @@
 #pragma once
 
+#include <vector>
+
 #include "cuda/plan/gpu.hpp"
 #include "cuda/plan/problem.hpp"
 
 namespace sievemm::plan {
 
-/// What the parts of a kernel take with one config, in microseconds. Each family fits its figures to timings of all its
-/// default configs on an H100 SXM. They only have to rank the candidates.
+/// What the parts of a kernel take with one config, in microseconds. They only have to rank a layout's candidates.
 struct Costs {
   double k_tile_us = 0;            ///< of one block
   double sustained_k_tile_us = 0;  ///< at the clock that the power limit leaves when every SM is busy
-  double remainder_us = 0;         ///< what each remainder of a split matrix adds to its k-tile
   double start_us = 0;             ///< until the first multiply
   double tile_end_us = 0;
   double move_accumulators_us = 0;  ///< a block's, to or from shared or scratch memory
@@ -21,6 +21,9 @@ struct Costs {
   /// Memory, power and the slowest block each set a limit, and the time is their norm of this order. The lower it is,
   /// the more they slow each other.
   double norm_order = 0;
+  /// Where k-tiles differ, each one's time in place of k_tile_us, through the output tiles in order. Only with one
+  /// block of tokens: with more, a CTA meets many rows, and the mean will do.
+  std::vector<double> each_k_tile_us = {};
 };
 
 /// What all blocks together get from memory.

@@ -60,7 +60,7 @@ Holding both(const Holding& first, const Holding& second) {
 
 Holdings all_holdings(const LayoutProblem& problem, const std::set<std::int64_t>& counts) {
   Holdings holdings;
-  for (const auto& [layout, operands] : problem.layouts) holdings.push_back({{layout}, layout_bytes(problem, layout)});
+  for (const Layout layout : problem.layouts) holdings.push_back({{layout}, layout_bytes(problem, layout)});
   for (const std::int64_t tokens : counts) {
     const double dense_us = layout_us(problem, Layout::dense, tokens);
     for (Holding& one : holdings) {

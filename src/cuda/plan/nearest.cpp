@@ -211,14 +211,17 @@ std::vector<PlanOptions> nearest_allowed(kernels::Operands operands, const PlanO
 
 std::string spelled(TileShape shape) { return fmt::format("{}x{}x{}", shape.m, shape.n, shape.k); }
 
-std::string as_flags(const PlanOptions& options) {
-  std::string flags;
-  if (options.block) flags += " --block " + spelled(*options.block);
-  if (options.warp) flags += " --warp " + spelled(*options.warp);
-  if (options.instruction) flags += " --instruction " + spelled(*options.instruction);
-  if (options.stages) flags += fmt::format(" --stages {}", *options.stages);
-  if (options.split_k) flags += fmt::format(" --split-k {}", *options.split_k);
-  return flags.erase(0, 1);
+std::string as_options(const PlanOptions& options, OptionSpeller spell) {
+  std::string text;
+  const auto add = [&](std::string_view name, const std::string& value) {
+    text.append(text.empty() ? "" : " ").append(spell(name, value));
+  };
+  if (options.block) add("block", spelled(*options.block));
+  if (options.warp) add("warp", spelled(*options.warp));
+  if (options.instruction) add("instruction", spelled(*options.instruction));
+  if (options.stages) add("stages", std::to_string(*options.stages));
+  if (options.split_k) add("split_k", std::to_string(*options.split_k));
+  return text;
 }
 
 }  // namespace sievemm::plan

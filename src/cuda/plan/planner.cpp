@@ -5,9 +5,10 @@
 
 #include "core/fail.hpp"
 #include "core/log.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/candidates.hpp"
 #include "cuda/plan/estimate.hpp"
-#include "cuda/plan/family.hpp"
+#include "cuda/plan/scheduler.hpp"
 
 namespace sievemm::plan {
 namespace {
@@ -45,6 +46,15 @@ void visit_candidates(const Problem& problem, const PlanOptions& options, const 
   }
 }
 
+/// Whether it fills the halves of SMs that are meant for the next launch. That can gain 10% in a row of equal layers,
+/// which is what a trial times, and lose 25% among the different layers of a model.
+bool crowds_sms(const Problem& problem, const Choice& choice) {
+  const kernels::Config& config = choice.config;
+  if (config.is_sm80() || config.blocks_per_sm == 1) return false;
+  const kernels::Schedule schedule = make_schedule(Work(problem, config), choice.sharing, choice.parts);
+  return std::int64_t{schedule.ctas} * config.multicast_ctas > problem.multiprocessors;
+}
+
 }  // namespace
 
 std::vector<Choice> candidates(const Problem& problem, const PlanOptions& options) {
@@ -66,6 +76,18 @@ std::vector<Estimate> estimates(const Problem& problem, const PlanOptions& optio
   return all;
 }
 
+std::vector<Estimate> worth_timing(const Problem& problem) {
+  std::vector<Estimate> ranked = estimates(problem, {});
+  std::ranges::stable_sort(ranked, {}, &Estimate::us);
+  const auto crowds = [&](const Estimate& one) { return crowds_sms(problem, one.choice); };
+  ranked.erase(std::remove_if(ranked.begin() + 1, ranked.end(), crowds), ranked.end());
+  return ranked;
+}
+
+bool names_shape(const PlanOptions& options) {
+  return options.block || options.warp || options.instruction || options.stages || options.split_k;
+}
+
 Choice choose(const Problem& problem, const PlanOptions& options) {
   return std::ranges::min(estimates(problem, options), {}, &Estimate::us).choice;
 }
@@ -76,8 +98,12 @@ std::string describe(const Choice& choice) {
   if (choice.parts > 1)
     sharing = fmt::format("split-K {}{}", choice.parts, config.cluster_reduction ? " in a cluster" : "");
   if (config.multicast_ctas > 1) sharing += fmt::format(", X shared by {} blocks", config.multicast_ctas);
-  return fmt::format("{} {}, {} stages, {}", family_of(config.operands).name, describe_shapes(config), config.stages,
-                     sharing);
+  return fmt::format("{} {}, {} stages, {}", gpu::ops_of(config.operands.layout).name, describe_shapes(config),
+                     config.stages, sharing);
+}
+
+std::string way_name(const Choice& choice) {
+  return describe(choice) + (choice.config.cluster_reduction && choice.parts == 1 ? " in a cluster" : "");
 }
 
 }  // namespace sievemm::plan

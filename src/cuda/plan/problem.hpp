@@ -4,6 +4,7 @@
 #include <span>
 
 #include "cuda/device/config.hpp"
+#include "cuda/layouts/rates.hpp"
 #include "cuda/plan/target.hpp"
 
 namespace sievemm::plan {
@@ -15,10 +16,13 @@ struct Problem {
   std::int64_t columns = 0;
   std::int64_t tokens = 0;
   std::int64_t w_bytes = 0;
-  std::span<const std::uint64_t> tile_offsets;  ///< of a bitmap or a split matrix, as in kernels::TiledMatrix
+  std::span<const std::uint64_t> tile_offsets;  ///< if the layout has any: see kernels::TiledMatrix
   int multiprocessors = 0;
   double peak_bytes_per_us = 0;
   Target target = {};
+  const TrialRates* trial_rates = nullptr;
+
+  Rates rates_of(Layout layout) const { return {layout, trial_rates}; }
 };
 
 /// How the work is shared among the blocks.

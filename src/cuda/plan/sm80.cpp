@@ -1,75 +1,20 @@
 #include "cuda/plan/sm80.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
-#include <span>
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
-#include "cuda/layouts/split/remainders.hpp"
+#include "cuda/layouts/ops.hpp"
 
 namespace sievemm::plan::sm80 {
 namespace {
 
 using kernels::Config;
 using kernels::Extents;
-using kernels::Family;
 using kernels::Operands;
 using kernels::Sm80Config;
-
-/// K counts bytes of X, so that one list serves every type.
-struct Default {
-  Extents block;
-  Extents warp;
-  int stages;
-  int blocks_per_sm;
-};
-
-// clang-format off
-constexpr std::array kDense = std::to_array<Default>({
-    //    block            warp       stages  per SM
-    {{ 64,   8, 128}, {16,  8, 128},      5,      2},
-    {{ 64,  16, 128}, {16, 16, 128},      4,      2},
-    {{ 64,  32, 128}, {32, 16, 128},      4,      2},
-    {{ 64,  64, 128}, {32, 32, 128},      3,      2},
-    {{128,  64,  64}, {64, 32,  64},      4,      2},
-    {{128, 128,  64}, {64, 64,  64},      3,      2},
-});
-// Widening fp8, or moving its accumulators, leaves no registers for so large a warp.
-constexpr Default kWidestInFp8{{128, 128, 64}, {64, 32, 64}, 4, 1};
-constexpr std::array kTwoOfFour = std::to_array<Default>({
-    {{ 64,   8, 256}, {16,  8, 256},      4,      2},
-    {{ 64,  16, 256}, {16, 16, 256},      3,      2},
-    {{128,  32, 128}, {32, 32, 128},      3,      2},
-    {{128,  64, 128}, {64, 32, 128},      4,      1},
-    {{128, 128, 128}, {64, 32, 128},      3,      1},
-});
-// A warp is as wide as it can be, since each expands its rows for itself.
-constexpr std::array kBitmap = std::to_array<Default>({
-    {{ 64,   8, 512}, {16,   8, 512},     2,      2},
-    {{ 64,  16, 256}, {16,  16, 256},     2,      2},
-    {{ 64,  32, 128}, {16,  32, 128},     2,      2},
-    {{128,  64, 128}, {16,  64, 128},     3,      1},
-    {{128, 128,  64}, {32,  64,  64},     3,      1},
-});
-// The widest gives a thread 8 rows by 8 tokens.
-constexpr std::array kFullF32 = std::to_array<Default>({
-    {{ 64,   8, 128}, {16,  8, 128},      5,      2},
-    {{ 64,  16, 128}, {32, 16,  64},      4,      2},
-    {{ 64,  32, 128}, {32, 32,  64},      4,      2},
-    {{128,  64, 128}, {64, 32,  64},      3,      1},
-    {{128, 128, 128}, {64, 32, 128},      3,      1},
-});
-// clang-format on
-
-std::span<const Default> list_for(Operands operands) {
-  if (operands.family == Family::bitmap) return kBitmap;
-  if (operands.full_f32) return kFullF32;
-  if (operands.family == Family::dense) return kDense;
-  return kTwoOfFour;
-}
 
 Extents extents_of(TileShape shape) { return {shape.m, shape.n, shape.k}; }
 TileShape block_of(const Config& config) { return {config.rows, config.tokens, config.columns}; }
@@ -93,7 +38,7 @@ Sm80Config config_of(Operands operands, Extents block, Extents warp, Extents ins
 
 /// What a warp loads for each product, with a price on too few warps and on spills.
 double burden(const Sm80Config& config) {
-  const double w_price = config.operands.family == Family::bitmap ? 4 : 1;
+  const double w_price = config.operands.is_expanded() ? 4 : 1;
   const double loads = w_price / config.warp.n + 1.0 / config.warp.m;
   return loads * std::max(1.0, 4.0 / config.consumer_warps()) * (config.spills() ? 100 : 1);
 }
@@ -116,11 +61,10 @@ Extents best_warp(Sm80Config config) {
 
 }  // namespace
 
-std::vector<Config> defaults(Operands operands) {
+std::vector<Config> configs_of(Operands operands, std::span<const Default> list) {
   const auto in_columns = [&](Extents shape) { return Extents{shape.m, shape.n, shape.k / bytes_of(operands.x)}; };
   std::vector<Config> configs;
-  for (const Default& listed : list_for(operands)) {
-    const Default& entry = is_fp8(operands.x) && &listed == &kDense.back() ? kWidestInFp8 : listed;
+  for (const Default& entry : list) {
     const Extents warp = in_columns(entry.warp);
     configs.push_back(
         config_of(operands, in_columns(entry.block), warp, instruction_for(operands, warp.k), entry.stages));
@@ -128,6 +72,8 @@ std::vector<Config> defaults(Operands operands) {
   }
   return configs;
 }
+
+std::vector<Config> defaults(Operands operands) { return gpu::tiled_ops_of(operands.layout).sm80.defaults(operands); }
 
 Config fit(Operands operands, const Target& target, TileShape block, const PlanOptions& options) {
   const Extents warp =
@@ -175,22 +121,19 @@ int resident_blocks(const Config& config, const Target& target) {
 
 /// A k-tile is bound by multiplying, by reading shared memory or by what an SM takes in. The figures are an A100's
 /// nominal rates, not timings.
-Costs costs(const Problem& problem, const Config& config) {
+Costs costs_with_visits(const Problem& problem, const Config& config, double visits) {
   constexpr double kCyclesPerUs = 1400;
   const Sm80Config warp{config};
-  const Family family = config.operands.family;
   const int chunks = warp.chunks_of(config.columns);
   const double strips = static_cast<double>(config.rows) / kernels::kStripRows * chunks;
   const double groups = static_cast<double>(config.tokens) / kernels::kGroupTokens * chunks;
-  const double cycles_each = (config.operands.full_f32 ? 6 : 1) * (config.operands.is_structured() ? 0.5 : 1);
+  const double cycles_each = (config.operands.full_f32 ? 6 : 1) * (config.operands.is_sparse() ? 0.5 : 1);
   const double multiplying = strips * groups / chunks * cycles_each * (warp.spills() ? 4 : 1);
   const double expanding = config.operands.full_f32 ? 16 : 5;  // there the lanes also exchange every weight
-  const double reading = strips * warp.warps().n * (family == Family::bitmap ? expanding : 2) + groups * warp.warps().m;
+  const double reading =
+      strips * warp.warps().n * (config.operands.is_expanded() ? expanding : 2) + groups * warp.warps().m;
   const double w_share = static_cast<double>(config.rows) * config.columns /
                          std::max(1.0, static_cast<double>(problem.rows) * static_cast<double>(problem.columns));
-  // A k-tile that touches any remainder of a split matrix is taken twice.
-  const int tiles = kernels::units_touched(config.rows, kernels::kWarpgroupRows) * warp.metadata_atoms();
-  const double visits = 2 - std::pow(1 - violating_share(problem), tiles);
   const double w_bytes = std::min(w_share, 1.0) * static_cast<double>(problem.w_bytes);
   const double taking_in = (w_bytes + visits * warp.x_stage_bytes()) / 24;
   // On the CUDA cores, requesting the copies takes issue slots from the multiplies. That share is timed on an H100.
@@ -206,5 +149,7 @@ Costs costs(const Problem& problem, const Config& config) {
           .arrival_us = 2,
           .norm_order = 3};
 }
+
+Costs costs(const Problem& problem, const Config& config) { return costs_with_visits(problem, config, 1); }
 
 }  // namespace sievemm::plan::sm80

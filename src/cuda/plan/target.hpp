@@ -13,7 +13,11 @@ struct Target {
   int resident_warps = 64;        ///< the most on one SM
   int resident_blocks = 32;       ///< likewise
 
-  constexpr bool has_warpgroups() const { return compute_capability == 90; }
+  /// Blackwell has these two, but not wgmma.
+  constexpr bool has_pdl() const { return compute_capability >= 90; }
+  constexpr bool has_clusters() const { return compute_capability >= 90; }
+  constexpr bool has_wgmma() const { return is_hopper(); }
+  constexpr bool is_hopper() const { return compute_capability == 90; }
 };
 
 /// For Target::kOldest and later. One that is not listed gets the least that any has.

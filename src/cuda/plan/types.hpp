@@ -23,8 +23,8 @@ constexpr kernels::Type kernel_type(DType dtype) {
   return static_cast<kernels::Type>(found - kKernelTypes.begin());
 }
 
-constexpr kernels::Operands kernel_operands(kernels::Family family, DType w, DType x, Precision precision) {
-  return {.family = family,
+constexpr kernels::Operands kernel_operands(Layout layout, DType w, DType x, Precision precision) {
+  return {.layout = layout,
           .w = kernel_type(w),
           .x = kernel_type(x),
           .promotes = kernels::is_fp8(kernel_type(w)) && precision != Precision::fast_accumulation,

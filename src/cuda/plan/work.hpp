@@ -8,6 +8,9 @@
 
 namespace sievemm::plan {
 
+/// In each output tile. With k = 0 there is still one, of empty tiles, so that the bias is stored.
+std::int64_t k_tiles_of(const Problem& problem, const kernels::Config& config);
+
 /// A problem cut into one config's output tiles and k-tiles, with the time that each k-tile takes a CTA.
 class Work {
  public:
@@ -26,8 +29,6 @@ class Work {
   double time_of(kernels::Segment segment) const;
 
  private:
-  void add_remainders(const Problem& problem, const kernels::Config& config);
-
   std::int64_t row_blocks_;
   std::int64_t token_blocks_;
   std::int64_t k_tiles_;

@@ -8,6 +8,7 @@
 #include "core/arithmetic.hpp"
 #include "core/element.hpp"
 #include "core/numbers.hpp"
+#include "core/options.hpp"
 #include "io/contents.hpp"
 
 namespace sievemm::io {
@@ -189,7 +190,8 @@ std::optional<std::string> read_npy_word(std::string_view start) {
 std::string npy_header(DType dtype, const Shape& shape) {
   const auto* type = std::ranges::find(kNpyTypeCodes, dtype, &NpyTypeCode::first);
   if (type == kNpyTypeCodes.end()) {
-    refuse(".npy has no {} type. Write a .safetensors file or, for a product, pass --out-dtype f32.", name(dtype));
+    refuse(".npy has no {} type. Write a .safetensors file or, for a product, ask for f32{}.", name(dtype),
+           command_hint("out_dtype", "f32"));
   }
   require_rank(shape);
   require_backed_rows(shape);

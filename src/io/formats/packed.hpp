@@ -1,4 +1,4 @@
-// The packed file of docs/file-format.md: sparse forms and checksums on top of safetensors.
+// The packed file of docs/reference/file-format.md: sparse forms and checksums on top of safetensors.
 #pragma once
 
 #include <cstdint>

@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 
+#include "core/options.hpp"
 #include "verify/diagnosis/causes.hpp"
 
 namespace sievemm::verifier {
@@ -69,9 +70,10 @@ bool fits_y(const Evidence& evidence, Reordering reorder) {
 }
 
 Diagnosis transposed(Cause cause, std::string_view what, char letter, bool is_square) {
-  return {cause, fmt::format("{} transposed: row-major and column-major were mixed up. If that is how it is stored, "
-                             "add {} to --transpose or take it out{}.",
-                             what, letter, is_square ? "" : ", and exchange its two sizes")};
+  return {cause,
+          fmt::format("{} transposed: row-major and column-major were mixed up. If that is how it is stored, "
+                      "read it the other way round{}{}.",
+                      what, command_hint("transpose", {&letter, 1}), is_square ? "" : ", and exchange its two sizes")};
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// How anything is timed: on cold weights, in turns, by the median. docs/benchmark-method.md gives the reasons.
+// How anything is timed: on cold weights, in turns, by the median. docs/internals/benchmark-method.md gives the
+// reasons.
 #pragma once
 
 #include <algorithm>

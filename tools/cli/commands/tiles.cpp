@@ -6,6 +6,7 @@
 #include "cli/output/tiles_text.hpp"
 #include "cli/workloads/workload.hpp"
 #include "core/fail.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/nearest.hpp"
 #include "tune/catalogue.hpp"
 
@@ -69,7 +70,7 @@ class Tiles final : public Command {
              fast_accumulation_),
         {"--arch", "sm_80", "The architecture; by default this machine's GPU's, or else sm_90",
          into(platform_, tune::parse_platform)},
-        {"--layout", "dense|bitmap|2:4|split", "How W is arranged in memory; dense unless given",
+        {"--layout", gpu::layout_names("|", true), "How W is arranged in memory; dense unless given",
          into(layout_, parse_layout)},
     };
     add_shape_options(all, shape_);

@@ -6,18 +6,12 @@
 #include "cli/workloads/workload.hpp"
 #include "core/fail.hpp"
 #include "core/printable.hpp"
-#include "cuda/layouts/gather/launcher.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/runtime/driver.hpp"
 #include "tune/report.hpp"
 
 namespace sievemm::cli {
 namespace {
-
-Device parse_gpu(std::string_view text) {
-  const Device device = parse_device(text).value_or(cuda());
-  if (!device.is_cuda()) refuse("The CPU has nothing to tune. Choose cuda or cuda:N.");
-  return device;
-}
 
 class Tune final : public Command {
  public:
@@ -28,7 +22,7 @@ class Tune final : public Command {
                    {"--suite", "llm|flash-llm|model|dense|dlmc",
                     "The layers of that suite of the benchmark, one by one", into(workload_.selection.suite)},
                    {"--device", "cuda[:N]", "The GPU to tune for; the first unless given", into(device_, parse_gpu)},
-                   {"--layout", "auto|dense|bitmap|2:4", "As for matmul", into(layout_, parse_layout)},
+                   {"--layout", "auto|" + gpu::layout_names("|", true), "As for matmul", into(layout_, parse_layout)},
                    flag("--all", "Also time the candidates whose estimate is over twice the best", times_all_),
                    {"--csv", "FILE", "Write every candidate's estimate and time to this file", into(csv_)},
                });
@@ -39,7 +33,7 @@ class Tune final : public Command {
     if (bench::selects_preparation(workload_.selection)) {
       refuse("--suite prepare has no product to tune. Choose llm, flash-llm, model, dense or dlmc.");
     }
-    if (layout_ == Layout::gather) throw InputError(gpu::kGatherHasNoShapes);
+    if (layout_ != Layout::automatic) gpu::require_tiled(layout_);
     std::vector<tune::Result> results;
     ReportFiles files(workload_.inputs());
     if (csv_) files.add(*csv_, [&] { return tune::to_csv(results); });

@@ -34,7 +34,7 @@ std::string explain(const Tile& tile) {
   if (tile.in_cluster) title += ", with k split in a cluster";
   Table table({{"ok"}, {fmt::format("{} runs on {}", spelled(tile.block), title)}});
   table.add_row({"block", division(tile.block, part, noun) + (tile.warp ? "" : ", and one more that loads")});
-  table.add_row({noun, division(part, tile.instruction, "instruction") + " a step"});
+  table.add_row({noun, division(part, tile.instruction, "instruction") + " a k-tile"});
   table.add_row({"registers", fmt::format("{}{} a thread", tile.warp ? "about " : "", takes.registers)});
   table.add_row({"shared memory", fmt::format("{} with {} stages", format_bytes(takes.shared_bytes), tile.stages)});
   table.add_row({"occupancy", fmt::format("{}: {} of {} on an SM", format_percent(takes.occupancy),

@@ -5,6 +5,10 @@
 
 namespace sievemm::kernels::ptx {
 
+// As in plan::Target.
+constexpr bool kHasPdl = __CUDA_ARCH__ >= 900;
+constexpr bool kHasClusters = __CUDA_ARCH__ >= 900;
+
 constexpr int kBarrierBytes = 8;
 
 inline __device__ void init_barrier(u32 barrier, u32 arrivals) {

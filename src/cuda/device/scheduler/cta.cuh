@@ -26,7 +26,7 @@ struct Cta {
 template <Config kConfig>
 __device__ u32 own_row() {
   const u32 quad = ptx::fresh_thread_index() % kWarpgroupThreads / 4;
-  return kConfig.operands.family == Family::dense ? quad / 8 * 16 + (quad & 6) + quad % 2 * 8 : quad * 2;
+  return kConfig.operands.is_dense() ? quad / 8 * 16 + (quad & 6) + quad % 2 * 8 : quad * 2;
 }
 
 /// W should not push X and Y out of L2, so it is the first to leave. But if X is too large to stay anyway, W must last

@@ -1,8 +1,6 @@
 #pragma once
 
 #include "cuda/device/config.hpp"
-#include "cuda/layouts/bitmap/tile.hpp"
-#include "cuda/layouts/two_of_four/tile.hpp"
 
 namespace sievemm::kernels {
 
@@ -18,13 +16,13 @@ constexpr int units_touched(int size, int unit) { return (size + 2 * unit - powe
 
 /// The K of the longest instruction for these operands.
 constexpr int longest_instruction(Operands operands) {
-  const int chunks = operands.is_structured() ? 4 : 2;
+  const int chunks = operands.is_sparse() ? 4 : 2;
   return (operands.full_f32 ? 1 : chunks) * kChunkBytes / bytes_of(operands.x);
 }
 
 /// Most operands also have an instruction of half that K.
 constexpr int shortest_instruction(Operands operands) {
-  const bool has_one = operands.full_f32 || is_fp8(operands.x) || operands.family == Family::bitmap;
+  const bool has_one = operands.full_f32 || is_fp8(operands.x) || operands.is_expanded();
   return longest_instruction(operands) / (has_one ? 1 : 2);
 }
 
@@ -35,9 +33,10 @@ struct Sm80Config : Config {
   static constexpr int kMaxWarps = 32;
   /// Twice a thread's registers. Past that, compiling takes long and gives nothing of use.
   static constexpr int kMaxAccumulators = 512;
-  /// For each 64 rows of a bitmap: one full tile, or two that are half zeros; in 8 bits, 57% zeros.
+  /// A W that is expanded comes in tiles of 64 rows by this many dense bytes.
+  static constexpr int kPackedTileRowBytes = 512;
+  /// For each 64 rows of those: one full tile, or two bitmap tiles that are half zeros; in 8 bits, 57% zeros.
   static constexpr int kTileRoom = 38'400;
-  static_assert(kTileRoom >= bitmap::Format{1}.full_tile_bytes());
 
   constexpr Extents warps() const { return {rows / warp.m, tokens / warp.n, columns / warp.k}; }
   /// Of one warp in one k-tile.
@@ -50,22 +49,16 @@ struct Sm80Config : Config {
   constexpr int x_stage_bytes() const { return tokens * chunks_of(columns) * kChunkBytes; }
   constexpr int metadata_atoms() const { return units_touched(columns, operands.atom_columns()); }
   /// Of 16 rows of one 2:4 tile.
-  constexpr int strip_metadata_bytes() const {
-    return kWarpThreads * two_of_four::metadata_words(bytes_of(operands.w)) * 4;
-  }
+  constexpr int strip_metadata_bytes() const { return kWarpThreads * metadata_words(bytes_of(operands.w)) * 4; }
   constexpr int w_stage_bytes() const {
     const int dense = rows * chunks_of(columns) * kChunkBytes;
-    if (operands.family == Family::dense) return dense;
-    return operands.family == Family::bitmap
-               ? 0
-               : dense / 2 + rows / kStripRows * metadata_atoms() * strip_metadata_bytes();
+    if (operands.is_dense()) return dense;
+    return operands.is_expanded() ? 0 : dense / 2 + rows / kStripRows * metadata_atoms() * strip_metadata_bytes();
   }
-  constexpr int bitmap_tiles() const {
-    return operands.family == Family::bitmap ? units_touched(rows, bitmap::kTileRows) : 0;
-  }
+  constexpr int packed_tiles() const { return operands.is_expanded() ? units_touched(rows, kWarpgroupRows) : 0; }
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): Config's is for the sm90 kernels, and wrong here
   constexpr int shared_bytes() const {
-    const int operand_bytes = stages * (x_stage_bytes() + w_stage_bytes()) + bitmap_tiles() * kTileRoom;
+    const int operand_bytes = stages * (x_stage_bytes() + w_stage_bytes()) + packed_tiles() * kTileRoom;
     const int reduction_bytes = warps().k > 1 ? rows * tokens * 4 : 0;
     return operand_bytes > reduction_bytes ? operand_bytes : reduction_bytes;
   }
@@ -73,7 +66,7 @@ struct Sm80Config : Config {
   /// An estimate, for a thread: its accumulators, the operands of one round of instructions, and addresses.
   constexpr int registers_needed() const {
     const int reader = bytes_of(operands.w) == 1 ? 16 : 12;
-    const int strip = operands.family == Family::bitmap ? reader : 5;
+    const int strip = operands.is_expanded() ? reader : 5;
     const int group = operands.full_f32 ? 8 : chunks_of(instruction.k);
     const int round = instructions().m * strip + instructions().n * group;
     // fp8 is widened, or has accumulators on their way to f32.
@@ -111,8 +104,8 @@ struct Sm80Config : Config {
       return {"the warp's M and N give a thread {} accumulators, and it can have {}", accumulator_registers(),
               kMaxAccumulators};
     }
-    if (operands.family != Family::bitmap) return {};
-    if (const int tile_columns = bitmap::Format{bytes_of(operands.w)}.columns(); tile_columns % columns != 0) {
+    if (!operands.is_expanded()) return {};
+    if (const int tile_columns = kPackedTileRowBytes / bytes_of(operands.w); tile_columns % columns != 0) {
       return {"the block's K is {}, and must divide the {} columns of a bitmap's tile", columns, tile_columns};
     }
     if (warp.k != columns) {

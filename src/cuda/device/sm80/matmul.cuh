@@ -4,8 +4,7 @@
 
 #include "cuda/device/epilogue/epilogue.cuh"
 #include "cuda/device/scheduler/partial_sums.cuh"
-#include "cuda/layouts/bitmap/sm80.cuh"
-#include "cuda/layouts/split/sm80.cuh"
+#include "cuda/device/sm80/weights.cuh"
 
 namespace sievemm::kernels {
 
@@ -17,9 +16,9 @@ class Sm80Tile {
   static constexpr int kGroups = kSm80.instructions().n;
   static constexpr int kRounds = kSm80.instructions().k;
   static constexpr u32 kStages = kConfig.stages;
-  /// Long k-tiles would take long to compile. A bitmap's reader needs to know its round.
+  /// Long k-tiles would take long to compile. A reader that expands W needs to know its round.
   static constexpr int kUnrolledRounds =
-      kStrips * kGroups * kRounds <= 128 || kConfig.operands.family == Family::bitmap ? kRounds : 1;
+      kStrips * kGroups * kRounds <= 128 || kConfig.operands.is_expanded() ? kRounds : 1;
   using Unit = UnitFor<kConfig>;
   using Coord = WarpCoord<kConfig>;
 
@@ -60,20 +59,20 @@ class Sm80Tile {
     }
   }
 
-  /// The same loop again, for the k-tiles in which a split W has remainders.
-  __device__ void add_remainders(BlockAccumulators<kConfig>& acc, const TiledMatrix& w, const TiledMatrix& x,
-                                 Segment k_tiles) const {
+  /// The same loop again, for the k-tiles in which W has a second term.
+  __device__ void add_second_term(BlockAccumulators<kConfig>& acc, const TiledMatrix& w, const TiledMatrix& x,
+                                  Segment k_tiles) const {
     Sm80Weights<kConfig> weights({w, output_.rows, top_, k_tiles, x_stage(kStages)});
     const PanelLoader<kConfig, kConfig.tokens, false> tokens(x, output_.tokens, token_);
-    RemainderKTiles<kConfig> to_request(w, top_, k_tiles);
-    RemainderKTiles<kConfig> to_multiply(w, top_, k_tiles);
+    typename Sm80Weights<kConfig>::SecondKTiles to_request(w, top_, k_tiles);
+    typename Sm80Weights<kConfig>::SecondKTiles to_multiply(w, top_, k_tiles);
     // The first turns only request.
 #pragma unroll 1
     for (u32 turn = 0;; ++turn) {
       ptx::wait_for_copies<kStages - 2>();
       __syncthreads();
       if (const u32 k_tile = to_request.next(); k_tile < k_tiles.end_k_tile) {
-        weights.template request<true>(turn % kStages, k_tile);
+        weights.request_second(turn % kStages, k_tile);
         tokens.request(x_stage(turn % kStages), k_tile);
       }
       ptx::commit_copies();
@@ -125,7 +124,7 @@ class Sm80Tile {
  private:
   __device__ u32 x_stage(u32 stage) const { return memory_ + stage * kSm80.x_stage_bytes(); }
 
-  template <bool kRemainders = false>
+  template <bool kIsSecondTerm = false>
   __device__ void multiply_round(BlockAccumulators<kConfig>& acc, Sm80Weights<kConfig>& weights, u32 stage,
                                  int round) const {
     u32 x[Unit::kXWords];
@@ -133,7 +132,7 @@ class Sm80Tile {
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
       const auto loaded = weights.load(stage, strip, round);
-      if (kRemainders && __all_sync(kAllLanes, loaded.metadata == 0)) continue;  // this tile has none
+      if (kIsSecondTerm && __all_sync(kAllLanes, loaded.metadata == 0)) continue;  // this tile has none
       const auto w = Unit::prepare(loaded);
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
@@ -162,7 +161,7 @@ __global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
   BlockAccumulators<kConfig> acc;
   acc.clear();
   if (x.columns > 0) tile.multiply(acc, w, x, k_tiles);
-  if constexpr (kConfig.operands.family == Family::split) tile.add_remainders(acc, w, x, k_tiles);
+  if constexpr (requires { typename Sm80Weights<kConfig>::SecondKTiles; }) tile.add_second_term(acc, w, x, k_tiles);
   tile.gather(acc);
   if (WarpCoord<kConfig>::share_of_k() != 0) return;
   if (schedule.parts > 1) {

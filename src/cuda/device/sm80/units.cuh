@@ -22,7 +22,7 @@ struct TensorCores {
   static constexpr Sm80Config kSm80{kConfig};
   static constexpr Type kW = kConfig.operands.w;
   static constexpr Type kX = kConfig.operands.x;
-  static constexpr bool kIsSparse = kConfig.operands.is_structured();
+  static constexpr bool kIsSparse = kConfig.operands.is_sparse();
   static constexpr int kGroupWords = kSm80.chunks_of(kConfig.instruction.k);
   static constexpr int kStripWords = kIsSparse ? kGroupWords : 2 * kGroupWords;
   static constexpr int kXWords = kSm80.instructions().n * kGroupWords;

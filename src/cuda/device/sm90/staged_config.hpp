@@ -1,27 +1,27 @@
 #pragma once
 
 #include "cuda/device/config.hpp"
-#include "cuda/layouts/two_of_four/tile.hpp"
 
 namespace sievemm::kernels {
 
-/// A Config as the dense, 2:4 and split kernels read it, and the rules that it must keep there. A k-tile is one stage
-/// of X and one of W.
+/// A Config as the sm90 kernels read it whose W stays in shared memory, and the rules that it must keep there. A k-tile
+/// is one stage of X and one of W.
 struct StagedConfig : Config {
   static constexpr int kMaxAtoms = 8;
 
-  constexpr bool is_dense() const { return operands.family == Family::dense; }
   /// Four instructions: the most whose fp8 accumulators stay in the tensor cores.
-  constexpr int promoted_atoms() const { return is_dense() ? 1 : 2; }
+  constexpr int promoted_atoms() const { return operands.is_dense() ? 1 : 2; }
 
   /// A warpgroup that is alone on its SM must keep the tensor cores busy by itself. A 2:4 k-tile would need a second
   /// set of registers for its metadata.
   constexpr bool overlaps_k_tiles() const {
-    return is_dense() && !operands.promotes && warpgroups() * blocks_per_sm == 1;
+    return operands.is_dense() && !operands.promotes && warpgroups() * blocks_per_sm == 1;
   }
 
   constexpr int tile_bytes() const {
-    return is_dense() ? kWarpgroupRows * kSwizzleBytes : two_of_four::tile_bytes(bytes_of(operands.w));
+    constexpr int kDenseBytes = kWarpgroupRows * kSwizzleBytes;
+    if (operands.is_dense()) return kDenseBytes;
+    return kDenseBytes / 2 + kWarpgroupThreads * metadata_words(bytes_of(operands.w)) * 4;
   }
   constexpr int w_stage_bytes() const { return row_tiles() * stage_atoms() * tile_bytes(); }
   constexpr int w_stages() const {
@@ -30,7 +30,7 @@ struct StagedConfig : Config {
 
   constexpr int registers_needed() const {
     const int metadata =
-        is_dense() ? 0 : warpgroup_tiles * stage_atoms() * two_of_four::metadata_words(bytes_of(operands.w));
+        operands.is_dense() ? 0 : warpgroup_tiles * stage_atoms() * metadata_words(bytes_of(operands.w));
     const int main_loop = (operands.promotes ? tokens / 2 : 0) + metadata + 20;
     constexpr int kEpilogue = 32;
     return accumulator_registers() + (main_loop > kEpilogue ? main_loop : kEpilogue);

@@ -49,7 +49,8 @@ std::int64_t tile_count(const Matrix& matrix) { return std::int64_t{row_tiles(ma
 
 /// `tile_nonzeros` has a count for each tile, along k and then down the rows.
 std::shared_ptr<const TileIndex> index_of(const Matrix& matrix, std::span<const std::uint32_t> tile_nonzeros) {
-  TileIndex index{.dtype = matrix.dtype(),
+  TileIndex index{.layout = Layout::bitmap,
+                  .dtype = matrix.dtype(),
                   .rows = matrix.rows(),
                   .columns = matrix.columns(),
                   .row_tiles = row_tiles(matrix),

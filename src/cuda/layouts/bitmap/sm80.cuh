@@ -1,6 +1,7 @@
+// The bitmap layout in the sm80 kernel.
 #pragma once
 
-#include "cuda/device/sm80/weights.cuh"
+#include "cuda/device/sm80/matmul.cuh"
 #include "cuda/layouts/bitmap/reader.cuh"
 
 namespace sievemm::kernels {
@@ -13,9 +14,11 @@ namespace sievemm::kernels {
 /// The next is copied while this one is read. If both don't fit it is copied afterwards, so a dense spot slows only
 /// itself.
 template <Config kConfig>
-class Sm80Weights<kConfig, Family::bitmap> {
+class Sm80Weights<kConfig, Layout::bitmap> {
   static constexpr Sm80Config kSm80{kConfig};
-  static constexpr u32 kTiles = kSm80.bitmap_tiles();
+  static_assert(Sm80Config::kPackedTileRowBytes == bitmap::kTileRowBytes);
+  static_assert(Sm80Config::kTileRoom >= bitmap::Format{1}.full_tile_bytes());
+  static constexpr u32 kTiles = kSm80.packed_tiles();
   static constexpr u32 kRoom = kTiles * Sm80Config::kTileRoom;
   static constexpr u32 kStackKTiles = bitmap::kTileRowBytes / bytes_of(kConfig.operands.w) / kConfig.columns;
   static constexpr int kStrips = kSm80.instructions().m;

@@ -1,10 +1,13 @@
+#include "cuda/layouts/bitmap/sm90_planning.hpp"
+
 #include <algorithm>
 #include <array>
 
+#include "core/arithmetic.hpp"
 #include "cuda/layouts/bitmap/sm90_config.hpp"
-#include "cuda/plan/family.hpp"
+#include "cuda/plan/work.hpp"
 
-namespace sievemm::plan {
+namespace sievemm::gpu::bitmap_layout::sm90 {
 namespace {
 
 using kernels::BitmapConfig;
@@ -62,6 +65,23 @@ Config config_of(kernels::Operands operands, const Default& entry) {
           .column_groups = entry.column_groups};
 }
 
+/// Of each k-tile, through the output tiles in order.
+std::vector<std::uint64_t> bytes_in_k_tiles(const plan::Problem& problem, const Config& config) {
+  using kernels::bitmap::kTileRows;
+  const std::int64_t k_tiles = plan::k_tiles_of(problem, config);
+  const std::int64_t column_tiles = ceil_div(problem.columns, tile_columns(problem.operands));
+  std::vector<std::uint64_t> bytes(ceil_div(problem.rows, config.rows) * k_tiles);
+  for (std::int64_t row = 0, tile = 0; row < ceil_div(problem.rows, kTileRows); ++row) {
+    std::uint64_t* in_row = &bytes[row * kTileRows / config.rows * k_tiles];
+    for (std::int64_t column = 0; column < column_tiles; ++column, ++tile) {
+      in_row[column / config.column_groups] += problem.tile_offsets[tile + 1] - problem.tile_offsets[tile];
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
 /// Promoting takes a second set of accumulators, for which the largest blocks have no room.
 std::vector<Config> defaults(kernels::Operands operands) {
   std::vector<Config> configs;
@@ -99,26 +119,30 @@ Config fit(kernels::Operands operands, TileShape block, std::optional<int> stage
 kernels::BrokenRule broken_rule(const Config& config) { return BitmapConfig{config}.broken_rule(); }
 
 /// Expanding W and multiplying share the SM's issue slots.
-Costs costs(const Problem& /*problem*/, const Config& config) {
-  // More warps hide more latency, and a tile of 8 bits has twice the weights.
-  const double expanding_us = (config.warpgroups() > 2 ? 0.42 : 0.47) * (bytes_of(config.operands.w) == 1 ? 1.5 : 1);
-  const double waiting_us = config.stage_atoms() == 1 ? 0.06 : 0;  // a wait for X in every batch
-  const double k_tile_us = std::max(config.warpgroups(), 2) * (expanding_us + waiting_us + 0.0023 * config.tokens);
-  const double move_accumulators_us = config.accumulator_bytes() / 90'000.0;
-  return {.k_tile_us = k_tile_us,
-          .sustained_k_tile_us = k_tile_us / (config.tokens >= 128 ? 0.93 : 1),
-          // A block that shares its SM has loaded its first weights behind the launch ahead.
-          .start_us = config.blocks_per_sm > 1 ? 1.3 : 3.5,
-          .tile_end_us = move_accumulators_us,
-          .move_accumulators_us = move_accumulators_us,
-          .cluster_us = 0.6,
-          .cluster_block_us = 0.1,
-          .arrival_us = 2.5,
-          .norm_order = 1000};
+plan::Costs costs(const plan::Problem& problem, const Config& config) {
+  const plan::Rates rates = problem.rates_of(Layout::bitmap);
+  const double expanding_us = rates[config.warpgroups() > 2 ? "expand_many_us" : "expand_us"] *
+                              (bytes_of(config.operands.w) == 1 ? rates["expand_8_bit"] : 1);
+  const double waiting_us = config.stage_atoms() == 1 ? rates["wait_us"] : 0;
+  const double k_tile_us =
+      std::max(config.warpgroups(), 2) * (expanding_us + waiting_us + rates["token_us"] * config.tokens);
+  const double move_us = config.accumulator_bytes() / rates["accumulator_bytes_per_us"];
+  plan::Costs result{.k_tile_us = k_tile_us,
+                     .sustained_k_tile_us = k_tile_us / (config.tokens >= 128 ? rates["sustained_clock"] : 1),
+                     .start_us = rates[config.blocks_per_sm > 1 ? "shared_start_us" : "start_us"],
+                     .tile_end_us = move_us,
+                     .move_accumulators_us = move_us,
+                     .cluster_us = rates["cluster_us"],
+                     .cluster_block_us = rates["cluster_block_us"],
+                     .arrival_us = rates["arrival_us"],
+                     .norm_order = 1000};
+  // With several blocks of tokens the tensor cores set the pace, whatever a tile holds.
+  if (problem.tokens > config.tokens || problem.tile_offsets.empty()) return result;
+  const double bytes_per_us = rates["memory_share"] * memory_bytes_per_us(problem) / problem.multiprocessors;
+  for (const std::uint64_t bytes : bytes_in_k_tiles(problem, config)) {
+    result.each_k_tile_us.push_back(std::max(k_tile_us, static_cast<double>(bytes) / bytes_per_us));
+  }
+  return result;
 }
 
-}  // namespace
-
-const KernelFamily kBitmapFamily{"bitmap", defaults, fit, broken_rule, costs};
-
-}  // namespace sievemm::plan
+}  // namespace sievemm::gpu::bitmap_layout::sm90

@@ -28,7 +28,7 @@ void scan(const TensorView& dense, void* result, void* census, Stream stream) {
 
 PackedTiles describe(const TensorView& rows, std::shared_ptr<const void> memory, Stream stream) {
   const std::int64_t tight = tight_pitch(rows.dtype, rows.shape[1]);
-  TileIndex index{.family = kernels::Family::dense,
+  TileIndex index{.layout = Layout::dense,
                   .dtype = rows.dtype,
                   .rows = rows.shape[0],
                   .columns = rows.shape[1],

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <fmt/core.h>
 #include "core/arithmetic.hpp"
 
 namespace sievemm::plan {
@@ -12,7 +13,7 @@ using namespace kernels::gather;
 using kernels::u32;
 using std::int64_t;
 
-/// A block's microseconds, fitted to six shapes on an H100 SXM, from 90% to 99.7% and from 1 to 256 tokens.
+/// A block's microseconds.
 struct BlockCosts {
   Block block;
   // Work, at which the blocks on an SM take turns.
@@ -24,11 +25,14 @@ struct BlockCosts {
   double tile_wait;
   double row_wait;
 };
-constexpr BlockCosts kNarrowCosts{kNarrow, 0.0185, 0.00040, 0.48, 1.52, 0.25, 0.00044};
-constexpr BlockCosts kWideCosts{kWide, 0.0311, 0.00088, 0.85, 1.43, 0.40, 0.00025};
-constexpr BlockCosts kAloneCosts{kWideAndAlone, 0.0265, 0.00164, 0.58, 2.45, 0.58, 0.00047};
-constexpr double kClusterUs = 0.29;  // for each doubling
-constexpr double kLaunchUs = 0.27;
+
+/// `kind` starts the names of its rates.
+BlockCosts block_costs(const Rates& rates, Block block, const std::string& kind) {
+  const auto us = [&](const char* part) { return rates[kind + part]; };
+  return {block,           us("_step_us"),      us("_stretch_us"), us("_tile_us"),
+          us("_start_us"), us("_tile_wait_us"), us("_row_wait_us")};
+}
+
 /// A larger W does not stay in L2 from one wave of blocks to the next.
 constexpr double kCachedBytes = 16 << 20;
 
@@ -72,25 +76,25 @@ Counts counts_of(const GatherProblem& problem, const GatherCuts& cuts) {
 
 int blocks_on_an_sm(Block block, const Target& target, double band_rows) {
   const int bytes = block.shared_bytes(true, static_cast<u32>(std::ceil(band_rows)));
-  return target.has_warpgroups() && block.shares_sm && 2 * bytes + Target::kReservedSharedBytes <= target.shared_bytes
-             ? 2
-             : 1;
+  return target.is_hopper() && block.shares_sm && 2 * bytes + Target::kReservedSharedBytes <= target.shared_bytes ? 2
+                                                                                                                  : 1;
 }
 
-double launch_us(const Gpu& gpu, const Counts& all, const BlockCosts& costs, u32 parts, int64_t tokens) {
+double launch_us(const Gpu& gpu, const Rates& rates, const Counts& all, const BlockCosts& costs, u32 parts,
+                 int64_t tokens) {
   const auto groups = static_cast<double>(ceil_div(tokens, int64_t{costs.block.planes} * kPlaneTokens));
   const double waves = std::ceil(all.bands * parts * groups / static_cast<double>(gpu.sms_for_clusters_of(parts)));
   const double tiles = std::ceil(all.tiles / std::max(all.bands * parts, 1.0));
   const double share = tiles / std::max(all.tiles, 1.0);
   const double work = share * (costs.step * all.steps + costs.stretch * all.stretches) + costs.tile * tiles;
   const double wait =
-      costs.start + costs.tile_wait * tiles + costs.row_wait * all.band_rows + kClusterUs * std::log2(parts);
+      costs.start + costs.tile_wait * tiles + costs.row_wait * all.band_rows + rates["cluster_us"] * std::log2(parts);
   const double busy = waves * work + std::ceil(waves / blocks_on_an_sm(costs.block, gpu.target, all.band_rows)) * wait;
 
   const double bytes = all.steps * sizeof(Step);
   const double reads = bytes > kCachedBytes ? std::min(groups, waves) : 1;
   const double memory = reads * bytes / (kShareOfPeakBandwidth * gpu.peak_bytes_per_us);
-  return kLaunchUs + std::sqrt(std::hypot(busy * busy, memory * memory));
+  return rates["launch_us"] + std::sqrt(std::hypot(busy * busy, memory * memory));
 }
 
 }  // namespace
@@ -103,19 +107,26 @@ double gather_bytes(const GatherProblem& problem, std::span<const GatherCuts> co
 
 std::vector<GatherLaunch> gather_launches(const GatherProblem& problem, std::span<const GatherCuts> copies,
                                           int64_t tokens) {
+  const Rates rates(Layout::gather, problem.trial_rates);
   std::vector<GatherLaunch> launches;
   for (std::size_t copy = 0; copy < copies.size(); ++copy) {
     const Counts counts = counts_of(problem, copies[copy]);
     const bool two_fit = blocks_on_an_sm(kWide, problem.gpu.target, counts.band_rows) == 2;
-    for (const BlockCosts& costs : {kNarrowCosts, two_fit ? kWideCosts : kAloneCosts}) {
+    const BlockCosts wide = two_fit ? block_costs(rates, kWide, "wide") : block_costs(rates, kWideAndAlone, "alone");
+    for (const BlockCosts& costs : {block_costs(rates, kNarrow, "narrow"), wide}) {
       if (costs.block.planes > ceil_div(tokens, kPlaneTokens)) continue;
       for (u32 parts = 1; parts <= copies[copy].max_parts; parts *= 2) {
-        launches.push_back({copy, costs.block, parts, launch_us(problem.gpu, counts, costs, parts, tokens)});
+        launches.push_back({copy, costs.block, parts, launch_us(problem.gpu, rates, counts, costs, parts, tokens)});
       }
     }
   }
   std::ranges::stable_sort(launches, {}, &GatherLaunch::us);
   return launches;
+}
+
+std::string describe(const GatherLaunch& launch, std::span<const GatherCuts> copies) {
+  return fmt::format("gather {} bands by {} columns, {} tokens, split-K {}", copies[launch.copy].bands,
+                     copies[launch.copy].chunk_columns, launch.block.planes * kPlaneTokens, launch.parts);
 }
 
 }  // namespace sievemm::plan

@@ -5,7 +5,9 @@
 #include <span>
 #include <vector>
 
+#include <string>
 #include "cuda/layouts/gather/tile.hpp"
+#include "cuda/layouts/rates.hpp"
 #include "cuda/plan/gpu.hpp"
 
 namespace sievemm::plan {
@@ -15,6 +17,7 @@ struct GatherProblem {
   std::int64_t columns = 0;
   std::int64_t nonzeros = 0;
   Gpu gpu = {};
+  const TrialRates* trial_rates = nullptr;
 };
 
 struct GatherCuts {
@@ -38,5 +41,8 @@ double gather_bytes(const GatherProblem& problem, std::span<const GatherCuts> co
 /// Every way to run one or more tokens, from the fastest.
 std::vector<GatherLaunch> gather_launches(const GatherProblem& problem, std::span<const GatherCuts> copies,
                                           std::int64_t tokens);
+
+/// For a WayEstimate.
+std::string describe(const GatherLaunch& launch, std::span<const GatherCuts> copies);
 
 }  // namespace sievemm::plan

@@ -23,7 +23,7 @@ constexpr double kMinGainOfTwoCopies = 1.1;
 /// clusters that split k, or by blocks for further tokens.
 std::vector<GatherCuts> candidates(const GatherProblem& problem, bool for_many_tokens) {
   const int64_t chunks = ceil_div(problem.columns, kPositions);
-  const u32 min_parts = problem.gpu.target.has_warpgroups() && chunks > 1 ? 2 : 1;
+  const u32 min_parts = problem.gpu.target.has_clusters() && chunks > 1 ? 2 : 1;
   const int64_t max_parts = min_parts > 1 ? std::min<int64_t>(round_up(chunks, 2), kMaxParts) : 1;
   std::vector<GatherCuts> all;
   for (u32 parts = min_parts; parts <= max_parts; parts *= 2) {
@@ -53,7 +53,7 @@ GatherCuts best_cuts(const GatherProblem& problem, std::span<const int64_t> toke
 GatherCuts gather_cuts(const GatherProblem& problem, int64_t wave, u32 max_parts) {
   constexpr int64_t kSectorColumns = 32;
   const Target& target = problem.gpu.target;
-  const u32 max_rows = max_band_rows(target.shared_bytes, target.has_warpgroups());
+  const u32 max_rows = max_band_rows(target.shared_bytes, target.is_hopper());
   const auto bands = [&](u32 rows) { return round_up(ceil_div(problem.rows, rows), std::max<int64_t>(wave, 1)); };
   const int64_t columns = std::max<int64_t>(problem.columns, 1);
   const int64_t chunks = round_up(ceil_div(columns, kPositions), max_parts);

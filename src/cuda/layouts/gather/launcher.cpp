@@ -30,8 +30,7 @@ bool has_vectors(const Product& product, std::int64_t columns) {
 
 /// A loaded kernel serves every weight, so it reserves what the tallest band would take.
 int max_shared_bytes(const plan::Target& target, gather::Block block) {
-  return block.shared_bytes(target.has_warpgroups(),
-                            gather::max_band_rows(target.shared_bytes, target.has_warpgroups()));
+  return block.shared_bytes(target.is_hopper(), gather::max_band_rows(target.shared_bytes, target.is_hopper()));
 }
 
 }  // namespace
@@ -43,8 +42,8 @@ std::vector<KernelSource> gather_sources(DType dtype) {
 GatherLauncher::GatherLauncher(const GatherWeight& weight, const plan::GatherLaunch& launch, bool overlap_launches)
     : weight_(weight),
       launch_(launch),
-      pdl_(overlap_launches && weight.problem().gpu.target.has_warpgroups()),
-      shared_bytes_(launch.block.shared_bytes(weight.problem().gpu.target.has_warpgroups(),
+      pdl_(overlap_launches && weight.problem().gpu.target.has_pdl()),
+      shared_bytes_(launch.block.shared_bytes(weight.problem().gpu.target.is_hopper(),
                                               weight.copies()[launch.copy].outline().band_rows)),
       kernel_(weight.device(), source(weight.dtype(), launch.block),
               max_shared_bytes(weight.problem().gpu.target, launch.block)) {}

@@ -11,11 +11,6 @@ namespace sievemm::gpu {
 
 class GatherWeight;
 
-inline constexpr const char* kGatherHasNoShapes =
-    "The gather layout has no tile shapes to name, list or tune: its work is shared out when W is packed. Drop "
-    "--block, "
-    "--warp, --instruction, --stages and --split-k, or choose another layout.";
-
 /// All the kernels for f16 or bf16, from the narrowest.
 std::vector<KernelSource> gather_sources(DType dtype);
 

@@ -10,6 +10,8 @@
 
 namespace sievemm::kernels::gather {
 
+constexpr bool kIsHopper = __CUDA_ARCH__ == 900;
+
 /// A multiply has the tokens gathered for the even tracks in its upper 8 rows and for the odd ones in its lower. Each
 /// track's column has values only where the tokens are its own. So all four can share their accumulators: lane 4g + t
 /// has token g of track 2t in .x and of track 2t + 1 in .w. The other two mean nothing.
@@ -36,7 +38,7 @@ __device__ void multiply_step(uint4 step, u32 planes, u32 own_multiply, uint4 (&
 template <int kPlanes>
 __device__ void write_band(const Arguments& arguments, const Share& share, const BandAccumulators<kPlanes>& band,
                            u32 warp, u32 first_token) {
-  const u32 parts = kIsHopper ? arguments.parts : 1;
+  const u32 parts = ptx::kHasClusters ? arguments.parts : 1;
   if (parts > 1) {
     ptx::publish_shared();
     ptx::sync_cluster();
@@ -94,7 +96,7 @@ __global__ void __launch_bounds__(kThreads, kBlock.shares_sm&& kIsHopper ? 2 : 1
   Tile tile = share.first;
   Tile next = tile_at(share.first_tile + 1);
 
-  if constexpr (kIsHopper) ptx::wait_for_previous_launch();
+  if constexpr (ptx::kHasPdl) ptx::wait_for_previous_launch();
   planes.request(tile);
   steps.begin();
   for (u32 index = share.first_tile; index < share.end_tile; ++index) {

@@ -1,5 +1,4 @@
-// Cuts a matrix into the bands and tiles of tile.hpp, on the host, in time that follows its rows and
-// nonzeros.
+// Cuts a matrix into the bands and tiles of tile.hpp, on the host, in time that follows its rows and nonzeros.
 #pragma once
 
 #include <cstdint>

@@ -11,8 +11,6 @@
 
 namespace sievemm::kernels::gather {
 
-constexpr bool kIsHopper = __CUDA_ARCH__ == 900;
-
 /// The warp's first step from this one on.
 constexpr u32 first_step_of(u32 warp, u32 step) { return step + (warp - step) % kWarps; }
 
@@ -34,7 +32,7 @@ class Steps {
 
   /// Once the launch ahead has ended.
   __device__ void begin() const {
-    if (kIsHopper && next_ >= handover_) ptx::allow_next_launch();
+    if (ptx::kHasPdl && next_ >= handover_) ptx::allow_next_launch();
   }
 
   template <class Visit>
@@ -45,7 +43,7 @@ class Steps {
       visit(ptx::load_shared_uint4(ring_ + stage_));
       request(stage_, next_ + kStages * kWarps);
       stage_ = stage_ + kStageBytes == kBytes ? 0 : stage_ + kStageBytes;
-      if (kIsHopper && next_ == handover_) ptx::allow_next_launch();
+      if (ptx::kHasPdl && next_ == handover_) ptx::allow_next_launch();
     }
   }
 

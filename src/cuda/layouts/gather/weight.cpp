@@ -3,8 +3,9 @@
 #include "core/fail.hpp"
 #include "cuda/jit/precompiled.hpp"
 #include "cuda/jit/target.hpp"
-#include "cuda/launch/tiled_weight.hpp"
 #include "cuda/layouts/gather/launcher.hpp"
+#include "cuda/layouts/ops.hpp"
+#include "cuda/plan/planner.hpp"
 
 namespace sievemm::gpu {
 
@@ -44,9 +45,7 @@ void GatherWeight::expand(void* dense, Stream stream) const {
 }
 
 std::unique_ptr<PlannedKernel> GatherWeight::plan(const PlanOptions& options) const {
-  if (options.block || options.warp || options.instruction || options.stages || options.split_k) {
-    throw InputError(kGatherHasNoShapes);
-  }
+  if (plan::names_shape(options)) require_tiled(Layout::gather);
   require_plannable(options.tokens);
   const auto launches = plan::gather_launches(problem_, cuts_, std::max<std::int64_t>(options.tokens, 1));
   try {
@@ -54,6 +53,17 @@ std::unique_ptr<PlannedKernel> GatherWeight::plan(const PlanOptions& options) co
   } catch (const MissingKernel& missing) {
     throw missing.with_flags(fmt::format(" --layout gather --dtype {}", name(dtype_)));
   }
+}
+
+std::vector<Way> GatherWeight::ways(std::int64_t tokens) const {
+  std::vector<Way> all;
+  for (const plan::GatherLaunch& launch : plan::gather_launches(problem_, cuts_, tokens)) {
+    const auto load = [launch](const GpuWeight& weight) {
+      return std::make_unique<GatherLauncher>(dynamic_cast<const GatherWeight&>(weight), launch, true);
+    };
+    all.push_back({{plan::describe(launch, cuts_), launch.us}, load});
+  }
+  return all;
 }
 
 }  // namespace sievemm::gpu

@@ -3,14 +3,14 @@
 #include <memory>
 #include <vector>
 
-#include "core/backend.hpp"
+#include "cuda/launch/gpu_weight.hpp"
 #include "cuda/layouts/gather/copy.hpp"
 
 namespace sievemm::gpu {
 
 /// A matrix in the gather layout on a GPU: a copy for each of the cuts that its token counts call for. The host does
 /// the packing and the expanding.
-class GatherWeight final : public PackedWeight {
+class GatherWeight final : public GpuWeight {
  public:
   /// The planner makes the cuts, unless they are given.
   GatherWeight(const GatherRows& matrix, DType dtype, Device device, const WeightOptions& options,
@@ -22,6 +22,7 @@ class GatherWeight final : public PackedWeight {
   /// Unlike the other layouts', it returns when the elements are written.
   void expand(void* dense, Stream stream) const override;
   std::unique_ptr<PlannedKernel> plan(const PlanOptions& options) const override;
+  std::vector<Way> ways(std::int64_t tokens) const override;
 
   Device device() const { return device_; }
   DType dtype() const { return dtype_; }

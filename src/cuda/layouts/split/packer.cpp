@@ -78,7 +78,7 @@ std::int64_t mark_on_gpu(const TensorView& dense, const TileIndex& index, std::v
 
 TileIndex survey(const Matrix& matrix, Stream stream) {
   TileIndex index = two_of_four_packer::index_of(matrix.dtype(), matrix.rows(), matrix.columns());
-  index.family = kernels::Family::split;
+  index.layout = Layout::split;
   std::vector<u8> violating(index.tiles());
   index.nonzeros = matrix.device().is_cuda()
                        ? mark_on_gpu(std::get<DenseForm>(matrix.form()).values, index, violating, stream)

@@ -17,7 +17,7 @@ std::int64_t column_tiles(const Problem& problem) {
 }  // namespace
 
 double violating_share(const Problem& problem) {
-  if (problem.operands.family != kernels::Family::split || problem.rows == 0) return 0;
+  if (problem.rows == 0) return 0;
   const std::int64_t first_part = ceil_div(problem.rows, kTileRows) * column_tiles(problem) *
                                   kernels::two_of_four::tile_bytes(bytes_of(problem.operands.w));
   return std::clamp(static_cast<double>(problem.w_bytes) / static_cast<double>(first_part) - 1, 0.0, 1.0);

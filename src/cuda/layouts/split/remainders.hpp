@@ -8,7 +8,7 @@
 
 namespace sievemm::plan {
 
-/// The share of the tiles that have a remainder; 0 in other layouts. It goes by `w_bytes`, so an estimate can do
+/// The share of the tiles that have a remainder. It goes by `w_bytes`, so an estimate can do
 /// without `tile_offsets`.
 double violating_share(const Problem& problem);
 

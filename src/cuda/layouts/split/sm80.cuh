@@ -1,16 +1,10 @@
 // The split layout in the sm80 kernel. After the first part, a block goes through its k-tiles again, and takes only
 // those in which it has a remainder.
 #pragma once
-
-#include "cuda/device/sm80/weights.cuh"
+#include "cuda/layouts/split/tile.hpp"
+#include "cuda/layouts/two_of_four/sm80.cuh"
 
 namespace sievemm::kernels {
-
-template <Config kConfig>
-class Sm80Weights<kConfig, Family::split> : public Sm80Weights<kConfig, Family::two_of_four> {
- public:
-  using Sm80Weights<kConfig, Family::two_of_four>::Sm80Weights;
-};
 
 /// Those k-tiles in order, for a whole warp. Each lane looks at one of the next 32.
 template <Config kConfig>
@@ -42,6 +36,22 @@ class RemainderKTiles {
   u32 unseen_;
   u32 end_;
   u32 found_ = 0;
+};
+
+template <Config kConfig>
+class Sm80Weights<kConfig, Layout::split> : public Sm80Weights<kConfig, Layout::two_of_four> {
+ public:
+  using SecondKTiles = RemainderKTiles<kConfig>;
+  using Sm80Weights<kConfig, Layout::two_of_four>::Sm80Weights;
+
+  /// A missing remainder comes as zeros, which no valid metadata is.
+  __device__ void request_second(u32 stage, u32 k_tile) const {
+    const auto copy = [&](u32 destination, u32 row, u32 atom, u32 within) {
+      const u64 offset = split::remainder_offset(this->w_, (this->top_ + row) / two_of_four::kTileRows, atom);
+      ptx::copy_async_padded(destination, this->w_.tiles + offset + within, offset != 0 ? kChunkBytes : 0);
+    };
+    this->for_each_copy(stage, k_tile, copy, copy);
+  }
 };
 
 }  // namespace sievemm::kernels

@@ -47,7 +47,7 @@ std::int64_t compress_row(const Matrix& matrix, std::int64_t row, Word nonzero_b
 
 TileIndex index_of(DType dtype, std::int64_t rows, std::int64_t columns) {
   TileIndex index{
-      .family = kernels::Family::two_of_four,
+      .layout = Layout::two_of_four,
       .dtype = dtype,
       .rows = rows,
       .columns = columns,

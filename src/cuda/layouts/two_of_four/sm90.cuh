@@ -4,13 +4,14 @@
 
 #include "cuda/device/sm90/roles.cuh"
 #include "cuda/device/sm90/staged_weights.cuh"
+#include "cuda/layouts/two_of_four/tile.hpp"
 
 namespace sievemm::kernels {
 
 /// What a block gets where it overhangs the matrix. It is as large as any type's tile.
 struct alignas(128) EmptyTile {
   u8 values[two_of_four::kMetadataOffset] = {};
-  u32 metadata[kWarpgroupThreads * two_of_four::metadata_words(1)] = {};
+  u32 metadata[kWarpgroupThreads * metadata_words(1)] = {};
 
   constexpr EmptyTile() {
     for (u32& word : metadata) word = two_of_four::kEmptyMetadata;
@@ -25,7 +26,8 @@ struct TwoOfFourTiles {
   static constexpr bool kIsConstant = true;
   static constexpr int kAtoms = kConfig.stage_atoms();
   static constexpr u32 kTileBytes = StagedConfig{kConfig}.tile_bytes();
-  static constexpr int kMetadataWords = two_of_four::metadata_words(bytes_of(kConfig.operands.w));
+  static_assert(kTileBytes == two_of_four::tile_bytes(bytes_of(kConfig.operands.w)));
+  static constexpr int kMetadataWords = metadata_words(bytes_of(kConfig.operands.w));
 
   const TiledMatrix& w;
 

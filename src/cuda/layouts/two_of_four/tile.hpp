@@ -26,7 +26,6 @@ constexpr int kKeptBytes = kPieceBytes / 2;
 constexpr int kMetadataOffset = kTilePieces * kTileRows * kKeptBytes;
 constexpr u32 kEmptyMetadata = 0x44444444;
 
-constexpr int metadata_words(int element_bytes) { return element_bytes == 1 ? 2 : 1; }
 constexpr int tile_bytes(int element_bytes) {
   return kMetadataOffset + kWarpgroupThreads * metadata_words(element_bytes) * 4;
 }

@@ -1,0 +1,17 @@
+// The bitmap's part of gpu::TiledOps for its sm90 kernel.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cuda/plan/costs.hpp"
+#include "sievemm/matmul.hpp"
+
+namespace sievemm::gpu::bitmap_layout::sm90 {
+
+std::vector<kernels::Config> defaults(kernels::Operands operands);
+kernels::Config fit(kernels::Operands operands, TileShape block, std::optional<int> stages, bool cluster_reduction);
+kernels::BrokenRule broken_rule(const kernels::Config& config);
+plan::Costs costs(const plan::Problem& problem, const kernels::Config& config);
+
+}  // namespace sievemm::gpu::bitmap_layout::sm90

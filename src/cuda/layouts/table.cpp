@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <array>
+
+#include "core/fail.hpp"
+#include "core/placement.hpp"
+#include "cuda/launch/gpu_weight.hpp"
+#include "cuda/layouts/ops.hpp"
+
+namespace sievemm::gpu {
+
+// Each is in its folder's ops.cpp.
+extern const LayoutOps kDenseOps;
+extern const LayoutOps kBitmapOps;
+extern const LayoutOps kTwoOfFourOps;
+extern const LayoutOps kGatherOps;
+extern const LayoutOps kSplitOps;
+
+std::span<const LayoutOps* const> all_layouts() {
+  static constexpr std::array kTable = {&kDenseOps, &kBitmapOps, &kTwoOfFourOps, &kGatherOps, &kSplitOps};
+  return kTable;
+}
+
+const LayoutOps& ops_of(Layout layout) {
+  const auto table = all_layouts();
+  const auto found = std::ranges::find(table, layout, &LayoutOps::layout);
+  if (found == table.end()) {
+    refuse("No layout has the number {}. Choose one of {}.", static_cast<int>(layout), layout_names(", "));
+  }
+  return **found;
+}
+
+void require_tiled(Layout layout) {
+  const LayoutOps& ops = ops_of(layout);
+  if (ops.tiled == nullptr) {
+    refuse(
+        "The {} layout has no tile shapes to name, list or tune: its work is shared out when W is packed. Name no "
+        "block, warp, instruction, stages or split-K, or choose another layout.",
+        ops.name);
+  }
+}
+
+const TiledOps& tiled_ops_of(Layout layout) {
+  require_tiled(layout);
+  return *ops_of(layout).tiled;
+}
+
+std::string layout_names(std::string_view separator, bool only_tiled) {
+  std::string names;
+  for (const LayoutOps* ops : all_layouts()) {
+    if (ops->tiled != nullptr || !only_tiled) names.append(names.empty() ? "" : separator).append(ops->name);
+  }
+  return names;
+}
+
+std::unique_ptr<PackedWeight> pack(Layout layout, const Matrix& matrix, Device device, const WeightOptions& options) {
+  if (matrix.rows() > kLargestDimension || matrix.columns() > kLargestDimension) {
+    refuse("W is {}x{}, but on a GPU neither size can pass {}. Split the matrix.", matrix.rows(), matrix.columns(),
+           kLargestDimension);
+  }
+  if (matrix.device().is_cuda()) require_aligned(values_on_gpu(matrix), "W");
+  return ops_of(layout).pack(matrix, device, options);
+}
+
+}  // namespace sievemm::gpu

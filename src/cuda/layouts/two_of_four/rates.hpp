@@ -1,0 +1,32 @@
+// Fitted to timings on an H100 SXM, as docs/internals/planner.md describes. plan/staged.hpp says what each is.
+#pragma once
+
+#include <array>
+
+#include "cuda/layouts/rates.hpp"
+
+namespace sievemm::gpu::two_of_four_layout {
+
+inline constexpr std::array kRates = std::to_array<plan::Rate>({
+    {"wait_us", 0.052},
+    {"intake_bytes_per_us", 172000},
+    {"w_weight", 1.93},
+    {"memory_bytes_per_us", 59500},
+    {"work_us", 0.000554},
+    {"promoting_slowdown", 1.15},
+    {"sustained_work_us", 0.000535},
+    {"sustained_bytes_per_us", 305000},
+    {"start_us", 1.25},
+    {"accumulator_bytes_per_us", 62500},
+    {"tile_end_moves", 2.1},
+    {"cluster_us", 0.52},
+    {"large_cluster_us", 0.39},
+    {"arrival_us", 2.6},
+    {"norm_order", 4},
+    // See plan::correction().
+    {"correction_64", 1.0},
+    {"correction_256", 1.0},
+    {"correction_more", 1.08},
+});
+
+}  // namespace sievemm::gpu::two_of_four_layout
