@@ -20,5 +20,13 @@ TEST(Target, CannotBeNewerOrUnknown) {
   EXPECT_THAT([] { target_under("sm_75", 90); }, is_refused_with("'sm_75'", "sm_80"));
 }
 
+TEST(Target, BlackwellHasPdlAndClustersWithoutWgmma) {
+  for (const int capability : {89, 90, 100, 120}) {
+    const plan::Target target = plan::target_of(capability);
+    EXPECT_EQ(target.has_wgmma(), capability == 90);
+    EXPECT_EQ(target.has_pdl() && target.has_clusters(), capability != 89);
+  }
+}
+
 }  // namespace
 }  // namespace sievemm::gpu

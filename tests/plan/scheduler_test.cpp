@@ -95,5 +95,14 @@ TEST(Scheduler, StreamKGivesFewerKTilesToCtasWithDenserTiles) {
   EXPECT_LT(2 * steps_of(0), steps_of(schedule.ctas - 2));
 }
 
+TEST(Scheduler, EverySmOfALargerGpuGetsACta) {
+  for (const int sms : {148, 188}) {
+    Problem problem = dense_problem(65536, 4096, 8);
+    problem.multiprocessors = sms;
+    EXPECT_EQ(make_schedule(Work(problem, default_configs(problem.operands).front()), Sharing::whole_tiles, 1).ctas,
+              sms);
+  }
+}
+
 }  // namespace
 }  // namespace sievemm::plan

@@ -86,4 +86,6 @@ struct TiledMatrix {
   u32 columns = 0;
 };
 
+static_assert(sizeof(ProductArguments) + sizeof(RowMaps) <= 4096);
+
 }  // namespace sievemm::kernels

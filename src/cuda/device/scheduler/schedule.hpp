@@ -35,7 +35,8 @@ struct TileCoord {
 };
 
 struct Schedule {
-  static constexpr u32 kMaxCutCtas = 144;
+  /// One for each SM of the largest Blackwell. Each takes 8 bytes of the 4 KB that a kernel's arguments may have.
+  static constexpr u32 kMaxCutCtas = 192;
   /// Tiles run across this many token blocks, then down, so that one wave finds most of its X and W in L2.
   static constexpr u32 kRasterWidth = 8;
 
