@@ -9,6 +9,7 @@
 #include "cli/output/report_files.hpp"
 #include "cli/output/table.hpp"
 #include "cli/parse.hpp"
+#include "cli/placement.hpp"
 #include "core/context.hpp"
 #include "core/fail.hpp"
 #include "cuda/layouts/ops.hpp"
@@ -82,7 +83,7 @@ class Fit final : public Command {
     std::vector<tune::Timed> timings;
     ReportFiles files({});
     if (save_) files.add(*save_, [&] { return tune::timings_text(timings); });
-    if (const std::string why = why_unusable(device_); !why.empty()) throw SystemError(why);
+    require_usable(device_);
     const auto timer = bench::gpu_timer(device_);
     Progress progress("timing", wanted().size());
     for (const gpu::LayoutOps* ops : wanted()) {
