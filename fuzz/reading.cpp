@@ -4,6 +4,7 @@
 
 #include "core/numbers.hpp"
 #include "harness.hpp"
+#include "sievemm/quantize.hpp"
 #include "sievemm/statistics.hpp"
 
 namespace sievemm::fuzz {
@@ -19,6 +20,7 @@ void use_matrix(const Matrix& matrix) {
   if (rows > kMaxExpanded) return;
   const std::int64_t nonzeros = statistics(matrix).nonzeros;
   if (std::max<std::int64_t>(rows, 1) * columns > kMaxExpanded) return;
+  if (is_quantized(matrix)) return use_matrix(dequantize(matrix, DType::f64));
   const Tensor line = zeros(matrix.dtype(), {columns});
   std::int64_t in_rows = 0;
   for (std::int64_t row = 0; row < rows; ++row) {

@@ -75,6 +75,9 @@ enum class Cause : std::uint8_t {
   truncation,
   rounding_mode,
   unwritten,
+  nibble_order,
+  wrong_group,
+  wrong_zero_point,
   // Only where the errors are.
   edge,
   tile,

@@ -9,7 +9,7 @@
 namespace sievemm {
 
 /// The alternatives of Matrix::Form, in the same order.
-enum class FormKind : std::uint8_t { dense, bitmask, csr };
+enum class FormKind : std::uint8_t { dense, bitmask, csr, quantized };
 
 /// The spelling of packed files and JSON reports.
 std::string_view name(FormKind kind);
@@ -25,7 +25,7 @@ Matrix to_form(const Matrix& matrix, FormKind kind);
 /// Row-major, without gaps. It shares the memory of a matrix that is so already.
 ConstTensor to_dense(const Matrix& matrix);
 
-/// The same form in another type, by the rules of convert().
+/// The same form in another type, by the rules of convert(). A quantised matrix only changes its dtype().
 Matrix with_dtype(const Matrix& matrix, DType dtype);
 
 /// A dense matrix becomes a view of the same memory, and a sparse one a CSR copy.

@@ -22,8 +22,8 @@ struct Contents;
 
 using Metadata = std::map<std::string, std::string>;
 
-/// A Matrix, in the form that its file has, if it has two dimensions; otherwise a plain tensor. It keeps the file
-/// mapped, and its elements are aligned to their size.
+/// A Matrix, in the form that its file has, if it has two dimensions; otherwise a plain tensor, or the Matrix of a
+/// quantised stack. It keeps the file mapped, and its elements are aligned to their size.
 using StoredTensor = std::variant<ConstTensor, Matrix>;
 
 DType dtype_of(const StoredTensor& tensor);
@@ -77,6 +77,7 @@ class TensorWriter {
   virtual void add(const std::string& name, DType dtype, const Shape& shape, std::function<ConstTensor()> make) = 0;
   /// Stores it in its smallest form, which it returns, and gives the output a format version and checksums. With
   /// `again`, which must make the same matrix, `matrix` is only measured, and need not stay in memory until commit().
+  /// A quantised matrix stays so, which only a .safetensors file can hold.
   virtual FormKind add_packed(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) = 0;
 
   /// Returns the output's size in bytes. Call it once. Refuses names that would load as the parts of one weight.

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "sievemm/tensor.hpp"
+#include "sievemm/weight_format.hpp"
 
 namespace sievemm {
 
@@ -26,11 +28,30 @@ struct CsrForm {
   ConstTensor values;       ///< [entries]
 };
 
+/// Codes with scales: a weight is scale · (code − zero point), times or over its matrix's scale. Host memory.
+///
+/// What works on elements, such as read_row(), to_dense() and prune(), refuses this form: dequantize() it first.
+struct QuantizedForm {
+  WeightFormat format = WeightFormat::int4;
+  Group group = {};
+  DType dtype = DType::f16;  ///< of the model, and so of X: f16, bf16 or f32
+  /// The codes. In 8 bits, s8 or e4m3 [rows, columns]. In 4 bits, u8 [rows, ceil(columns / 2)], with the even column in
+  /// the low half of its byte; an int4 is stored plus 8.
+  ConstTensor values;
+  ConstTensor scales;  ///< f16, bf16, f32, e4m3 or e8m0 [groups down, groups across], all finite
+  std::optional<ConstTensor> zero_points = {};    ///< for integers: s8, in the shape of the scales
+  std::optional<ConstTensor> group_index = {};    ///< s32 [matrices, columns]: each column's group, in any order
+  std::optional<ConstTensor> matrix_scales = {};  ///< f32 [matrices]
+  bool divides = false;                           ///< by the matrix's scale
+  /// Set for a stack of so many matrices, one below the other. Each has groups of its own.
+  std::optional<std::int64_t> batch = {};
+};
+
 /// A weight matrix as it is stored, independent of any kernel. It is immutable, and cheap to copy. The constructors
 /// check sizes, offsets and counts against each other and throw InputError, so code that reads a Matrix can trust it.
 class Matrix {
  public:
-  using Form = std::variant<DenseForm, BitmaskForm, CsrForm>;
+  using Form = std::variant<DenseForm, BitmaskForm, CsrForm, QuantizedForm>;
 
   /// Borrows a 2-D tensor, which must outlive the Matrix.
   Matrix(const TensorView& dense);
@@ -40,10 +61,14 @@ class Matrix {
   Matrix(const Tensor& dense) : Matrix(ConstTensor(dense)) {}
   Matrix(std::int64_t rows, std::int64_t columns, BitmaskForm form);
   Matrix(std::int64_t rows, std::int64_t columns, CsrForm form);
+  Matrix(std::int64_t rows, std::int64_t columns, QuantizedForm form);
 
   std::int64_t rows() const { return rows_; }
   std::int64_t columns() const { return columns_; }
-  DType dtype() const { return values().dtype; }
+  DType dtype() const {
+    const auto* quantized = std::get_if<QuantizedForm>(&form_);
+    return quantized != nullptr ? quantized->dtype : values().dtype;
+  }
   Device device() const { return values().device; }
   const Form& form() const { return form_; }
 

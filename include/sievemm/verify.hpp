@@ -53,6 +53,7 @@ struct Shortcuts {
   int rounded_partials = 0;        ///< k is split into up to this many parts, whose sums are kept in Y's type
   bool round_before_bias = false;  ///< Y's type holds the product before the bias, and their sum before the activation
   bool sums_through_f32 = false;   ///< an s32 sum is rounded to f32 on its way to an s32 Y
+  bool rounded_weights = false;    ///< W is scaled in X's type. A quantised W is always allowed that
 };
 
 struct VerifyOptions {

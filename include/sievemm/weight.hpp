@@ -93,6 +93,11 @@ class Weight {
   /// allocator. Returns when they are written.
   Tensor unpack(Stream stream = nullptr) const;
 
+  /// Empty unless its source was quantised. unpack() then rounds the real values to dtype().
+  std::optional<WeightFormat> format() const;
+  /// That source again, with every bit; of a batch, as a stack. Throws InputError unless it has a format().
+  Matrix unpack_quantized() const;
+
  private:
   friend class Plan;
   friend struct PlanCache;

@@ -53,6 +53,7 @@ Precision parse_precision(std::string_view text);
 
 void bind_tensor(nb::module_& module);
 void bind_matrix(nb::module_& module);
+void bind_quantized(nb::module_& module);
 void bind_weight(nb::module_& module);
 void bind_product(nb::module_& module);
 void bind_reports(nb::module_& module);

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "sievemm/forms.hpp"
 #include "sievemm/prune.hpp"
+#include "sparsity/quantized/parts.hpp"
 #include "sparsity/scaled.hpp"
 
 namespace sievemm::python {
@@ -19,6 +20,7 @@ FormKind parse_form(std::string_view text) {
 
 /// By the names that they have in a packed file.
 nb::dict parts_of(const Matrix& matrix) {
+  require_elements(matrix);
   nb::dict parts;
   if (const auto* dense = std::get_if<DenseForm>(&matrix.form())) {
     parts["weight"] = Array(dense->values);

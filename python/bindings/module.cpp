@@ -44,6 +44,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = SIEVEMM_VERSION;
   bind_tensor(module);
   bind_matrix(module);
+  bind_quantized(module);
   bind_weight(module);
   bind_product(module);
   bind_reports(module);

@@ -43,8 +43,9 @@ std::vector<std::string_view> output_names(std::string_view weights) {
   return names;
 }
 
-std::pair<std::string_view, std::string_view> common_names(std::string_view w, std::string_view x) {
-  const auto [w_dtype, x_dtype] = common_types(parse_dtype(w), parse_dtype(x));
+std::pair<std::string_view, std::string_view> common_names(const Matrix& matrix, std::string_view w,
+                                                           std::string_view x) {
+  const auto [w_dtype, x_dtype] = common_types(matrix, parse_dtype(w), parse_dtype(x));
   return {name(w_dtype), name(x_dtype)};
 }
 
@@ -69,6 +70,10 @@ void bind_weight(nb::module_& module) {
       .def_prop_ro("layout", [](const Weight& self) { return name(self.layout()); })
       .def_prop_ro("precision",
                    [](const Weight& self) { return kPrecisions.at(static_cast<std::size_t>(self.precision())); })
+      .def_prop_ro(
+          "format",
+          [](const Weight& self) { return self.format() ? std::optional(name(*self.format())) : std::nullopt; })
+      .def("unpack_quantized", &Weight::unpack_quantized, WithoutGil())
       .def(
           "unpack", [](const Weight& self, Address stream) { return Array(self.unpack(pointer(stream))); },
           WithoutGil());

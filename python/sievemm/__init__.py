@@ -17,6 +17,8 @@ from .layouts import Estimate, ProductEstimate, estimate
 from .matrix import Matrix, Statistics, statistics
 from .product import Plan, matmul
 from .pruning import PatternCheck, check, prune
+from .quantization import quantize
+from .quantized import Quantized
 from .terms import Terms
 from .verification import Diagnosis, JudgedElement, Verification, verify
 from .weight import Weight, pack, unpack
@@ -35,6 +37,7 @@ __all__ = [
     "Plan",
     "PlatformError",
     "ProductEstimate",
+    "Quantized",
     "Statistics",
     "Tensors",
     "Terms",
@@ -48,6 +51,7 @@ __all__ = [
     "matmul",
     "pack",
     "prune",
+    "quantize",
     "save",
     "statistics",
     "unpack",

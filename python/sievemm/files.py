@@ -3,22 +3,23 @@
 import os
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from . import _core
 from ._arrays import NUMPY, Array, borrow_with_stream, is_scipy_sparse, moved
 from .devices import CPU
 from .errors import InputError
 from .matrix import Matrix, Scale, Source
+from .quantized import Quantized
 from .weight import Weight
 
 Path: TypeAlias = str | os.PathLike[str]
 
 
-class Tensors(Mapping[str, "Array | Matrix"]):
+class Tensors(Mapping[str, "Array | Matrix | Quantized"]):
     """An open file or checkpoint folder. A tensor is checked and mapped when it is asked for, and is never expanded.
 
-    One of two dimensions is a `Matrix`, and any other a read-only NumPy array.
+    One of two dimensions is a `Matrix`, and any other a read-only NumPy array. A quantised one is a `Quantized`.
     """
 
     def __init__(self, path: Path) -> None:
@@ -31,13 +32,15 @@ class Tensors(Mapping[str, "Array | Matrix"]):
         """That of a safetensors file, without the packed format's own entries."""
         return self._reader.metadata()
 
-    def __getitem__(self, name: str) -> "Array | Matrix":
+    def __getitem__(self, name: str) -> "Array | Matrix | Quantized":
         if name not in self._names:
             raise KeyError(name)
         stored = self._reader.read(name)
         return self._matrix(name, stored) if isinstance(stored, _core.Matrix) else NUMPY.adopt(stored)
 
-    def _matrix(self, name: str, stored: _core.Matrix) -> Matrix:
+    def _matrix(self, name: str, stored: _core.Matrix) -> Matrix | Quantized:
+        if stored.form == "quantized":
+            return Quantized(stored)
         matrix = Matrix._wrap(stored)
         if self._is_checkpoint and stored.dtype not in ("f16", "bf16", "f32", "f64"):
             matrix._read_scale = cache(partial(self._scale, name))
@@ -69,8 +72,8 @@ def load(path: Path) -> Tensors:
     return Tensors(path)
 
 
-def load_matrix(path: Path) -> Matrix:
-    """The only tensor of a file, or the one that "PATH:NAME" names."""
+def load_matrix(path: Path) -> Any:
+    """The only tensor of a file, or the one that "PATH:NAME" names, as a `Matrix` or a `Quantized`."""
     tensors = Tensors(path)
     name = tensors._reader.only_name()
     return tensors._matrix(name, tensors._reader.read_matrix(name))
@@ -78,7 +81,7 @@ def load_matrix(path: Path) -> Matrix:
 
 def save(
     path: Path,
-    tensors: "Mapping[str, Array | Matrix | Weight] | Array | Matrix | Weight",
+    tensors: "Mapping[str, Array | Matrix | Quantized | Weight] | Array | Matrix | Quantized | Weight",
     *,
     packed: bool = True,
     metadata: Mapping[str, str] | None = None,
@@ -89,6 +92,7 @@ def save(
         tensors: by name. One that comes alone is named "weight". Names that would load as the parts of one
             weight, such as "w_orig" and "w_mask", are refused.
         packed: stores each matrix of a .safetensors or .mtx file in its smallest form. Otherwise all are dense.
+            A `Quantized` is kept as it is either way.
     """
     if is_scipy_sparse(tensors) or not isinstance(tensors, Mapping):  # SciPy's dok_array is a dict
         tensors = {"weight": tensors}
@@ -110,14 +114,18 @@ def save(
     return _core.write_file(path, stored, dict(metadata or {}))
 
 
-def _scale_of(value: "Array | Matrix | Weight") -> _core.Tensor | None:
+def _scale_of(value: "Array | Matrix | Quantized | Weight") -> _core.Tensor | None:
     if isinstance(value, Weight):
         return value._scale and moved(value._scale, CPU, 0)
     scale = value._read_scale() if isinstance(value, Matrix) else None
     return scale and scale.values
 
 
-def _stored(value: "Array | Matrix | Weight", name: str, packed: bool) -> _core.Tensor | _core.Matrix:
+def _stored(value: "Array | Matrix | Quantized | Weight", name: str, packed: bool) -> _core.Tensor | _core.Matrix:
+    if isinstance(value, Weight) and value.format:
+        return value._packed.unpack_quantized()
+    if isinstance(value, Quantized):
+        return value._matrix
     if isinstance(value, Matrix) or is_scipy_sparse(value):
         matrix = Source(value).only()
         return matrix if packed else matrix.to_dense()

@@ -12,6 +12,7 @@ from ._arrays import NUMPY, Array, borrow, borrow_with_stream, converted, is_sci
 from ._dtypes import dtype_name
 from .devices import CPU
 from .errors import InputError
+from .quantized import Quantized
 
 Form: TypeAlias = Literal["dense", "bitmask", "csr"]
 
@@ -21,7 +22,7 @@ class Scale(NamedTuple):
     is_by_column: bool
 
 
-def row_scale(w: "Array | Matrix") -> _core.Tensor | None:
+def row_scale(w: "Array | Matrix | Quantized") -> _core.Tensor | None:
     """The `w_scale` that W brings along."""
     scale = w._read_scale() if isinstance(w, Matrix) else None
     if scale is not None and scale.is_by_column and scale.values.shape != (1,):
@@ -40,6 +41,8 @@ class Matrix:
     _read_scale: Callable[[], "Scale | None"] = staticmethod(lambda: None)  # on demand, since it may be refused
 
     def __init__(self, w: "Array | Matrix") -> None:
+        if isinstance(w, Quantized):
+            raise InputError("W is quantised, and a Matrix holds plain values. Pass w.dequantize().")
         self._matrix: _core.Matrix = Source(w).on_host().only()
         if isinstance(w, Matrix):
             self._read_scale = w._read_scale
@@ -122,7 +125,7 @@ class Statistics:
     is_2_4: bool
 
 
-def statistics(w: Array | Matrix) -> Statistics:
+def statistics(w: Array | Matrix | Quantized) -> Statistics:
     """Counts the zeros of a matrix, on the host."""
     return Statistics(**_core.statistics(Source(w).on_host().only()))
 
@@ -130,11 +133,12 @@ def statistics(w: Array | Matrix) -> Statistics:
 class Source:
     """Whatever was passed as W, as the library's matrices."""
 
-    def __init__(self, w: Array | Matrix, stream: int | None = None) -> None:
+    def __init__(self, w: Array | Matrix | Quantized, stream: int | None = None) -> None:
         self.stream = stream or 0
         self._dense: _core.Tensor | None = None
-        if isinstance(w, Matrix):
-            self.matrices = [w._matrix]
+        self._is_stack = isinstance(w, Quantized) and len(w.shape) == 3
+        if isinstance(w, Matrix | Quantized):
+            self.matrices = _core.unstacked(w._matrix)
         elif is_scipy_sparse(w):
             self.matrices = [_from_scipy(w)]
         elif isinstance(w, list | tuple) and any(row_scale(one) is not None for one in w):
@@ -155,7 +159,7 @@ class Source:
 
     @property
     def is_batch(self) -> bool:
-        return self._dense is not None and len(self._dense.shape) == 3
+        return self._is_stack or (self._dense is not None and len(self._dense.shape) == 3)
 
     @property
     def dtype(self) -> str:
@@ -177,7 +181,7 @@ class Source:
 
     def convert(self, dtype: str) -> None:
         if self._dense is None:
-            self.matrices = [self.matrices[0].with_dtype(dtype)]
+            self.matrices = [matrix.with_dtype(dtype) for matrix in self.matrices]
         elif dtype != self.dtype:
             self._hold(converted(self._dense, dtype, self.stream))
 

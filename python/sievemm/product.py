@@ -9,6 +9,7 @@ from ._dtypes import dtype_name, multipliable
 from .devices import CPU, device_name
 from .errors import InputError
 from .matrix import Matrix, Source, row_scale
+from .quantized import Quantized
 from .terms import BoundTerms, Terms, with_scale
 from .weight import Weight, pack_source
 
@@ -17,7 +18,12 @@ _Launch: TypeAlias = Callable[[_core.Tensor, _core.Tensor, _core.Terms, int], No
 
 
 def matmul(
-    w: Weight | Array | Matrix, x: Array, *, out: Array = None, out_dtype: object = None, **terms: Unpack[Terms]
+    w: Weight | Array | Matrix | Quantized,
+    x: Array,
+    *,
+    out: Array = None,
+    out_dtype: object = None,
+    **terms: Unpack[Terms],
 ) -> Array:
     """Y[..., m] = X[..., k] @ W[m,k].T with the keywords of `Terms`, as the kind of array and on the device of X.
 
@@ -106,7 +112,7 @@ class Plan:
         return _run(launch, packed, self._weight._scale, x, operand, stream, out, out_dtype, terms, wait)
 
 
-def scale_of(w: Weight | Array | Matrix) -> _core.Tensor | None:
+def scale_of(w: Weight | Array | Matrix | Quantized) -> _core.Tensor | None:
     return w._scale if isinstance(w, Weight) else row_scale(w)
 
 
@@ -117,7 +123,7 @@ def operand_for(w: Weight, x: _core.Tensor, stream: int) -> _core.Tensor:
 
 def make_alike(w: Source, x: _core.Tensor, stream: int) -> _core.Tensor:
     """Converts an unpacked W, and returns X, in the types that they are multiplied in."""
-    w_dtype, x_dtype = _core.common_types(multipliable(w.dtype, "W", 2), multipliable(x.dtype, "X", 2))
+    w_dtype, x_dtype = _core.common_types(w.matrices[0], multipliable(w.dtype, "W", 2), multipliable(x.dtype, "X", 2))
     w.convert(w_dtype)
     return converted(x, x_dtype, stream)
 

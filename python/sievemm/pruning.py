@@ -8,6 +8,7 @@ from ._arrays import Array, is_scipy_sparse, library_of, moved
 from .devices import CPU
 from .errors import InputError
 from .matrix import Matrix, Source, row_scale
+from .quantized import Quantized
 
 Pattern: TypeAlias = Literal["2:4", "1:2"]
 
@@ -86,7 +87,7 @@ class PatternCheck:
         return self.explanation
 
 
-def check(w: Array | Matrix, pattern: Pattern = "2:4") -> PatternCheck:
+def check(w: Array | Matrix | Quantized, pattern: Pattern = "2:4") -> PatternCheck:
     """Finds the groups of W[m,k] that have too many nonzeros. A last, short group counts as padded with zeros."""
     source = Source(w)
     return PatternCheck(**_core.check(source.only(), pattern, source.stream))

@@ -9,6 +9,7 @@ from ._dtypes import dtype_name
 from .devices import CPU
 from .matrix import Matrix, Source
 from .product import make_alike, scale_of
+from .quantized import Quantized
 from .terms import BoundTerms, Terms, with_scale
 from .weight import Precision, Weight
 
@@ -62,7 +63,7 @@ class Verification:
 
 
 def verify(
-    w: Weight | Array | Matrix,
+    w: Weight | Array | Matrix | Quantized,
     x: Array,
     y: Array,
     *,
@@ -91,7 +92,7 @@ def verify(
     result, stream = borrow_with_stream(y, "Y")
     if isinstance(w, Weight):
         precision = precision or w.precision
-        source = Source(w._unpack(), stream)
+        source = Source(w._source(), stream)
     else:
         source = Source(w, stream)
     operand = make_alike(source, borrow(x, "X", stream), stream)

@@ -8,6 +8,7 @@ from ._arrays import NUMPY, PYTORCH, Array, borrow, library_of, moved
 from ._dtypes import dtype_name, multipliable
 from .devices import CPU, device_index, device_name
 from .matrix import Matrix, Source, row_scale
+from .quantized import Quantized, WeightFormat
 
 Layout: TypeAlias = Literal["auto", "dense", "bitmap", "2:4", "gather", "split"]
 Precision: TypeAlias = Literal["standard", "tf32", "fast_accumulation"]
@@ -28,6 +29,9 @@ class Weight:
         """Memory from PyTorch's allocator may be used only on its current stream. The values are complete on return."""
         return self._packed.unpack(PYTORCH.stream(self._packed.device) if self._in_pytorch else 0)
 
+    def _source(self) -> _core.Tensor | Quantized:
+        return Quantized(self._packed.unpack_quantized()) if self.format else self._unpack()
+
     @property
     def shape(self) -> tuple[int, ...]:
         packed = self._packed
@@ -37,6 +41,11 @@ class Weight:
     def dtype(self) -> str:
         """sievemm's name for the type, such as "bf16"."""
         return self._packed.dtype
+
+    @property
+    def format(self) -> WeightFormat | None:
+        """None unless it was packed from a `Quantized`."""
+        return self._packed.format
 
     @property
     def device(self) -> str:
@@ -77,7 +86,7 @@ class Weight:
 
 
 def pack(
-    w: Array | Matrix,
+    w: Array | Matrix | Quantized,
     *,
     device: object = None,
     dtype: object = None,
@@ -90,7 +99,7 @@ def pack(
     Args:
         device: "cpu", "cuda" or "cuda:N". By default, where W is.
         dtype: converts W to this type first. A float type rounds, and int8 takes only the integers that it holds.
-            Without it, float64 and wide integers become float32, with a warning.
+            Without it, float64 and wide integers become float32, with a warning. For a `Quantized`, it is X's type.
         layout: "auto" picks the fastest.
         precision: a shortcut that a GPU may take: "tf32" for float32, or "fast_accumulation" for fp8.
         tokens: the token counts that "auto" and "gather" prepare for. Any other still works. By default, decoding.
@@ -124,7 +133,12 @@ def pack_source(
 
 
 def unpack(w: Weight, like: Array = None) -> Array:
-    """The stored values, with +0 for every zero: in NumPy, or where W is in the library of `like`."""
+    """The stored values, with +0 for every zero: in NumPy, or where W is in the library of `like`.
+
+    Quantised weights come back as the `Quantized` that they were.
+    """
+    if w.format:
+        return Quantized(w._packed.unpack_quantized(), library_of(like))
     return library_of(like).adopt(w._unpack())
 
 

@@ -19,6 +19,7 @@
 #include "cuda/plan/layout_choice.hpp"
 #include "cuda/runtime/driver.hpp"
 #include "sievemm/cpu.hpp"
+#include "sievemm/quantize.hpp"
 #include "sparsity/elements.hpp"
 #include "sparsity/survey.hpp"
 
@@ -101,6 +102,8 @@ LayoutChoice choose_layouts(std::span<const Matrix> matrices, const LayoutQuery&
 }
 
 LayoutEstimate estimate_layout(std::span<const Matrix> batch, const LayoutQuery& query) {
+  if (std::ranges::any_of(batch, is_quantized))
+    refuse("There is no estimate for quantised weights. Pack them, and time them.");
   const WeightOptions options{
       .device = query.device.value_or(cuda()), .precision = query.precision, .tokens = query.tokens};
   if (const std::string why = why_unfit(batch, options, query.dtype); !why.empty()) throw InputError(why);

@@ -7,6 +7,7 @@
 #include "sievemm/memory.hpp"
 #include "sparsity/elements.hpp"
 #include "sparsity/host_pattern.hpp"
+#include "sparsity/quantized/parts.hpp"
 
 namespace sievemm {
 namespace {
@@ -58,6 +59,7 @@ PatternCheck check(const Matrix& matrix, Pattern pattern, Stream stream) {
 
 void prune_into(const Matrix& matrix, const MutableTensorView& result, Pattern pattern, PruneMethod method,
                 Stream stream) {
+  require_elements(matrix);
   require_readable(matrix);
   require_fitting(matrix, result);
   if (is_empty(matrix)) return;

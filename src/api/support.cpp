@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/options.hpp"
 #include "cuda/layouts/ops.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm {
 namespace {
@@ -44,6 +45,9 @@ std::string why_not_alike(std::span<const Matrix> matrices) {
   const Matrix& first = matrices[0];
   for (std::size_t i = 1; i < matrices.size(); ++i) {
     const Matrix& other = matrices[i];
+    if (format_of(other) != format_of(first)) {
+      return fmt::format("W[{}] is not quantised as W[0] is, but a batch has one format. Pack them apart.", i);
+    }
     if (other.rows() == first.rows() && other.columns() == first.columns() && other.dtype() == first.dtype()) continue;
     return fmt::format("W[{}] is {}x{} {} and W[0] is {}x{} {}, but a batch has one shape and type. Pack them apart.",
                        i, other.rows(), other.columns(), name(other.dtype()), first.rows(), first.columns(),
@@ -99,6 +103,11 @@ std::pair<DType, DType> common_types(DType w, DType x) {
   return {operand_type(w), operand_type(x)};
 }
 
+std::pair<DType, DType> common_types(const Matrix& w, DType w_dtype, DType x) {
+  if (is_quantized(w) && (x == f16 || x == bf16 || x == f32)) return {x, x};
+  return common_types(w_dtype, x);
+}
+
 std::vector<Layout> layouts_to_try(Device device, DType dtype, Layout layout, Precision precision) {
   if (layout != Layout::automatic) return {layout};
   std::vector layouts{Layout::two_of_four, Layout::bitmap, Layout::dense};
@@ -115,12 +124,24 @@ std::string why_unsupported(Device device, DType dtype, Layout layout, Precision
   return why_no_kernel(device, dtype, layout, precision);
 }
 
+std::string why_not_quantized_on(Device device, Layout layout, Precision precision) {
+  if (device.is_cuda()) {
+    return fmt::format("Only the CPU multiplies quantised weights. Use that{}, or dequantize them for a GPU.",
+                       command_hint("device", "cpu"));
+  }
+  if (precision != Precision::standard) return "Quantised weights take no shortcut in precision. Drop it.";
+  if (layout == Layout::automatic || layout == Layout::dense || layout == Layout::two_of_four) return {};
+  return fmt::format("Quantised weights have no {} layout. Choose auto, dense or 2:4.", name(layout));
+}
+
 std::string why_unfit(std::span<const Matrix> matrices, const WeightOptions& options, std::optional<DType> dtype) {
   if (std::string why = why_not_alike(matrices); !why.empty()) return why;
   for (const std::int64_t count : options.tokens) {
     if (count < 0) return fmt::format("{} tokens can't be expected. Token counts start at 0.", count);
   }
   const Matrix& first = matrices[0];
+  if (is_quantized(first))
+    return why_not_quantized_on(device_for(matrices, options), options.layout, options.precision);
   const DType type = dtype.value_or(first.dtype());
   if (type == s8 && first.columns() > kMaxS8Columns) {
     return fmt::format(

@@ -22,6 +22,9 @@ std::span<const DType> x_types(DType weights);
 /// mixed. f16 and bf16 each hold every type of 8 bits or fewer.
 std::pair<DType, DType> common_types(DType w, DType x);
 
+/// The same for a matrix that is taken as `w_dtype`. A quantised one goes with X's type.
+std::pair<DType, DType> common_types(const Matrix& w, DType w_dtype, DType x);
+
 /// What Layout::two_of_four asks of a matrix.
 constexpr Pattern pattern_for(Precision precision) {
   return precision == Precision::tf32 ? Pattern::one_of_two : Pattern::two_of_four;
@@ -34,6 +37,9 @@ inline Device device_for(std::span<const Matrix> matrices, const WeightOptions& 
 
 /// The layouts that a named tile shape may be for, the likeliest first. For what why_unsupported() allows.
 std::vector<Layout> layouts_to_try(Device device, DType dtype, Layout layout, Precision precision);
+
+/// As why_unsupported(), for quantised weights.
+std::string why_not_quantized_on(Device device, Layout layout, Precision precision);
 
 /// Why a Weight refuses these matrices whatever their elements are, with a remedy. Empty if it doesn't. A `dtype`
 /// stands in for their own.

@@ -12,8 +12,10 @@
 #include "core/text.hpp"
 #include "cpu/bitmap_weight.hpp"
 #include "cpu/gather_weight.hpp"
+#include "cpu/quantized/weight.hpp"
 #include "cuda/layouts/ops.hpp"
 #include "sievemm/forms.hpp"
+#include "sparsity/quantized/parts.hpp"
 
 namespace sievemm {
 namespace {
@@ -31,6 +33,10 @@ Matrix packable(const Matrix& matrix, Device device, Stream stream) {
 /// Null if the matrix lacks the layout's pattern.
 std::unique_ptr<PackedWeight> pack_one(const Matrix& source, Device device, Layout layout,
                                        const WeightOptions& options) {
+  if (is_quantized(source)) {
+    const bool lacks_pattern = layout == Layout::two_of_four && !check(source, Pattern::two_of_four).ok();
+    return lacks_pattern ? nullptr : cpu_backend::pack_quantized(source);
+  }
   const Matrix matrix = packable(source, device, options.stream);
   if (device.is_cuda()) return gpu::pack(layout, matrix, device, options);
   switch (layout) {
@@ -98,6 +104,7 @@ Tensor room_to_unpack(const WeightData& data) {
 
 WeightData pack_weight(std::span<const Matrix> matrices, std::optional<std::int64_t> batch,
                        const WeightOptions& options) {
+  std::ranges::for_each(matrices, require_unstacked);
   if (const std::string why = why_unfit(matrices, options); !why.empty()) throw InputError(why);
   WeightData data{.batch = batch,
                   .rows = matrices[0].rows(),
@@ -105,10 +112,13 @@ WeightData pack_weight(std::span<const Matrix> matrices, std::optional<std::int6
                   .dtype = matrices[0].dtype(),
                   .device = device_for(matrices, options),
                   .precision = options.precision,
+                  .format = format_of(matrices[0]),
                   .allocator = options.allocator};
   if (const std::string why = why_unusable(data.device); !why.empty()) throw SystemError(why);
   std::vector layouts{options.layout};
-  if (options.layout == Layout::automatic) {
+  if (options.layout == Layout::automatic && data.format) {
+    layouts = {Layout::dense};
+  } else if (options.layout == Layout::automatic) {
     const LayoutChoice choice = choose_layouts(
         matrices,
         {.device = data.device, .precision = options.precision, .tokens = options.tokens, .stream = options.stream});
@@ -152,6 +162,7 @@ DType Weight::dtype() const { return state_->dtype; }
 Device Weight::device() const { return state_->device; }
 Layout Weight::layout() const { return state_->packings.front().layout; }
 Precision Weight::precision() const { return state_->precision; }
+std::optional<WeightFormat> Weight::format() const { return state_->format; }
 bool Weight::in_place() const { return !state_->borrowed.empty(); }
 
 std::vector<Layout> Weight::layouts() const {
@@ -179,6 +190,13 @@ Weight Weight::clone() const {
   data.borrowed.clear();
   data.runs = std::make_shared<const gpu::QueuedWork>(data.device);
   return Weight(std::make_shared<const State>(std::move(data)));
+}
+
+Matrix Weight::unpack_quantized() const {
+  if (!format()) refuse("The Weight is {}, and not quantised. Call unpack().", name(dtype()));
+  std::vector<Matrix> matrices;
+  for (const auto& matrix : state_->packings.front().matrices) matrices.push_back(matrix->quantized().value());
+  return batch() ? stacked(matrices) : matrices.front();
 }
 
 Tensor Weight::unpack(Stream stream) const {

@@ -29,6 +29,7 @@ struct WeightData {
   DType dtype = DType::f16;  ///< of the source; the packed matrices have operand_type() of it
   Device device;
   Precision precision = Precision::standard;
+  std::optional<WeightFormat> format = {};
   Allocator allocator = {};            ///< the caller's, which also gives the memory that unpack() returns
   std::vector<Packing> packings = {};  ///< one for each of Weight::layouts()
   /// What a Plan needs to choose between two packings.

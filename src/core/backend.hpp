@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/product.hpp"
@@ -30,6 +31,8 @@ class PackedWeight {
   /// Whether its kernels read the memory of the matrix that it was made from. A clone's never do.
   virtual bool borrows() const { return false; }
   virtual std::unique_ptr<PackedWeight> clone() const = 0;
+  /// Its source again, if that was quantised.
+  virtual std::optional<Matrix> quantized() const { return std::nullopt; }
   /// Writes every element, each zero as +0, to row-major memory without gaps on the weight's device. A GPU may only
   /// queue the work.
   virtual void expand(void* dense, Stream stream) const = 0;

@@ -44,6 +44,7 @@ alignas(64) constexpr auto kExpandF32 = expansion_table<std::uint32_t>(0, [](uns
 
 struct Avx2 {
   using Vector = __m256;
+  using Words [[gnu::vector_size(32)]] = std::uint32_t;
   static constexpr int kLanes = 8;
   static constexpr int kSumVectors = 12;  // with 3 tokens and a vector of weights, they fill the 16 registers
   static constexpr bool kFused = true;
@@ -55,6 +56,21 @@ struct Avx2 {
   SIEVEMM_TARGET static std::int64_t count(std::uint64_t mask) { return __builtin_popcountll(mask); }
   SIEVEMM_TARGET static Vector gather(const float* from, const std::uint16_t* places) {
     return gather_256(from, places);
+  }
+
+  /// One mask picks the code, and an exponent at which its lowest bit counts 1. That beats two shifts and a conversion.
+  SIEVEMM_TARGET static Vector int4(Words words, int nibble) {
+    constexpr unsigned kFractionBits = 23;
+    const unsigned place = nibble % 4 * 4;
+    const auto half = reinterpret_cast<__m256i>(nibble < 4 ? words : words >> 16);
+    const auto under_ones = reinterpret_cast<Words>(_mm256_blend_epi16(half, _mm256_set1_epi16(-1), 0xaa));
+    const Words biased = under_ones & ((127 + kFractionBits - place) << kFractionBits | 0xfU << place);
+    return reinterpret_cast<Vector>(biased) - static_cast<float>((1 << (kFractionBits - place)) + 8);
+  }
+
+  SIEVEMM_TARGET static Vector look_up(const float* table, Words words) {
+    const Vector magnitudes = _mm256_permutevar8x32_ps(load(table), reinterpret_cast<__m256i>(words));
+    return reinterpret_cast<Vector>(reinterpret_cast<Words>(magnitudes) | (words << 28 & f32_bits::kSign));
   }
 
   SIEVEMM_TARGET static Vector expand(unsigned mask, const F16* values) {

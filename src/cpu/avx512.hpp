@@ -6,6 +6,7 @@
 #define SIEVEMM_TARGET [[gnu::target("avx512f,popcnt,bmi")]]
 #endif
 
+#include <array>
 #include <cstdint>
 
 #include "cpu/kernel_loops.hpp"
@@ -16,6 +17,7 @@ namespace {
 
 struct Avx512 {
   using Vector = __m512;
+  using Words [[gnu::vector_size(64)]] = std::uint32_t;
   static constexpr int kLanes = 16;
   static constexpr int kSumVectors = 24;
   static constexpr bool kFused = true;
@@ -29,6 +31,15 @@ struct Avx512 {
   SIEVEMM_TARGET static Vector gather(const float* from, const std::uint16_t* places) {
     return __builtin_shufflevector(gather_256(from, places), gather_256(from, places + 8), 0, 1, 2, 3, 4, 5, 6, 7, 8, 9,
                                    10, 11, 12, 13, 14, 15);
+  }
+
+  SIEVEMM_TARGET static Vector look_up(const float* table, Words words) {
+    return _mm512_maskz_permutexvar_ps(kAll, reinterpret_cast<__m512i>(words), load(table));
+  }
+
+  SIEVEMM_TARGET static Vector int4(Words words, int nibble) {
+    static constexpr std::array<float, 16> kValues = {-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7};
+    return look_up(kValues.data(), words >> 4 * nibble);
   }
 
   /// Widens first, since expanding narrow lanes needs VBMI2.

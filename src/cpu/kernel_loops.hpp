@@ -1,12 +1,16 @@
 // The micro-kernels, written once over an instruction set's vector operations. An `Isa` has:
 //
 //     Vector, kLanes, kFused
+//     Words                  as many unsigned lanes
 //     kSumVectors            how many registers may hold sums
 //     load(floats), store(floats, vector), broadcast(float), multiply_add(a, b, sum)
 //     count(mask)            its set bits
 //     expand(mask, values)   the mask's kLanes bits say which lanes take the next values; the rest are 0
 //     widen(values)          the same, with every bit set
 //     gather(floats, places) lane i takes floats[places[i]]
+//     int4(words, nibble)    lane i takes that nibble of words[i], less 8
+//     look_up(table, words)  lane i takes table[words[i] % 16], of a table whose second half is the first negated
+//                            unless there are 16 lanes
 //
 // The including file defines SIEVEMM_TARGET, the attribute that lets a function use those instructions. A compiler
 // flag would not do: it would also reach shared inline functions, whose one linked copy every processor runs.
@@ -15,6 +19,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cpu/code_loops.hpp"
 #include "cpu/column_loops.hpp"
 #include "cpu/elements.hpp"
 #include "cpu/row_loops.hpp"
@@ -37,7 +42,9 @@ MicroKernels instantiate(std::integer_sequence<int, Token...> /*tokens - 1*/,
           .skip = {skip_kernel<Isa, SkipVector + 1>...},
           .gather_vectors = sizeof...(GatherVector),
           .gather = {gather_kernel<Isa, Element, GatherVector + 1>...},
-          .gather_one_token = gather_one_token_kernel<Isa, Element>};
+          .gather_one_token = gather_one_token_kernel<Isa, Element>,
+          .widen = widen_kernel<Isa, Element>,
+          .for_codes = code_kernels<Isa>};
 }
 
 template <class Isa>

@@ -21,6 +21,7 @@
 #include <string_view>
 
 #include "sievemm/dtype.hpp"
+#include "sievemm/weight_format.hpp"
 
 namespace sievemm::cpu_backend {
 
@@ -82,6 +83,26 @@ struct GatherRun {
 /// The row kernel of the gather layout.
 using GatherKernel = void (*)(const GatherRun& w, const float* x, float* sums);
 
+// Quantised weights come in panels of 64 rows, and those in steps of 8 columns. A step of 4-bit codes is a word for
+// each row, with the first column in its lowest bits and an int4 plus 8. A step of bytes is [8][64].
+constexpr int kCodeRows = 64;
+constexpr int kStepColumns = 8;
+
+/// Steps of one panel that share their scales. A weight is scale * (code - zero point), rounded once.
+struct CodeRun {
+  const void* codes = nullptr;
+  std::int64_t steps = 0;
+  const float* scales = nullptr;       ///< [64]
+  const float* zero_points = nullptr;  ///< likewise, for the kernels that take them
+};
+
+struct CodeKernels {
+  /// For one token. Its sums are [64].
+  void (*stream)(const CodeRun& w, const float* x, float* sums) = nullptr;
+  /// Writes the columns as two dense panels, the second `pitch` floats after the first.
+  void (*expand)(const CodeRun& w, float* dense, std::int64_t pitch) = nullptr;
+};
+
 /// The kernels of one instruction set for one type of weight.
 struct MicroKernels {
   int lanes = 0;
@@ -96,6 +117,8 @@ struct MicroKernels {
   int gather_vectors = 0;                                   ///< the most that it has a gather kernel for
   std::array<GatherKernel, kMaxGatherVectors> gather = {};  ///< by vectors - 1
   GatherKernel gather_one_token = nullptr;
+  void (*widen)(const void* values, float* out) = nullptr;                        ///< 64 of them
+  CodeKernels (*for_codes)(WeightFormat format, bool has_zero_points) = nullptr;  ///< the same for every type
 };
 
 struct InstructionSet {

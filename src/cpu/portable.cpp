@@ -47,6 +47,7 @@ constexpr auto kWidened = [] {
 struct Portable {
   using Vector [[gnu::vector_size(16)]] = float;
   using Bits [[gnu::vector_size(16)]] = std::uint32_t;
+  using Words = Bits;
   static constexpr int kLanes = 4;
 #ifdef __aarch64__
   static constexpr int kSumVectors = 24;
@@ -80,6 +81,15 @@ struct Portable {
 
   static Vector gather(const float* from, const std::uint16_t* places) {
     return Vector{from[places[0]], from[places[1]], from[places[2]], from[places[3]]};
+  }
+
+  static Vector int4(Words words, int nibble) {
+    using Signed [[gnu::vector_size(16)]] = std::int32_t;
+    return __builtin_convertvector(reinterpret_cast<Signed>(words >> 4 * nibble & 0xf) - 8, Vector);
+  }
+
+  static Vector look_up(const float* table, Words words) {
+    return Vector{table[words[0] % 16], table[words[1] % 16], table[words[2] % 16], table[words[3] % 16]};
   }
 
   template <class Element>

@@ -87,6 +87,8 @@ struct Pending {
   std::vector<Declaration> declarations;
   std::function<std::vector<ConstTensor>()> make;
   std::optional<FormKind> packed = {};  ///< set for a matrix that makes its file a packed one
+  Metadata entries = {};
+  int version = 1;  ///< the first of the packed format that can hold it
 };
 
 inline std::int64_t bytes_of(DType dtype, const Shape& shape) { return byte_size(dtype, element_count(shape)); }

@@ -78,7 +78,11 @@ DType dtype_of(const StoredTensor& tensor) {
 
 Shape shape_of(const StoredTensor& tensor) {
   const auto* matrix = std::get_if<Matrix>(&tensor);
-  return matrix != nullptr ? Shape{matrix->rows(), matrix->columns()} : std::get<ConstTensor>(tensor).shape;
+  if (matrix == nullptr) return std::get<ConstTensor>(tensor).shape;
+  const auto* quantized = std::get_if<QuantizedForm>(&matrix->form());
+  if (quantized != nullptr && quantized->batch)
+    return {*quantized->batch, matrix->rows() / *quantized->batch, matrix->columns()};
+  return {matrix->rows(), matrix->columns()};
 }
 
 struct FileReader::State {

@@ -1,9 +1,12 @@
 #include "io/tensor_file.hpp"
 
+#include <algorithm>
+
 #include "core/checksum.hpp"
 #include "io/formats/compressed_tensors.hpp"
 #include "io/formats/masked.hpp"
 #include "io/formats/packed.hpp"
+#include "io/formats/quantized.hpp"
 #include "io/json_text.hpp"
 #include "sparsity/elements.hpp"
 
@@ -32,6 +35,7 @@ Contents read_tensors(Safetensors file) {
       contents.tensors.emplace(entry.first, [tensor = entry.second] { return aligned(leased(tensor)); });
     }
   }
+  join_quantized_weights(contents);
   join_weights(contents, packed);
   return contents;
 }
@@ -39,6 +43,8 @@ Contents read_tensors(Safetensors file) {
 void require_storable(const Metadata& metadata) {
   if (is_packed(metadata)) refuse("Metadata names that start with 'sievemm.' are reserved. Choose others.");
   for (const auto& [key, value] : metadata) {
+    if (key.starts_with(kQuantizedKeys))
+      refuse("Metadata names that start with '{}' are reserved. Choose others.", kQuantizedKeys);
     require_utf8(key);
     require_utf8(value);
   }
@@ -80,13 +86,17 @@ void make_each(const Pending& pending, const std::function<void(const Declaratio
 
 void write_tensors(OutputFile& file, const std::vector<Pending>& pending, Metadata metadata, bool packed) {
   std::vector<Declaration> declarations;
+  int version = 1;
   for (const Pending& tensors : pending) {
     if (tensors.packed) record_matrix(metadata, tensors.name, *tensors.packed);
+    metadata.insert(tensors.entries.begin(), tensors.entries.end());
+    version = std::max(version, tensors.version);
     for (const Declaration& tensor : tensors.declarations) {
       declarations.push_back(tensor);
       if (packed) record_checksum(metadata, tensor, 0);
     }
   }
+  if (packed) record_version(metadata, version);
   const auto offsets = lay_out_safetensors(declarations, metadata).offsets;
   for (const Pending& tensors : pending) {
     make_each(tensors, [&](const Declaration& declared, const ConstTensor& tensor) {

@@ -7,9 +7,11 @@
 #include "io/formats/mtx.hpp"
 #include "io/formats/npy.hpp"
 #include "io/formats/packed.hpp"
+#include "io/formats/quantized.hpp"
 #include "io/output_file.hpp"
 #include "io/tensor_file.hpp"
 #include "sievemm/io.hpp"
+#include "sparsity/quantized/parts.hpp"
 
 namespace sievemm {
 
@@ -67,6 +69,7 @@ void FileWriter::add(const std::string& name, DType dtype, const Shape& shape, s
 }
 
 FormKind FileWriter::add_packed(const std::string& name, const Matrix& matrix, std::function<Matrix()> again) {
+  if (state_->format != io::Format::safetensors) about(state_->path, [&] { require_elements(matrix); });
   if (state_->format == io::Format::mtx) {
     add(name, matrix.dtype(), {matrix.rows(), matrix.columns()}, nullptr);
     state_->coordinates = form_kind(matrix) == FormKind::dense ? to_form(matrix, FormKind::csr) : matrix;
@@ -76,8 +79,8 @@ FormKind FileWriter::add_packed(const std::string& name, const Matrix& matrix, s
     refuse("{}: A packed file is a safetensors file. Give it the extension .safetensors, or .mtx for text.",
            printable(state_->path));
   }
-  io::Pending tensors = io::pack_matrix(name, matrix, std::move(again));
-  const FormKind form = tensors.packed.value_or(FormKind::dense);
+  io::Pending tensors = (is_quantized(matrix) ? io::pack_quantized : io::pack_matrix)(name, matrix, std::move(again));
+  const FormKind form = is_quantized(matrix) ? FormKind::quantized : tensors.packed.value_or(FormKind::dense);
   about(state_->path, [&] { state_->add(std::move(tensors)); });
   return form;
 }

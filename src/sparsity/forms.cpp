@@ -160,7 +160,7 @@ Matrix with_sparse_values(const Matrix& matrix, SparseForm form, DType dtype) {
 }  // namespace
 
 std::string_view name(FormKind kind) {
-  constexpr std::array<std::string_view, 3> kNames = {"dense", "bitmask", "csr"};
+  constexpr std::array<std::string_view, 4> kNames = {"dense", "bitmask", "csr", "quantized"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -175,6 +175,8 @@ FormKind smallest_form(DType dtype, std::int64_t rows, std::int64_t columns, std
 
 Matrix to_form(const Matrix& matrix, FormKind kind) {
   if (kind == FormKind::dense) return to_dense(matrix);
+  if (kind == FormKind::quantized)
+    refuse("The quantised form needs a format, and changes the values. Call quantize().");
   return with_nonzeros(matrix, [&](const auto& nonzeros) {
     return kind == FormKind::bitmask ? to_bitmask(matrix, nonzeros) : to_csr(matrix, nonzeros);
   });
@@ -194,6 +196,11 @@ ConstTensor to_dense(const Matrix& matrix) {
 
 Matrix with_dtype(const Matrix& matrix, DType dtype) {
   if (matrix.dtype() == dtype) return matrix;
+  if (is_quantized(matrix)) {
+    auto form = std::get<QuantizedForm>(matrix.form());
+    form.dtype = dtype;
+    return {matrix.rows(), matrix.columns(), std::move(form)};
+  }
   if (const auto* form = std::get_if<BitmaskForm>(&matrix.form())) return with_sparse_values(matrix, *form, dtype);
   if (const auto* form = std::get_if<CsrForm>(&matrix.form())) return with_sparse_values(matrix, *form, dtype);
   return convert(std::get<DenseForm>(matrix.form()).values, dtype);

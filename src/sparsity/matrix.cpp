@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <exception>
 #include <string_view>
 
 #include "core/arithmetic.hpp"
@@ -9,19 +10,11 @@
 #include "core/fail.hpp"
 #include "core/view.hpp"
 #include "sparsity/masks.hpp"
+#include "sparsity/quantized/parts.hpp"
 #include "sparsity/rows.hpp"
 
 namespace sievemm {
 namespace {
-
-void require_part(const TensorView& part, std::string_view what, DType dtype, const Shape& shape) {
-  require_well_formed(part, what);
-  if (part.dtype != dtype || part.shape != shape) {
-    refuse("{} must be {} {}, not {} {}.", what, name(dtype), to_string(shape), name(part.dtype),
-           to_string(part.shape));
-  }
-  if (part.device.is_cuda() || !part.contiguous()) refuse("{} must be contiguous and in host memory.", what);
-}
 
 /// Files promise no alignment, so offsets and columns are read through load_bits.
 std::int64_t integer_at(const TensorView& array, std::int64_t index) {
@@ -75,7 +68,22 @@ void read_span(VectorLevel /*level*/, const CsrForm& form, std::int64_t row, std
   }
 }
 
+/// Matrix::read_row() has refused it.
+void read_span(VectorLevel /*level*/, const QuantizedForm& /*form*/, std::int64_t /*row*/, std::int64_t /*first*/,
+               std::int64_t /*count*/, void* /*out*/) {
+  std::terminate();
+}
+
 }  // namespace
+
+void require_part(const TensorView& part, std::string_view what, DType dtype, const Shape& shape) {
+  require_well_formed(part, what);
+  if (part.dtype != dtype || part.shape != shape) {
+    refuse("{} must be {} {}, not {} {}.", what, name(dtype), to_string(shape), name(part.dtype),
+           to_string(part.shape));
+  }
+  if (part.device.is_cuda() || !part.contiguous()) refuse("{} must be contiguous and in host memory.", what);
+}
 
 Matrix::Matrix(const TensorView& dense) : Matrix(ConstTensor(dense)) {}
 
@@ -136,6 +144,7 @@ Matrix::Matrix(std::int64_t rows, std::int64_t columns, CsrForm form) : rows_(ro
 }
 
 void Matrix::read_row(std::int64_t row, std::int64_t first, std::int64_t count, void* out) const {
+  require_elements(*this);
   if (device().is_cuda()) refuse("The matrix is on {}, and only host rows can be read.", name(device()));
   if (row < 0 || row >= rows_ || first < 0 || count < 0 || count > columns_ - first) {
     refuse("Row {}, {} columns from {}, lies outside the {}x{} matrix.", row, count, first, rows_, columns_);

@@ -13,6 +13,7 @@
 #include "sievemm/matrix.hpp"
 #include "sparsity/elements.hpp"
 #include "sparsity/masks.hpp"
+#include "sparsity/quantized/parts.hpp"
 
 namespace sievemm {
 
@@ -204,6 +205,7 @@ class Nonzeros {
 };
 
 inline void require_host_numbers(const Matrix& matrix) {
+  require_elements(matrix);
   if (matrix.device().is_cuda()) {
     refuse("The matrix is on {}, and this works on host memory. Use copy_to() first.", name(matrix.device()));
   }

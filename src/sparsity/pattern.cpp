@@ -46,7 +46,7 @@ Pattern parse_pattern(std::string_view text) {
 }
 
 PatternCheck check_on_host(const Matrix& matrix, Pattern pattern) {
-  return with_nonzeros(matrix, [&](const auto& nonzeros) {
+  return with_nonzeros(zero_pattern(matrix), [&](const auto& nonzeros) {
     const std::int64_t rows = matrix.columns() > 0 ? matrix.rows() : 0;
     std::int64_t violations = 0;
     std::int64_t first_row = rows;

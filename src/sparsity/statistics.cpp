@@ -6,7 +6,7 @@
 namespace sievemm {
 
 Statistics statistics(const Matrix& matrix) {
-  return with_nonzeros(matrix, [&](const auto& nonzeros) {
+  return with_nonzeros(zero_pattern(matrix), [&](const auto& nonzeros) {
     const std::int64_t rows = matrix.columns() > 0 ? matrix.rows() : 0;
     std::int64_t count = 0;
     bool violating = false;

@@ -38,6 +38,9 @@ std::string_view name(Cause cause) {
                               "truncation",
                               "rounding_mode",
                               "unwritten",
+                              "nibble_order",
+                              "wrong_group",
+                              "wrong_zero_point",
                               "edge",
                               "tile",
                               "unknown"};

@@ -4,9 +4,11 @@
 
 #include "api/operands.hpp"
 #include "api/overlap.hpp"
+#include "core/context.hpp"
 #include "core/fail.hpp"
 #include "core/view.hpp"
 #include "sievemm/memory.hpp"
+#include "sparsity/quantized/parts.hpp"
 #include "verify/operand.hpp"
 
 namespace sievemm::verifier {
@@ -92,6 +94,20 @@ void check_c(const RunOptions& run, const Shape& y_shape) {
 }
 
 }  // namespace
+
+Request::Request(std::span<const Matrix> matrices, bool is_batch, const TensorView& input, const RunOptions& terms,
+                 const VerifyOptions& wanted)
+    : w(matrices.begin(), matrices.end()), batched(is_batch), x(input), run(terms), options(wanted) {
+  if (std::ranges::none_of(w, is_quantized)) return;
+  if (!std::ranges::all_of(w, is_quantized))
+    refuse("Cannot verify a batch that is only partly quantised. Verify its matrices apart.");
+  quantized = w;
+  options.shortcuts.rounded_weights = true;
+  for (Matrix& one : w) {
+    require_unstacked(one);
+    one = about("Cannot verify", [&] { return dequantize(one); });
+  }
+}
 
 Shape check_request(const Request& request) {
   const RunOptions& run = request.run;

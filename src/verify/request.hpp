@@ -2,18 +2,23 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "sievemm/verify.hpp"
 
 namespace sievemm::verifier {
 
-/// It borrows everything.
+/// It borrows X and the terms.
 struct Request {
-  std::span<const Matrix> w;
-  bool batched;  ///< X's first dimension picks the matrix
+  Request(std::span<const Matrix> matrices, bool is_batch, const TensorView& input, const RunOptions& terms,
+          const VerifyOptions& wanted);
+
+  std::vector<Matrix> w;          ///< a quantised one by its real values, in f32
+  std::vector<Matrix> quantized;  ///< as they were given, if they are so
+  bool batched;                   ///< X's first dimension picks the matrix
   const TensorView& x;
   const RunOptions& run;
-  const VerifyOptions& options;
+  VerifyOptions options;
 };
 
 /// Checks the operands and terms against each other, and returns the shape of Y.

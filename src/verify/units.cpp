@@ -21,6 +21,9 @@ constexpr Unit kF32{.manner = "in f32", .accumulator = kF32Adder};
 constexpr Unit kTf32{.manner = "as tf32", .accumulator = kTf32Adder, .operand_bits = 11};
 constexpr Unit kFp8{.manner = "on fp8 tensor cores", .accumulator = kF32Adder, .narrow = kFp8Adder, .narrow_steps = 4};
 constexpr Unit kFastFp8{.manner = "with fast accumulation", .accumulator = kF32Adder, .narrow = kFp8Adder};
+constexpr Unit kScaledInF16{.manner = "with weights scaled in f16", .accumulator = kF32Adder, .weight_bits = 11};
+constexpr Unit kScaledInBf16{.manner = "with weights scaled in bf16", .accumulator = kF32Adder, .weight_bits = 8};
+constexpr Unit kScaledInF32{.manner = "with weights scaled in f32", .accumulator = kF32Adder, .weight_bits = 24};
 constexpr Unit kS8{.manner = "in s32", .accumulator = {}, .in_integers = true};
 
 double growth(const Adder& adder, std::int64_t steps) {
@@ -31,6 +34,7 @@ double power_of_two(int exponent) { return std::ldexp(1.0, exponent); }
 
 double exact_below(const Unit& unit, std::int64_t k, IntegerSizes sizes) {
   if (unit.in_integers) return infinity();
+  if (unit.weight_bits > 0) return 0;  // a whole weight may come from a scale that is not exact
   const double largest = std::max(sizes.w, sizes.x);
   if (!is_finite(largest) || (unit.operand_bits > 0 && largest > power_of_two(unit.operand_bits))) return 0;
   if (unit.narrow.bits == 0) return power_of_two(unit.accumulator.bits);
@@ -64,6 +68,10 @@ const Unit& unit_for(DType w, DType x, const VerifyOptions& options) {
   const auto is_narrow_float = [](DType dtype) { return element_format(dtype).is_float() && bit_width(dtype) <= 8; };
   if (w == DType::s8 && x == DType::s8) return kS8;
   if (options.shortcuts.f16_accumulation) return kF16;
+  if (options.shortcuts.rounded_weights) {
+    if (x == DType::f16) return kScaledInF16;
+    return x == DType::bf16 ? kScaledInBf16 : kScaledInF32;
+  }
   if (is_narrow_float(w) && is_narrow_float(x)) return precision == Precision::fast_accumulation ? kFastFp8 : kFp8;
   return precision == Precision::tf32 && (w == DType::f32 || x == DType::f32) ? kTf32 : kF32;
 }
@@ -89,6 +97,10 @@ Summing summing_on(const Unit& unit, std::int64_t k, IntegerSizes sizes) {
     add_f16_losses(summing, k);
   } else if (unit.operand_bits > 0) {
     summing.of_each = summing.of_operands = summing.noise = 2 * power_of_two(1 - unit.operand_bits);
+  } else if (unit.weight_bits > 0) {
+    // Two more roundings are to f32: of the matrix's scale, and of the weight that the reference takes.
+    const double roundings = 2 * power_of_two(-unit.weight_bits) + 2 * power_of_two(-24);
+    summing.of_each = summing.of_operands = summing.noise = std::expm1(roundings);
   } else if (unit.narrow_steps > 0) {
     summing.of_each = summing.drift = growth(unit.narrow, std::min<std::int64_t>(steps, unit.narrow_steps));
     summing.noise = summing.drift / 3;

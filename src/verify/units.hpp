@@ -24,6 +24,7 @@ struct Unit {
   Adder narrow = {};         ///< what sums before the accumulator does, if anything
   int narrow_steps = 0;      ///< after which its sum moves to the accumulator; 0 for never
   int operand_bits = 0;      ///< the significant bits that operands are cut to; 0 for all
+  int weight_bits = 0;       ///< those that a scale, and then its product with a code, are rounded to; 0 if W has none
   bool in_integers = false;  ///< nothing is lost
   bool in_f16 = false;       ///< the sum is rounded to f16, at worst after every product
 };

@@ -129,7 +129,7 @@ def test_a_flipped_bit_in_any_tensor(sievemm, part):
 @pytest.mark.parametrize(
     ("tensors", "entries", "parts"),
     [
-        ({}, {"sievemm.format_version": "2", "sievemm.form.rare": "tiles"}, ["version 2", "Upgrade"]),
+        ({}, {"sievemm.format_version": "3", "sievemm.form.rare": "tiles"}, ["version 3", "Upgrade"]),
         ({}, {"sievemm.format_version": None}, ["sievemm.format_version"]),
         ({}, {"sievemm.form.rare": "tiles"}, ["'tiles'"]),
         ({}, {"sievemm.form.rare": None}, ["'rare'", "metadata"]),

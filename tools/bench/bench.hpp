@@ -16,6 +16,7 @@
 #include "bench/timing/timer.hpp"
 #include "sievemm/examine.hpp"
 #include "sievemm/matmul.hpp"
+#include "sievemm/quantize.hpp"
 #include "sievemm/verify.hpp"
 
 namespace sievemm::bench {
@@ -58,6 +59,7 @@ struct Sweep {
   /// If there are any, sievemm runs only where its kernel's name, such as "sievemm f16 bitmap avx2 panel", holds the
   /// pieces of one of them in order. They are in lower case, with stars between the pieces.
   std::vector<std::string> kernels = {};
+  std::optional<QuantizeOptions> quantization = {};  ///< of sievemm's weights; peers keep theirs in X's type
 
   bool takes_kernel(const Row& row) const;
   std::vector<std::int64_t> tokens_of(const Case& layers) const {
@@ -105,6 +107,7 @@ struct Row {
   double flops = 0;                 ///< what it must compute: with every weight that its layout does not skip
   std::exception_ptr failure = {};  ///< set where it is sievemm that could not run
   std::optional<Comparison> comparison = {};
+  std::optional<QuantizeOptions> quantization = {};  ///< with its group
   std::optional<std::int64_t> cutlass_failures = {};
 
   bool verified() const { return verification && verification->ok(); }

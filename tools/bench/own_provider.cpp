@@ -8,6 +8,9 @@ OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
     : sweep_(&sweep),
       matrices_(make_matrices(layer, {layer.m, layer.k, 0, sweep.types, sweep.terms}, sweep.device)),
       structured_((layer.source || layer.pattern) && check(matrices_.front(), sweep.types.pattern()).ok()) {
+  if (sweep.quantization) {
+    for (Matrix& matrix : matrices_) matrix = quantize(matrix, *sweep.quantization);
+  }
   const WeightOptions options{.device = sweep.device,
                               .layout = sweep.layout,
                               .precision = sweep.types.precision,
@@ -27,6 +30,9 @@ OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
           .sparsity = layer.source ? (elements - static_cast<double>(weight.nonzeros())) / elements : layer.sparsity,
           .weights = layer.name,
           .control = control};
+  if (const auto* form = std::get_if<QuantizedForm>(&matrices_.front().form())) {
+    row_.quantization = {form->format, form->group, form->zero_points.has_value()};
+  }
 }
 
 PlanOptions OwnProvider::plan_options(std::int64_t tokens, bool overlap_launches) const {

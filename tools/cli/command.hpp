@@ -68,6 +68,7 @@ std::unique_ptr<Command> info_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> prune_command();
 std::unique_ptr<Command> check_command();
+std::unique_ptr<Command> quantize_command();
 std::unique_ptr<Command> pack_command();
 std::unique_ptr<Command> unpack_command();
 std::unique_ptr<Command> matmul_command();

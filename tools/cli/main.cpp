@@ -25,6 +25,7 @@ constexpr std::array kCommands = {
     Entry{"inspect", "List the tensors of a file, with their sparsity", inspect_command},
     Entry{"prune", "Set the smallest weights to zero", prune_command},
     Entry{"check", "Find the groups that violate the 2:4 or 1:2 pattern", check_command},
+    Entry{"quantize", "Round matrices to 4 or 8 bits, with scales", quantize_command},
     Entry{"pack", "Store matrices without their zeros", pack_command},
     Entry{"unpack", "Store matrices dense", unpack_command},
     Entry{"matmul", "Compute Y[n,m] = X[n,k] * W[m,k]^T, with scales, a bias and an activation", matmul_command},
@@ -128,6 +129,7 @@ Status run_and_report_errors(const Entry* entry, Arguments arguments, Report& re
 /// The library's remedies, in the command's words.
 std::string spell_option(std::string_view name, std::string_view value) {
   if (name == "pattern") return "sievemm prune " + as_flag(name, value);
+  if (name == "dequantize") return "sievemm unpack --dequantize";
   if (name == "transpose") return fmt::format("add {} to --transpose or take it out", value);
   return as_flag(name == "precision" ? "dtype" : name, value);
 }

@@ -11,6 +11,7 @@
 #include "core/fail.hpp"
 #include "cuda/layouts/ops.hpp"
 #include "cuda/plan/nearest.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm::cli {
 namespace {
@@ -21,6 +22,8 @@ std::pair<Device, std::string> best_device(DType dtype, Layout layout, Precision
   for (const GpuInfo& gpu : cuda_info().gpus) {
     objection = why_unusable(gpu.device);
     if (objection.empty()) objection = why_unsupported(gpu.device, dtype, layout, precision);
+    if (objection.empty() && std::ranges::any_of(w, is_quantized))
+      objection = why_not_quantized_on(gpu.device, layout, precision);
     if (objection.empty()) objection = why_better_on_cpu(w, layout, gpu.memory_bytes);
     if (objection.empty()) return {gpu.device, fmt::format("{} multiplies {}.", gpu.name, type_name(dtype, precision))};
   }

@@ -11,6 +11,7 @@ from .._arrays import PYTORCH
 from .._dtypes import dtype_name
 from ..errors import InputError
 from ..matrix import Matrix, row_scale
+from ..quantized import Quantized
 from ..weight import Layout
 from . import operators, state
 from .dense import FLOATS, Dense, InputRounding, stacked
@@ -79,6 +80,8 @@ class Linear(nn.Linear):
                 Without it, each token is scaled by its largest magnitude.
             input_rounding: "none" leaves the input as it is, and "tensor" scales all tokens by their largest magnitude.
         """
+        if isinstance(weight, Quantized):
+            raise InputError(f"A Linear can't hold {weight.format} weights. Use sievemm.matmul, or dequantize() them.")
         values = weight.to_dense(like=torch.empty(0)) if isinstance(weight, Matrix) else weight
         if weight_scale is None and (scale := row_scale(weight)) is not None:
             weight_scale = PYTORCH.adopt(scale)

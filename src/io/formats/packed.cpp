@@ -8,6 +8,7 @@
 #include "core/arithmetic.hpp"
 #include "core/checksum.hpp"
 #include "core/numbers.hpp"
+#include "sievemm/quantize.hpp"
 #include "sievemm/statistics.hpp"
 
 namespace sievemm::io {
@@ -92,16 +93,6 @@ void require_version(Metadata& metadata) {
   }
 }
 
-/// Moves the entries that start with `prefix` out of `metadata`, and drops that prefix.
-Metadata take_entries(Metadata& metadata, std::string_view prefix) {
-  Metadata taken;
-  auto entry = metadata.lower_bound(std::string(prefix));
-  for (; entry != metadata.end() && entry->first.starts_with(prefix); entry = metadata.erase(entry)) {
-    taken.emplace(entry->first.substr(prefix.size()), entry->second);
-  }
-  return taken;
-}
-
 FormKind parse_sparse_form(const std::string& matrix_name, std::string_view text) {
   if (text == name(FormKind::bitmask)) return FormKind::bitmask;
   if (text == name(FormKind::csr)) return FormKind::csr;
@@ -147,6 +138,15 @@ bool is_packed(const Metadata& metadata) {
   return std::ranges::any_of(metadata, [](const auto& entry) { return is_own_entry(entry.first); });
 }
 
+Metadata take_entries(Metadata& metadata, std::string_view prefix) {
+  Metadata taken;
+  auto entry = metadata.lower_bound(std::string(prefix));
+  for (; entry != metadata.end() && entry->first.starts_with(prefix); entry = metadata.erase(entry)) {
+    taken.emplace(entry->first.substr(prefix.size()), entry->second);
+  }
+  return taken;
+}
+
 Contents read_packed(Safetensors file) {
   require_version(file.metadata);
   const Metadata forms = take_entries(file.metadata, kFormKeys);
@@ -181,6 +181,8 @@ Contents read_packed(Safetensors file) {
 }
 
 Pending pack_matrix(const std::string& matrix_name, const Matrix& matrix, std::function<Matrix()> again) {
+  if (is_quantized(matrix))
+    refuse("'{}' is quantised, which a checkpoint can't hold. Write a .safetensors file.", matrix_name);
   if (!again) again = [matrix] { return matrix; };
   const std::int64_t nonzeros = statistics(matrix).nonzeros;
   const FormKind form = form_to_store(matrix, nonzeros);
@@ -215,12 +217,14 @@ Pending with_placeholder(Pending matrix) {
   return matrix;
 }
 
+void record_version(Metadata& metadata, int version) { metadata[kVersionKey] = std::to_string(version); }
+
 void record_matrix(Metadata& metadata, const std::string& matrix_name, FormKind form) {
   if (form != FormKind::dense) metadata[std::string(kFormKeys) + matrix_name] = name(form);
 }
 
 void record_checksum(Metadata& metadata, const Declaration& tensor, std::uint64_t sum) {
-  metadata[kVersionKey] = std::to_string(kFormatVersion);
+  metadata.try_emplace(kVersionKey, "1");
   metadata[std::string(kChecksumKeys) + tensor.name] = checksum_entry(tensor.dtype, tensor.shape, sum);
 }
 

@@ -9,7 +9,8 @@
 
 namespace sievemm::io {
 
-inline constexpr int kFormatVersion = 1;
+/// The latest. A file has the first version that can hold it, so that older readers open all that they understand.
+inline constexpr int kFormatVersion = 2;
 
 std::int64_t count_set_bits(std::string_view bytes);
 
@@ -17,6 +18,9 @@ std::int64_t count_set_bits(std::string_view bytes);
 bool is_own_entry(std::string_view key);
 /// Whether any does.
 bool is_packed(const Metadata& metadata);
+
+/// Moves the entries that start with `prefix` out of `metadata`, and drops that prefix.
+Metadata take_entries(Metadata& metadata, std::string_view prefix);
 
 /// Checks the version and that the metadata and the tensors agree. Checksums wait until a tensor is read.
 Contents read_packed(Safetensors file);
@@ -26,6 +30,8 @@ Pending pack_matrix(const std::string& matrix_name, const Matrix& matrix, std::f
 
 /// Adds the empty tensor that a checkpoint keeps under the name of a sparse matrix.
 Pending with_placeholder(Pending matrix);
+
+void record_version(Metadata& metadata, int version);
 
 /// Records the form if it is a sparse one.
 void record_matrix(Metadata& metadata, const std::string& matrix_name, FormKind form);

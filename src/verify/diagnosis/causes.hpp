@@ -15,6 +15,9 @@ std::optional<Diagnosis> find_plain_scale(const Evidence& evidence);
 std::optional<Diagnosis> find_any_scale(const Evidence& evidence);
 std::optional<Diagnosis> find_offset(const Evidence& evidence);
 
+/// A quantised W whose codes, scales or zero points were misread.
+std::optional<Diagnosis> find_misread_weights(const Evidence& evidence);
+
 std::optional<Diagnosis> find_transposed(const Evidence& evidence);
 std::optional<Diagnosis> find_swapped(const Evidence& evidence);
 std::optional<Diagnosis> find_stale_accumulator(const Evidence& evidence);

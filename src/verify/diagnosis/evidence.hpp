@@ -14,12 +14,13 @@ namespace sievemm::verifier {
 /// What a product was made from, on any devices.
 struct Inputs {
   std::vector<Matrix> w;
+  std::vector<Matrix> quantized;  ///< as in Request
   bool batched;
   TensorView x;
   VerifyOptions options;
 
   explicit Inputs(const Request& request)
-      : w(request.w.begin(), request.w.end()), batched(request.batched), x(request.x), options(request.options) {}
+      : w(request.w), quantized(request.quantized), batched(request.batched), x(request.x), options(request.options) {}
 };
 
 /// An element of Y. Tokens count through the whole batch.

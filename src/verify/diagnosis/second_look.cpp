@@ -30,7 +30,7 @@ std::optional<Diagnosis> first_that_fits(const Evidence& evidence, std::initiali
 }
 
 std::optional<Diagnosis> find_misplaced_value(const Evidence& evidence) {
-  return first_that_fits(evidence, {find_transposed, find_swapped, find_stale_accumulator});
+  return first_that_fits(evidence, {find_misread_weights, find_transposed, find_swapped, find_stale_accumulator});
 }
 
 std::optional<Diagnosis> find_nothing(const Evidence&) {

@@ -22,7 +22,7 @@ constexpr std::string_view kRemedy = "Give a file that `sievemm bench --json > F
 std::string case_of(const io::Json& record) {
   std::string text;
   for (const char* key : {"provider", "operation", "m", "k", "n", "dtype", "out_dtype", "sparsity", "weights", "terms",
-                          "fast_accumulation"}) {
+                          "fast_accumulation", "weight_format", "group", "zero_points"}) {
     const auto value = record.find(key);
     if (value == record.end() || value->is_null()) {
       text += '\n';

@@ -35,6 +35,12 @@ void add_trust(const Report& report, const Row& row, Json& json) {
   json["change"] = row.comparison ? Json(name(row.comparison->change)) : Json();
 }
 
+void add_quantization(const std::optional<QuantizeOptions>& how, Json& json) {
+  json["weight_format"] = how ? Json(name(how->format)) : Json();
+  json["group"] = how ? Json(name(how->group.value())) : Json();
+  json["zero_points"] = how ? Json(how->zero_points) : Json();
+}
+
 Json record_of(const Mean& mean) {
   Json json{{"peer", mean.peer}, {"dtype", mean.dtype}, {"sparsity", mean.sparsity}};
   if (mean.tokens.kind == Tokens::Kind::group) {
@@ -82,6 +88,7 @@ Json to_json(const Report& report, const Row& row) {
   json["uniform_us"] = or_null(row.uniform_us);
   add_terms(row, json);
   add_trust(report, row, json);
+  add_quantization(row.quantization, json);
   return json;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/tensors/advice.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "api/batch.hpp"
@@ -10,6 +11,7 @@
 #include "core/fail.hpp"
 #include "cuda/plan/layout_choice.hpp"
 #include "sievemm/cpu.hpp"
+#include "sievemm/quantize.hpp"
 #include "sparsity/elements.hpp"
 #include "tune/catalogue.hpp"
 
@@ -94,6 +96,7 @@ std::optional<Advice> Adviser::advise(const StoredTensor& tensor) const {
   const DType stored = dtype_of(tensor);
   if (!is_numeric(stored)) return std::nullopt;
   const std::vector<Matrix> matrices = matrices_in(tensor);
+  if (std::ranges::any_of(matrices, is_quantized)) return std::nullopt;
   LayoutQuery query = query_;
   const DType dtype = query.dtype.value_or(output_types(stored).empty() ? DType::f32 : stored);
   query.dtype = dtype;

@@ -11,6 +11,12 @@ namespace {
 
 bool is_2_4(const Listed& tensor) { return tensor.shape.size() >= 2 && tensor.statistics && tensor.statistics->is_2_4; }
 
+std::string form_cell(const Listed& tensor) {
+  const std::optional<QuantizeOptions>& how = tensor.quantization;
+  if (!how) return std::string(name(tensor.form));
+  return fmt::format("{}/{}{}", name(how->format), name(how->group.value()), how->zero_points ? "+z" : "");
+}
+
 }  // namespace
 
 std::vector<Column> listing_columns() {
@@ -19,13 +25,17 @@ std::vector<Column> listing_columns() {
 
 Json to_json(const Listed& tensor) {
   const std::optional<Statistics>& counts = tensor.statistics;
+  const std::optional<QuantizeOptions>& how = tensor.quantization;
   return {{"name", tensor.name},
           {"shape", tensor.shape},
           {"dtype", name(tensor.dtype)},
           {"form", name(tensor.form)},
           {"nonzeros", counts ? Json(counts->nonzeros) : Json()},
           {"sparsity", counts ? Json(counts->sparsity()) : Json()},
-          {"is_2_4", is_2_4(tensor)}};
+          {"is_2_4", is_2_4(tensor)},
+          {"weight_format", how ? Json(name(how->format)) : Json()},
+          {"group", how ? Json(name(how->group.value())) : Json()},
+          {"zero_points", how ? Json(how->zero_points) : Json()}};
 }
 
 std::vector<std::string> to_cells(const Listed& tensor) {
@@ -33,7 +43,7 @@ std::vector<std::string> to_cells(const Listed& tensor) {
   return {tensor.name,
           to_string(tensor.shape),
           std::string(name(tensor.dtype)),
-          std::string(name(tensor.form)),
+          form_cell(tensor),
           counts ? std::to_string(counts->nonzeros) : "-",
           counts ? format_percent(counts->sparsity()) : "-",
           is_2_4(tensor) ? "yes" : "no"};
@@ -45,6 +55,9 @@ Listed describe(const std::string& tensor_name, const StoredTensor& tensor) {
   if (const auto* matrix = std::get_if<Matrix>(&tensor)) {
     listed.form = form_kind(*matrix);
     listed.statistics = statistics(*matrix);
+    if (const auto* form = std::get_if<QuantizedForm>(&matrix->form())) {
+      listed.quantization = {form->format, form->group, form->zero_points.has_value()};
+    }
   } else {
     listed.statistics = tensor_statistics(std::get<ConstTensor>(tensor));
   }

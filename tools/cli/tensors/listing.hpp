@@ -8,6 +8,7 @@
 #include "cli/output/report.hpp"
 #include "cli/output/table.hpp"
 #include "sievemm/io.hpp"
+#include "sievemm/quantize.hpp"
 #include "sievemm/statistics.hpp"
 
 namespace sievemm::cli {
@@ -19,6 +20,7 @@ struct Listed {
   DType dtype = DType::f32;
   FormKind form = FormKind::dense;
   std::optional<Statistics> statistics = {};  ///< empty for a type that has no real values
+  std::optional<QuantizeOptions> quantization = {};
 };
 
 struct Written {

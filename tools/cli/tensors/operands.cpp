@@ -139,7 +139,8 @@ Operands OperandFiles::load(const Report& report) const {
 
   std::vector<std::string> notes;
   const DType w_own = dtype ? *dtype : own_type(operands.dtype(), w, notes);
-  const auto [w_type, x_type] = common_types(w_own, dtype ? *dtype : own_type(operands.x.dtype, x, notes));
+  const auto [w_type, x_type] =
+      common_types(operands.w.front(), w_own, dtype ? *dtype : own_type(operands.x.dtype, x, notes));
   operands.precision = precision_of(*this, w_type);
   if (dtype) convert_operands(*this, operands, *dtype, *dtype);
   convert_operands(*this, operands, w_type, x_type);

@@ -5,6 +5,7 @@
 #include "cli/tensors/operands.hpp"
 #include "core/context.hpp"
 #include "io/format.hpp"
+#include "sievemm/quantize.hpp"
 #include "sparsity/elements.hpp"
 
 namespace sievemm::cli {
@@ -45,9 +46,9 @@ bool StoredWeights::is_transposed(bool by_user, std::int64_t k) const {
 
 std::vector<Matrix> StoredWeights::matrices(bool transposed) const {
   std::vector<Matrix> all = about(spec_, [&] {
-    if (is_batch()) return matrices_of(oriented(std::get<ConstTensor>(tensor_), transposed));
-    const auto& matrix = std::get<Matrix>(tensor_);
-    return std::vector{transposed ? sievemm::transposed(matrix) : matrix};
+    const auto* matrix = std::get_if<Matrix>(&tensor_);
+    if (matrix == nullptr) return matrices_of(oriented(std::get<ConstTensor>(tensor_), transposed));
+    return unstacked(transposed ? sievemm::transposed(*matrix) : *matrix);
   });
   if (all.empty()) {
     refuse("{}: W is {}, a batch of no matrices. Give it one or more.", spec_, to_string(shape_of(tensor_)));

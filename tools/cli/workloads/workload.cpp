@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "io/format.hpp"
 #include "sievemm/cpu.hpp"
+#include "sparsity/quantized/parts.hpp"
 
 namespace sievemm::cli {
 namespace {
@@ -44,6 +45,7 @@ std::vector<bench::Source> sources_of(const bench::Selection& selection, Chooser
     const StoredTensor tensor = file.read(name);
     if (!chooser.takes(file, name, tensor, Taken::weights)) continue;
     const auto& matrix = std::get<Matrix>(tensor);
+    about(fmt::format("{}: tensor '{}'", file.path(), name), [&] { require_elements(matrix); });
     if (names.size() > 1 && matrix.rows() * matrix.columns() == 0) continue;
     const std::string in_file = is_named ? fmt::format("{}:{}", file_name, name) : file_name;
     sources.push_back({names_a_folder(file.path()) ? name : in_file, file.oriented(name, matrix), only_mask});

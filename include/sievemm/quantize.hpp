@@ -1,0 +1,40 @@
+// To and from a Matrix in the quantised form, on the host.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "sievemm/matrix.hpp"
+
+namespace sievemm {
+
+struct QuantizeOptions {
+  WeightFormat format = WeightFormat::int4;
+  /// int4 and int8 take 32, 64, 128, a row or the matrix, and e4m3 a row, the matrix or a block. By default it is 128
+  /// for int4, a row in 8 bits, and the format's own in fp4.
+  std::optional<Group> group = {};
+  bool zero_points = false;  ///< for the integers
+};
+
+/// Rounds each weight to the nearest that its group can hold. A zero stays zero. The matrix is f16, bf16 or f32, which
+/// stays its dtype() and becomes the type of free scales. Throws InputError, naming the element, for a NaN or Inf.
+Matrix quantize(const Matrix& matrix, const QuantizeOptions& options = {});
+
+/// The real values, each rounded once to f16, bf16, f32 or f64. Throws InputError if one overflows.
+Tensor dequantize(const Matrix& quantized, DType dtype = DType::f32);
+
+inline bool is_quantized(const Matrix& matrix) { return std::holds_alternative<QuantizedForm>(matrix.form()); }
+
+/// Empty unless it is.
+inline std::optional<WeightFormat> format_of(const Matrix& matrix) {
+  return is_quantized(matrix) ? std::optional(std::get<QuantizedForm>(matrix.form()).format) : std::nullopt;
+}
+
+/// The matrices of a quantised stack, which share its memory. Any other Matrix is its own only one.
+std::vector<Matrix> unstacked(const Matrix& matrix);
+
+/// Copies one or more quantised matrices of one shape and format into a stack, which a file can hold.
+Matrix stacked(std::span<const Matrix> quantized);
+
+}  // namespace sievemm

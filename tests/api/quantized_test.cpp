@@ -1,0 +1,99 @@
+#include "support/quantized.hpp"
+
+#include <gmock/gmock.h>
+
+#include "sievemm/sievemm.hpp"
+#include "support/expect.hpp"
+#include "support/scratch_folder.hpp"
+
+namespace sievemm::testing {
+namespace {
+
+void expect_broken_rule(const QuantizedCase& test, const std::function<void(QuantizedForm&)>& change,
+                        const char* rule) {
+  QuantizedForm form = random_form(test, 4, 64);
+  change(form);
+  EXPECT_THAT([&] { Matrix(4, 64, form); }, is_refused_with(rule));
+}
+
+TEST(QuantizedForm, RefusesPartsThatDoNotFit) {
+  const QuantizedCase mxfp4{WeightFormat::mxfp4, Group::of(32), DType::e8m0};
+  expect_broken_rule({}, [](auto& form) { form.values = zeros(DType::u8, {4, 64}); }, "must be u8 4x32");
+  expect_broken_rule({}, [](auto& form) { form.scales = zeros(DType::f16, {2, 4}); }, "must be f16 4x2");
+  expect_broken_rule({}, [](auto& form) { form.scales = zeros(DType::s8, {4, 2}); }, "The scales are s8");
+  expect_broken_rule({}, [](auto& form) { form.scales = filled(DType::f16, {4, 2}, 0x7c00); }, "must be finite");
+  expect_broken_rule({}, [](auto& form) { form.zero_points = zeros(DType::s8, {4, 1}); }, "The zero points");
+  expect_broken_rule({}, [](auto& form) { form.group_index = filled(DType::s32, {1, 64}, 2); }, "from 0 to 1");
+  expect_broken_rule({}, [](auto& form) { form.group = Group::of(-1); }, "its sides");
+  expect_broken_rule({}, [](auto& form) { form.dtype = DType::s8; }, "f16, bf16 or f32");
+  expect_broken_rule({}, [](auto& form) { form.batch = 3; }, "no stack of 3");
+  expect_broken_rule(mxfp4, [](auto& form) { form.scales = filled(DType::e8m0, {4, 2}, 255); }, "must be finite");
+  expect_broken_rule(mxfp4, [](auto& form) { form.scales = zeros(DType::f32, {4, 2}); }, "must be e8m0");
+  expect_broken_rule(mxfp4, [](auto& form) { form.group = Group::of(16); }, "always 32");
+  expect_broken_rule(mxfp4, [](auto& form) { form.zero_points = zeros(DType::s8, {4, 2}); }, "no zero points");
+}
+
+TEST(QuantizedForm, IsNeverTakenForItsCodes) {
+  for (const WeightFormat format : {WeightFormat::int4, WeightFormat::int8}) {
+    const Matrix w = random_quantized({format}, 4, 64);
+    std::array<float, 64> row{};
+    const std::vector<std::function<void()>> calls = {
+        [&] { w.read_row(0, 0, 64, row.data()); },
+        [&] { to_dense(w); },
+        [&] { to_form(w, FormKind::bitmask); },
+        [&] { to_form(w, FormKind::csr); },
+        [&] { transposed(w); },
+        [&] { prune(w, {.sparsity = 0.5}); },
+        [&] { prune(w, Pattern::two_of_four); },
+        [&] { prune_into(w, zeros(DType::f32, {4, 64}), Pattern::two_of_four); },
+        [&] { quantize(w); },
+        [&] { estimate_layout(w); },
+        [&] { Weight(w, {.device = cuda(0)}); },
+        [&] { Weight(w, {.layout = Layout::gather}); },
+        [&] {
+          Metadata metadata;
+          packed_tensors("w", w, metadata);
+        }};
+    for (const auto& call : calls) EXPECT_THAT(call, is_refused_with("uantised")) << &call - calls.data();
+  }
+}
+
+TEST(QuantizedForm, HasAZeroWhereItsRealValueIsZero) {
+  for (const QuantizedCase& test : quantized_cases()) {
+    const Matrix w = random_quantized(test, 9, 77);
+    EXPECT_EQ(statistics(w).nonzeros, statistics(dequantize(w)).nonzeros);
+    EXPECT_EQ(check(w).violations, check(dequantize(w)).violations);
+  }
+}
+
+TEST(QuantizedForm, ComesBackFromAFileAloneOrInAStack) {
+  const ScratchFolder folder("quantized");
+  std::filesystem::create_directories(folder.path);
+  for (const QuantizedCase& test : quantized_cases()) {
+    const Matrix w = random_quantized(test, 9, 77);
+    const std::string path = folder.path / "w.safetensors";
+    FileWriter writer(path);
+    writer.add_packed("one", w);
+    writer.add_packed("stack", stacked(std::vector{w, w, w}));
+    writer.commit();
+    const FileReader reader(path);
+    EXPECT_EQ(doubles_of(dequantize(reader.read_matrix("one"))), doubles_of(dequantize(w)));
+    EXPECT_EQ(shape_of(reader.read("stack")), (Shape{3, 9, 77}));
+    EXPECT_EQ(doubles_of(dequantize(unstacked(reader.read_matrix("stack")).at(2))), doubles_of(dequantize(w)));
+  }
+}
+
+TEST(QuantizedForm, ExplainsAResultThatIgnoredItsIndexOfGroups) {
+  QuantizedForm form = random_form({.shuffled = true}, 40, 256);
+  const Matrix w(40, 256, form);
+  form.group_index.reset();
+  const Tensor x = tensor_of(DType::f32, 4, 256, random_integers(1, 2));
+  const Tensor y = zeros(DType::f32, {4, 40});
+  matmul(Weight(Matrix(40, 256, form)), x, y);
+  const Diagnosis found = Examiner(w, x).examine(y).diagnosis.value();
+  EXPECT_EQ(found.cause, Cause::wrong_group);
+  EXPECT_THAT(found.explanation, ::testing::HasSubstr("g_idx"));
+}
+
+}  // namespace
+}  // namespace sievemm::testing

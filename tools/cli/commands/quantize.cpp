@@ -1,0 +1,45 @@
+#include "cli/quantization.hpp"
+#include "cli/tensors/rewrite.hpp"
+#include "core/context.hpp"
+
+namespace sievemm::cli {
+namespace {
+
+class Quantize final : public Rewrite {
+ public:
+  std::vector<Option> options() override {
+    std::vector<Option> all = Rewrite::options();
+    flags_.add_options(all, true);
+    return all;
+  }
+
+ private:
+  void check_options() const override { flags_.chosen(); }
+  Taken taken() const override { return Taken::weights; }
+
+  void check_input(const Source& input) const override {
+    if (!input.is_model()) return;
+    refuse("{}: It is a model's checkpoint, and quantize takes a matrix or a file of them. Name one, as FOLDER:NAME.",
+           input.path());
+  }
+
+  void rewrite(const Chosen& chosen, TensorWriter& output, Listed& row) const override {
+    const auto make = [options = flags_.chosen().value(), &source = chosen.source, tensor_name = chosen.name,
+                       again = chosen.again] {
+      const Matrix weights = source.oriented(tensor_name, std::get<Matrix>(again()));
+      return about(fmt::format("{}: tensor '{}'", source.path(), tensor_name),
+                   [&] { return quantize(weights, options); });
+    };
+    const Matrix quantized = make();
+    row = describe(chosen.name, quantized);
+    output.add_packed(chosen.name, quantized, make);
+  }
+
+  QuantizationFlags flags_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> quantize_command() { return std::make_unique<Quantize>(); }
+
+}  // namespace sievemm::cli
