@@ -61,6 +61,11 @@ def test_a_file_has_the_first_version_that_can_hold_it(sievemm, flags, version):
     assert metadata_of("q.safetensors")["sievemm.format_version"] == version
 
 
+def test_f64_is_taken_as_f32(sievemm):
+    np.save("w.npy", normal((8, 64), np.float64))
+    assert sievemm.json("quantize w.npy --weight-format int4 -o q.safetensors")["tensors"][0]["dtype"] == "f32"
+
+
 def test_pruned_weights_keep_their_pattern_and_in_8_bits_drop_their_zeros(sievemm):
     np.save("w.npy", normal((64, 512)))
     sievemm("prune w.npy --pattern 2:4 -o p.npy")

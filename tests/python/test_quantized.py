@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -173,6 +174,12 @@ def test_refusals(tmp_path, monkeypatch, call, words):
     with pytest.raises(sievemm.InputError, match=words):
         call(w, sievemm.quantize(w))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_pickle_of_version_2_stays_readable():
+    w = pickle.loads(Path(__file__).with_name("version_2.pickle").read_bytes())
+    assert (w.format, w.dtype) == ("mxfp4", "f32")
+    assert sievemm.matmul(w, np.float32([1, 10, 100])).tolist() == [-589.5, 430]
 
 
 def test_a_pickled_weight_stays_quantised():

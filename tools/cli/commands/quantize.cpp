@@ -9,6 +9,10 @@ class Quantize final : public Rewrite {
  public:
   std::vector<Option> options() override {
     std::vector<Option> all = Rewrite::options();
+    for (Option& option : all) {
+      if (option.names == "W") option.help = "A matrix, or a whole file of tensors";
+      if (option.names == "-o,--output") option.help = "The .safetensors file to write";
+    }
     flags_.add_options(all, true);
     return all;
   }
@@ -27,8 +31,9 @@ class Quantize final : public Rewrite {
     const auto make = [options = flags_.chosen().value(), &source = chosen.source, tensor_name = chosen.name,
                        again = chosen.again] {
       const Matrix weights = source.oriented(tensor_name, std::get<Matrix>(again()));
-      return about(fmt::format("{}: tensor '{}'", source.path(), tensor_name),
-                   [&] { return quantize(weights, options); });
+      return about(fmt::format("{}: tensor '{}'", source.path(), tensor_name), [&] {
+        return quantize(weights.dtype() == DType::f64 ? with_dtype(weights, DType::f32) : weights, options);
+      });
     };
     const Matrix quantized = make();
     row = describe(chosen.name, quantized);
