@@ -4,11 +4,13 @@
 
 #include "core/numbers.hpp"
 #include "io/checkpoint/quantization.hpp"
-#include "io/formats/packed.hpp"
 #include "io/json_text.hpp"
 
 namespace sievemm::io {
 namespace {
+
+/// A checkpoint holds no quantised matrix, which is all that version 2 of a file adds.
+constexpr int kCheckpointVersion = 1;
 
 constexpr const char* kEntry = "quantization_config";
 constexpr const char* kOlderEntry = "compression_config";
@@ -67,9 +69,9 @@ Json take_entry(Json& object) {
 Json without_packing(const Json& entry) {
   // A program that writes the config through transformers may leave the version to the shards.
   const Json& version = member(entry, kVersion);
-  if (!version.is_null() && (!version.is_number_unsigned() || version > kFormatVersion)) {
+  if (!version.is_null() && (!version.is_number_unsigned() || version > kCheckpointVersion)) {
     refuse("It has the {} {}, and this sievemm reads up to version {}. Upgrade sievemm.", kVersion,
-           excerpt(version.dump()), kFormatVersion);
+           excerpt(version.dump()), kCheckpointVersion);
   }
   return member(entry, kQuantization).empty() ? Json() : without_sparsity(member(entry, kQuantization));
 }
@@ -94,7 +96,7 @@ Config read_config(std::string_view text) {
 
 std::string packed_config_text(std::string_view dense) {
   Json object = parse_python_object(dense);
-  Json entry = {{kMethod, kOwnMethod}, {kVersion, kFormatVersion}};
+  Json entry = {{kMethod, kOwnMethod}, {kVersion, kCheckpointVersion}};
   if (!member(object, kEntry).empty()) entry[kQuantization] = object[kEntry];
   object[kEntry] = entry;
   return python_text(object);
