@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "sievemm/forms.hpp"
 #include "sievemm/prune.hpp"
+#include "sievemm/quantize.hpp"
 #include "sparsity/quantized/parts.hpp"
 #include "sparsity/scaled.hpp"
 
@@ -72,6 +73,7 @@ void bind_matrix(nb::module_& module) {
       .def_prop_ro("columns", &Matrix::columns)
       .def_prop_ro("dtype", [](const Matrix& self) { return name(self.dtype()); })
       .def_prop_ro("device", [](const Matrix& self) { return index_of(self.device()); })
+      .def_prop_ro("is_quantized", is_quantized)
       .def_prop_ro("form", [](const Matrix& self) { return name(form_kind(self)); })
       .def("parts", parts_of)
       .def("transposed", transposed, WithoutGil())

@@ -45,7 +45,8 @@ class Matrix:
     columns: int
     dtype: str
     device: int
-    form: Form | Literal["quantized"]
+    form: Form
+    is_quantized: bool
     def parts(self) -> dict[str, Tensor]: ...
     def transposed(self) -> Matrix: ...
     def to_dense(self) -> Tensor: ...

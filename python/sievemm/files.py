@@ -39,7 +39,7 @@ class Tensors(Mapping[str, "Array | Matrix | Quantized"]):
         return self._matrix(name, stored) if isinstance(stored, _core.Matrix) else NUMPY.adopt(stored)
 
     def _matrix(self, name: str, stored: _core.Matrix) -> Matrix | Quantized:
-        if stored.form == "quantized":
+        if stored.is_quantized:
             return Quantized(stored)
         matrix = Matrix._wrap(stored)
         if self._is_checkpoint and stored.dtype not in ("f16", "bf16", "f32", "f64"):

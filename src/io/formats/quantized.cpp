@@ -99,7 +99,7 @@ Matrix from_pieces(const QuantizedPieces& pieces) {
 
 Pending pack_quantized(const std::string& matrix_name, const Matrix& quantized, std::function<Matrix()> again) {
   if (!again) again = [quantized] { return quantized; };
-  const QuantizedForm& form = std::get<QuantizedForm>(quantized.form());
+  const auto& form = std::get<QuantizedForm>(quantized.form());
   QuantizedPieces pieces = pieces_of(quantized);
   // The codes are a matrix like any other, so those of pruned 8-bit weights leave out their zeros.
   Pending pending = pack_matrix(matrix_name, form.values, nullptr);
