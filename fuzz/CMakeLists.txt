@@ -30,7 +30,8 @@ set_property(SOURCE ${src}/io/mapped_file.cpp
 add_library(readers STATIC ${readers} ${harness})
 # Without -fopenmp every loop runs on one thread. The few calls of OpenMP's library go to GCC's.
 execute_process(COMMAND g++ -print-file-name=include OUTPUT_VARIABLE gcc_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
-target_compile_options(readers PRIVATE -idirafter ${gcc_headers})
+# Its omp.h gives that attribute an argument, which Clang refuses.
+target_compile_options(readers PRIVATE -idirafter ${gcc_headers} "-D__malloc__(...)=__malloc__")
 target_compile_definitions(readers PRIVATE ZLIB_CONST)
 target_include_directories(readers PUBLIC . ../include ${src})
 target_link_libraries(readers PUBLIC sievemm_fmt nlohmann_json::nlohmann_json xxHash::headers ${zlib_library}

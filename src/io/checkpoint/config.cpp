@@ -4,6 +4,7 @@
 
 #include "core/numbers.hpp"
 #include "io/checkpoint/quantization.hpp"
+#include "io/contents.hpp"
 #include "io/json_text.hpp"
 
 namespace sievemm::io {
