@@ -31,6 +31,13 @@ inline std::optional<WeightFormat> format_of(const Matrix& matrix) {
   return is_quantized(matrix) ? std::optional(std::get<QuantizedForm>(matrix.form()).format) : std::nullopt;
 }
 
+/// Its format, its group and whether it has zero points. Empty unless it is quantised.
+inline std::optional<QuantizeOptions> quantize_options_of(const Matrix& matrix) {
+  const auto* form = std::get_if<QuantizedForm>(&matrix.form());
+  if (form == nullptr) return std::nullopt;
+  return QuantizeOptions{form->format, form->group, form->zero_points.has_value()};
+}
+
 /// The matrices of a quantised stack, which share its memory. Any other Matrix is its own only one.
 std::vector<Matrix> unstacked(const Matrix& matrix);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sievemm/matmul.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm {
 
@@ -16,6 +17,7 @@ struct TileQuery {
   Precision precision = Precision::standard;
   int compute_capability = 90;           ///< from 80 up, as in GpuInfo
   std::optional<int> shared_bytes = {};  ///< the most for one block, if that is less than the architecture's
+  std::optional<QuantizeOptions> quantization = {};  ///< of W; `dtype` is then X's
 };
 
 /// What a block takes of a multiprocessor.

@@ -98,6 +98,16 @@ class Weight {
   /// That source again, with every bit; of a batch, as a stack. Throws InputError unless it has a format().
   Matrix unpack_quantized() const;
 
+  /// The size of the buffer that to_buffer() fills: a little more than bytes().
+  std::int64_t buffer_bytes() const;
+  /// Writes all of it as plain bytes, into u8 [buffer_bytes()] on its device. Returns when they are written. They may
+  /// be copied, but they are no file format: only the same version reads them, on the same kind of device.
+  void to_buffer(const MutableTensorView& buffer, Stream stream = nullptr) const;
+  /// The Weight that such bytes hold, after the work queued on `options.stream`. It copies no weights, and its runs
+  /// read the buffer, which must be aligned to 64 bytes, stay unchanged, and outlive it unless it has an owner. Of the
+  /// other options only the allocator counts.
+  static Weight from_buffer(const ConstTensor& buffer, const WeightOptions& options = {});
+
  private:
   friend class Plan;
   friend struct PlanCache;

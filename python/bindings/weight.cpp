@@ -37,6 +37,12 @@ Weight pack(const std::vector<Matrix>& matrices, bool is_batch, int device, std:
   return is_batch ? Weight(matrices, options) : Weight(matrices.at(0), options);
 }
 
+Weight from_buffer(const Array& buffer, nb::object allocate, Address stream) {
+  const WeightOptions options{.allocator = allocator_from(std::move(allocate)), .stream = pointer(stream)};
+  const nb::gil_scoped_release without_gil;
+  return Weight::from_buffer(buffer.tensor, options);
+}
+
 std::vector<std::string_view> output_names(std::string_view weights) {
   std::vector<std::string_view> names;
   for (const DType dtype : output_types(parse_dtype(weights))) names.push_back(name(dtype));
@@ -73,6 +79,13 @@ void bind_weight(nb::module_& module) {
       .def_prop_ro(
           "format",
           [](const Weight& self) { return self.format() ? std::optional(name(*self.format())) : std::nullopt; })
+      .def_prop_ro("buffer_bytes", &Weight::buffer_bytes)
+      .def(
+          "to_buffer",
+          [](const Weight& self, const Array& buffer, Address stream) {
+            self.to_buffer(buffer.output(), pointer(stream));
+          },
+          WithoutGil())
       .def("unpack_quantized", &Weight::unpack_quantized, WithoutGil())
       .def(
           "unpack", [](const Weight& self, Address stream) { return Array(self.unpack(pointer(stream))); },
@@ -80,6 +93,7 @@ void bind_weight(nb::module_& module) {
 
   module.def("pack", pack, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());
+  module.def("from_buffer", from_buffer, nb::arg(), nb::arg().none(), nb::arg());
   module.def("output_types", output_names);
   module.def("common_types", common_names);
   module.def("operand_type", [](std::string_view weights) { return name(operand_type(parse_dtype(weights))); });

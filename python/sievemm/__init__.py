@@ -21,7 +21,7 @@ from .quantization import quantize
 from .quantized import Quantized
 from .terms import Terms
 from .verification import Diagnosis, JudgedElement, Verification, verify
-from .weight import Weight, pack, unpack
+from .weight import Weight, from_buffer, pack, to_buffer, unpack
 
 __version__ = _core.version
 __all__ = [
@@ -46,6 +46,7 @@ __all__ = [
     "check",
     "devices",
     "estimate",
+    "from_buffer",
     "load",
     "load_matrix",
     "matmul",
@@ -54,6 +55,7 @@ __all__ = [
     "quantize",
     "save",
     "statistics",
+    "to_buffer",
     "unpack",
     "verify",
 ]

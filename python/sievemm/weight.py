@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 from . import _core
-from ._arrays import NUMPY, PYTORCH, Array, borrow, library_of, moved
+from ._arrays import NUMPY, PYTORCH, Array, Library, borrow, borrow_with_stream, library_of, moved
 from ._dtypes import dtype_name, multipliable
 from .devices import CPU, device_index, device_name
+from .errors import InputError
 from .matrix import Matrix, Source, row_scale
 from .quantized import Quantized, WeightFormat
 
@@ -97,7 +98,7 @@ def pack(
     """Packs W[m,k], or a batch [batch,m,k], for `matmul`. It drops no nonzero, and never expands a sparse matrix.
 
     Args:
-        device: "cpu", "cuda" or "cuda:N". By default, where W is.
+        device: "cpu", "cuda" or "cuda:N". By default, where W is, or where it was when it was quantised.
         dtype: converts W to this type first. A float type rounds, and int8 takes only the integers that it holds.
             Without it, float64 and wide integers become float32, with a warning. For a `Quantized`, it is X's type.
         layout: "auto" picks the fastest.
@@ -106,9 +107,10 @@ def pack(
     """
     source = Source(w)
     source.convert(multipliable(source.dtype, "W") if dtype is None else dtype_name(dtype))
-    index = source.device if device is None else device_index(device)
+    library, home = (w._library, w._device) if isinstance(w, Quantized) else (library_of(w), source.device)
+    index = home if device is None else device_index(device)
     scale = row_scale(w)
-    weight = pack_source(source, index, layout, precision, tokens, in_pytorch=library_of(w) is PYTORCH)
+    weight = pack_source(source, index, layout, precision, tokens, in_pytorch=library is PYTORCH)
     weight._scale = scale and moved(scale, index, 0)
     return weight
 
@@ -138,8 +140,32 @@ def unpack(w: Weight, like: Array = None) -> Array:
     Quantised weights come back as the `Quantized` that they were.
     """
     if w.format:
-        return Quantized(w._packed.unpack_quantized(), library_of(like))
+        return Quantized(w._packed.unpack_quantized(), library_of(like), CPU if like is None else w._packed.device)
     return library_of(like).adopt(w._unpack())
+
+
+def to_buffer(w: Weight, like: Array = None) -> Array:
+    """All of W as plain bytes: a vector of uint8 on its device, in the library of `like`.
+
+    The bytes may be copied, but they are no file format: only the same version reads them, on the same kind of device.
+    """
+    if w._scale is not None:
+        raise InputError("W carries a checkpoint's scale, which a buffer does not hold. Pack its values without it.")
+    library, device = library_of(like), w._packed.device
+    if library is NUMPY and device != CPU:
+        raise InputError(f"W is on {w.device}, where NumPy has no arrays. Pass like=, such as a PyTorch tensor.")
+    shape = [w._packed.buffer_bytes]
+    # NumPy's own arrays are not aligned enough.
+    array, tensor = (Library() if library is NUMPY else library).empty(shape, "u8", device)
+    w._packed.to_buffer(tensor, library.stream(device))
+    return library.adopt(tensor) if array is None else array
+
+
+def from_buffer(buffer: Array) -> Weight:
+    """The `Weight` that `to_buffer` wrote. It copies no weights, and keeps the array, which must not change."""
+    tensor, stream = borrow_with_stream(buffer, "The buffer")
+    in_pytorch = library_of(buffer) is PYTORCH and tensor.device != CPU
+    return Weight(_core.from_buffer(tensor, _allocate_in_pytorch if in_pytorch else None, stream), in_pytorch)
 
 
 def _allocate_in_pytorch(size: int, device: int) -> tuple[int, object]:

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "cuda/layouts/ops.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm {
 namespace {
@@ -27,6 +28,7 @@ int min_bits(DType dtype, Layout layout) {
 std::string why_better_on_cpu(std::span<const Matrix> matrices, Layout layout, std::int64_t gpu_bytes) {
   if (matrices.empty()) return {};
   const Matrix& w = matrices[0];
+  if (is_quantized(w)) layout = Layout::automatic;
   const double elements = static_cast<double>(w.rows() * w.columns()) * static_cast<double>(matrices.size());
   if (const double bytes = elements * min_bits(w.dtype(), layout) / 8; bytes > static_cast<double>(gpu_bytes)) {
     return fmt::format("W would take {:.1f} GiB or more on the GPU, which has {:.1f} GiB.", bytes / kGiB,

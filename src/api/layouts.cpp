@@ -17,10 +17,13 @@
 #include "cuda/layouts/ops.hpp"
 #include "cuda/passes/pattern.hpp"
 #include "cuda/plan/layout_choice.hpp"
+#include "cuda/plan/quantization.hpp"
+#include "cuda/plan/scale_range.hpp"
 #include "cuda/runtime/driver.hpp"
 #include "sievemm/cpu.hpp"
-#include "sievemm/quantize.hpp"
+#include "sievemm/forms.hpp"
 #include "sparsity/elements.hpp"
+#include "sparsity/quantized/parts.hpp"
 #include "sparsity/survey.hpp"
 
 namespace sievemm {
@@ -56,19 +59,38 @@ plan::LayoutProblem surveyed(std::span<const Matrix> matrices, DType operands, c
   return problem;
 }
 
+/// The first matrix stands for its batch.
+void describe_codes(const Matrix& quantized, plan::LayoutProblem& problem) {
+  const gpu::Arrangement columns = gpu::arrange(quantized, true);
+  const bool is_in_range = gpu::scale_range(with_dtype(quantized, problem.dtype), columns.how).has_value();
+  problem.quantization = is_in_range ? columns.how : gpu::with_table(columns.how, kernels::Scales::in_f64);
+  problem.sorts_columns = is_in_range && !columns.order.empty();
+  problem.groups_across = QuantizedParts(quantized).groups_across();
+}
+
 void offer_layouts(plan::LayoutProblem& problem) {
-  for (const gpu::LayoutOps* ops : gpu::all_layouts()) {
+  const bool has_codes = problem.quantization.code != kernels::Code::none;
+  for (const gpu::LayoutOps* plain : gpu::all_layouts()) {
+    if (has_codes && !gpu::why_no_codes(plain->layout, problem.quantization.bits()).empty()) continue;
+    const gpu::LayoutOps* ops = &gpu::ops_of(plain->layout, problem.quantization);
     const bool takes_type = ops->why_unsupported(problem.dtype, problem.precision).empty();
     if (takes_type && ops->suits(problem)) problem.layouts.insert(ops->layout);
   }
 }
 
-LayoutEstimate choose_for_cpu(const plan::LayoutProblem& problem, DType operands) {
+LayoutEstimate choose_for_cpu(const plan::LayoutProblem& problem, std::span<const Matrix> matrices) {
+  const DType operands = problem.dtype;
   const std::int64_t nonzeros = std::llround(problem.density * problem.elements());
   LayoutEstimate estimate{.device_name = cpu_info().name,
                           .layouts = {},
                           .dense_bytes = problem.matrices * byte_size(operands, problem.rows * problem.columns)};
-  if (cpu_backend::prefers_gather(problem.rows, problem.columns, problem.density, problem.expected_tokens)) {
+  if (is_quantized(matrices[0])) {
+    const QuantizedParts parts(matrices[0]);
+    const std::int64_t scale_bytes = problem.rows * parts.groups_across() * std::int64_t{sizeof(float)};
+    estimate.layouts = {Layout::dense};
+    estimate.bytes = problem.matrices * (parts.form().values.size() + scale_bytes);
+    estimate.reason = "The CPU holds every code of quantised weights.";
+  } else if (cpu_backend::prefers_gather(problem.rows, problem.columns, problem.density, problem.expected_tokens)) {
     estimate.layouts = {Layout::gather};
     estimate.bytes = problem.matrices * cpu_backend::band_bytes(operands, problem.rows, problem.columns, nonzeros);
     estimate.reason = "With so few nonzeros, gather is the CPU's fastest.";
@@ -93,7 +115,8 @@ plan::Gpu gpu_for(const LayoutQuery& query) {
 LayoutChoice choose_layouts(std::span<const Matrix> matrices, const LayoutQuery& query) {
   const DType operands = operand_type(query.dtype.value_or(matrices[0].dtype()));
   plan::LayoutProblem problem = surveyed(matrices, operands, query);
-  if (query.device && !query.device->is_cuda()) return {choose_for_cpu(problem, operands), problem};
+  if (query.device && !query.device->is_cuda()) return {choose_for_cpu(problem, matrices), problem};
+  if (is_quantized(matrices[0])) describe_codes(matrices[0], problem);
   problem.gpu = gpu_for(query);
   offer_layouts(problem);
   LayoutEstimate estimate = plan::choose_layouts(problem);
@@ -102,8 +125,6 @@ LayoutChoice choose_layouts(std::span<const Matrix> matrices, const LayoutQuery&
 }
 
 LayoutEstimate estimate_layout(std::span<const Matrix> batch, const LayoutQuery& query) {
-  if (std::ranges::any_of(batch, is_quantized))
-    refuse("There is no estimate for quantised weights. Pack them, and time them.");
   const WeightOptions options{
       .device = query.device.value_or(cuda()), .precision = query.precision, .tokens = query.tokens};
   if (const std::string why = why_unfit(batch, options, query.dtype); !why.empty()) throw InputError(why);

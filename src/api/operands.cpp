@@ -144,6 +144,7 @@ void check_operands(const WeightData& weight, const TensorView& x, const TensorV
   const Inputs inputs(weight, y);
   inputs.check_apart(x, "X");
   for (const TensorView& w : weight.borrowed) inputs.check_apart(w, "W, which is used in place,");
+  if (weight.buffer) inputs.check_apart(*weight.buffer, "W's buffer");
   inputs.check_scalar(options.alpha, "alpha");
   inputs.check_by_row(options.w_scale, "w_scale");
   inputs.check_by_token(options.x_scale, "x_scale");

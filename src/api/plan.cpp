@@ -31,7 +31,10 @@ bool names_tiles(const PlanOptions& options) {
 /// A GPU's planner does this for itself.
 void check_shape_for_cpu(const WeightData& weight, Layout layout, const PlanOptions& options) {
   if (!names_tiles(options)) return;
-  const TileCheck check = check_tiles_on(cpu(), weight.dtype, layout, weight.precision, options);
+  const TileCheck check = check_tiles_on(
+      cpu(),
+      {.dtype = weight.dtype, .layout = layout, .precision = weight.precision, .quantization = weight.quantization},
+      options);
   if (!check.ok()) throw InputError(check.refusal);
 }
 

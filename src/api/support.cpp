@@ -7,6 +7,7 @@
 #include "core/options.hpp"
 #include "cuda/layouts/ops.hpp"
 #include "sievemm/quantize.hpp"
+#include "sparsity/quantized/formats.hpp"
 
 namespace sievemm {
 namespace {
@@ -124,14 +125,18 @@ std::string why_unsupported(Device device, DType dtype, Layout layout, Precision
   return why_no_kernel(device, dtype, layout, precision);
 }
 
-std::string why_not_quantized_on(Device device, Layout layout, Precision precision) {
-  if (device.is_cuda()) {
-    return fmt::format("Only the CPU multiplies quantised weights. Use that{}, or dequantize them for a GPU.",
-                       command_hint("device", "cpu"));
-  }
+std::string why_unsupported(Device device, DType dtype, Layout layout, Precision precision,
+                            const std::optional<QuantizeOptions>& quantization) {
+  if (!quantization) return why_unsupported(device, dtype, layout, precision);
   if (precision != Precision::standard) return "Quantised weights take no shortcut in precision. Drop it.";
-  if (layout == Layout::automatic || layout == Layout::dense || layout == Layout::two_of_four) return {};
-  return fmt::format("Quantised weights have no {} layout. Choose auto, dense or 2:4.", name(layout));
+  if (layout == Layout::automatic) layout = Layout::dense;
+  if (std::string why = gpu::why_no_codes(layout, description_of(quantization->format).bits); !why.empty()) return why;
+  if (dtype != f16 && dtype != bf16 && dtype != f32) {
+    return fmt::format("Quantised weights multiply an X of f16, bf16 or f32, not {}. Choose one of those.",
+                       name(dtype));
+  }
+  const std::string why = device.is_cuda() ? gpu::ops_of(layout).quantized->why_unsupported(dtype, precision) : "";
+  return why.empty() ? why : "A GPU " + why;
 }
 
 std::string why_unfit(std::span<const Matrix> matrices, const WeightOptions& options, std::optional<DType> dtype) {
@@ -140,15 +145,14 @@ std::string why_unfit(std::span<const Matrix> matrices, const WeightOptions& opt
     if (count < 0) return fmt::format("{} tokens can't be expected. Token counts start at 0.", count);
   }
   const Matrix& first = matrices[0];
-  if (is_quantized(first))
-    return why_not_quantized_on(device_for(matrices, options), options.layout, options.precision);
   const DType type = dtype.value_or(first.dtype());
   if (type == s8 && first.columns() > kMaxS8Columns) {
     return fmt::format(
         "W has k = {}, but s8 sums can overflow s32 past k = {}. Split W along k, or convert it to f32{}.",
         first.columns(), kMaxS8Columns, command_hint("dtype", "f32"));
   }
-  return why_unsupported(device_for(matrices, options), type, options.layout, options.precision);
+  return why_unsupported(device_for(matrices, options), type, options.layout, options.precision,
+                         quantize_options_of(first));
 }
 
 std::string why_not_in_pattern(std::span<const Matrix> matrices, const WeightOptions& options) {

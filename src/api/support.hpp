@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include <optional>
 #include "sievemm/pattern.hpp"
+#include "sievemm/quantize.hpp"
 #include "sievemm/weight.hpp"
 
 namespace sievemm {
@@ -38,8 +40,9 @@ inline Device device_for(std::span<const Matrix> matrices, const WeightOptions& 
 /// The layouts that a named tile shape may be for, the likeliest first. For what why_unsupported() allows.
 std::vector<Layout> layouts_to_try(Device device, DType dtype, Layout layout, Precision precision);
 
-/// As why_unsupported(), for quantised weights.
-std::string why_not_quantized_on(Device device, Layout layout, Precision precision);
+/// As the public one, for weights that may be quantised. `dtype` is then X's.
+std::string why_unsupported(Device device, DType dtype, Layout layout, Precision precision,
+                            const std::optional<QuantizeOptions>& quantization);
 
 /// Why a Weight refuses these matrices whatever their elements are, with a remedy. Empty if it doesn't. A `dtype`
 /// stands in for their own.

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "api/support.hpp"
 #include "core/fail.hpp"
 #include "cuda/jit/target.hpp"
 #include "cuda/layouts/ops.hpp"
 #include "cuda/plan/candidates.hpp"
 #include "cuda/plan/nearest.hpp"
+#include "cuda/plan/quantization.hpp"
 #include "cuda/plan/sm80.hpp"
 #include "cuda/plan/types.hpp"
 
@@ -20,10 +22,10 @@ TileShape shape_of(kernels::Extents extents) { return {extents.m, extents.n, ext
 kernels::Operands operands_of(const TileQuery& query) {
   const Layout layout = query.layout == Layout::automatic ? Layout::dense : query.layout;
   gpu::require_tiled(layout);
-  const std::string why = why_unsupported(cuda(), query.dtype, layout, query.precision);
+  const std::string why = why_unsupported(cuda(), query.dtype, layout, query.precision, query.quantization);
   if (!why.empty()) throw InputError(why);
   const DType dtype = operand_type(query.dtype);
-  return gpu::kernel_operands(layout, dtype, dtype, query.precision);
+  return gpu::kernel_operands(layout, dtype, dtype, query.precision, gpu::quantization_of(query.quantization, dtype));
 }
 
 plan::Target target_for(const TileQuery& query) {
@@ -130,11 +132,12 @@ TileQuery on_device(TileQuery query, Device device) {
   return query;
 }
 
-TileCheck check_tiles_on(Device device, DType dtype, Layout layout, Precision precision, PlanOptions options) {
+TileCheck check_tiles_on(Device device, TileQuery query, PlanOptions options) {
   if (!device.is_cuda()) options.split_k.reset();
-  if (layout != Layout::automatic) gpu::require_tiled(layout);
-  if (!why_unsupported(cuda(), dtype, layout, precision).empty()) layout = Layout::dense;
-  return check_tiles(on_device({dtype, layout, precision}, device), options);
+  if (query.layout != Layout::automatic) gpu::require_tiled(query.layout);
+  if (query.quantization && query.dtype == DType::f32) query.dtype = DType::bf16;
+  if (!why_unsupported(cuda(), query.dtype, query.layout, query.precision).empty()) query.layout = Layout::dense;
+  return check_tiles(on_device(query, device), options);
 }
 
 }  // namespace sievemm

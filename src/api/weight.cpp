@@ -33,6 +33,7 @@ Matrix packable(const Matrix& matrix, Device device, Stream stream) {
 /// Null if the matrix lacks the layout's pattern.
 std::unique_ptr<PackedWeight> pack_one(const Matrix& source, Device device, Layout layout,
                                        const WeightOptions& options) {
+  if (is_quantized(source) && device.is_cuda()) return gpu::pack(layout, source, device, options);
   if (is_quantized(source)) {
     const bool lacks_pattern = layout == Layout::two_of_four && !check(source, Pattern::two_of_four).ok();
     return lacks_pattern ? nullptr : cpu_backend::pack_quantized(source);
@@ -112,11 +113,11 @@ WeightData pack_weight(std::span<const Matrix> matrices, std::optional<std::int6
                   .dtype = matrices[0].dtype(),
                   .device = device_for(matrices, options),
                   .precision = options.precision,
-                  .format = format_of(matrices[0]),
+                  .quantization = quantize_options_of(matrices[0]),
                   .allocator = options.allocator};
   if (const std::string why = why_unusable(data.device); !why.empty()) throw SystemError(why);
   std::vector layouts{options.layout};
-  if (options.layout == Layout::automatic && data.format) {
+  if (options.layout == Layout::automatic && data.quantization && !data.device.is_cuda()) {
     layouts = {Layout::dense};
   } else if (options.layout == Layout::automatic) {
     const LayoutChoice choice = choose_layouts(
@@ -162,7 +163,9 @@ DType Weight::dtype() const { return state_->dtype; }
 Device Weight::device() const { return state_->device; }
 Layout Weight::layout() const { return state_->packings.front().layout; }
 Precision Weight::precision() const { return state_->precision; }
-std::optional<WeightFormat> Weight::format() const { return state_->format; }
+std::optional<WeightFormat> Weight::format() const {
+  return state_->quantization ? std::optional(state_->quantization->format) : std::nullopt;
+}
 bool Weight::in_place() const { return !state_->borrowed.empty(); }
 
 std::vector<Layout> Weight::layouts() const {
@@ -188,6 +191,7 @@ Weight Weight::clone() const {
     for (auto& matrix : packing.matrices) matrix = matrix->clone();
   }
   data.borrowed.clear();
+  data.buffer.reset();
   data.runs = std::make_shared<const gpu::QueuedWork>(data.device);
   return Weight(std::make_shared<const State>(std::move(data)));
 }

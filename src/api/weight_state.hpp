@@ -12,6 +12,7 @@
 #include "cuda/plan/layout_cost.hpp"
 #include "cuda/runtime/allocation.hpp"
 #include "sievemm/matmul.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm {
 
@@ -29,12 +30,13 @@ struct WeightData {
   DType dtype = DType::f16;  ///< of the source; the packed matrices have operand_type() of it
   Device device;
   Precision precision = Precision::standard;
-  std::optional<WeightFormat> format = {};
+  std::optional<QuantizeOptions> quantization = {};
   Allocator allocator = {};            ///< the caller's, which also gives the memory that unpack() returns
   std::vector<Packing> packings = {};  ///< one for each of Weight::layouts()
   /// What a Plan needs to choose between two packings.
   std::shared_ptr<const plan::LayoutProblem> layout_problem = {};
   std::vector<ConstTensor> borrowed = {};  ///< the source of each matrix if they are used in place, else empty
+  std::optional<ConstTensor> buffer = {};  ///< the caller's, if they lie there
   /// Last, so that it waits before any memory above is released.
   std::shared_ptr<const gpu::QueuedWork> runs = std::make_shared<const gpu::QueuedWork>(device);
 

@@ -12,6 +12,8 @@
 
 namespace sievemm {
 
+class Archive;
+
 class PlannedKernel {
  public:
   virtual ~PlannedKernel() = default;
@@ -31,6 +33,8 @@ class PackedWeight {
   /// Whether its kernels read the memory of the matrix that it was made from. A clone's never do.
   virtual bool borrows() const { return false; }
   virtual std::unique_ptr<PackedWeight> clone() const = 0;
+  /// Writes what its back end's restore() reads. It does not borrow.
+  virtual void save(Archive& archive) const = 0;
   /// Its source again, if that was quantised.
   virtual std::optional<Matrix> quantized() const { return std::nullopt; }
   /// Writes every element, each zero as +0, to row-major memory without gaps on the weight's device. A GPU may only

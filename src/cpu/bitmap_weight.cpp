@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/archive.hpp"
 #include "core/fail.hpp"
 #include "cpu/micro_kernel.hpp"
 #include "cpu/multiply.hpp"
@@ -42,6 +43,11 @@ class BitmapKernel final : public PlannedKernel {
   int threads_;
 };
 
+Panels through(Archive& archive, Panels w) {
+  archive(w.rows, w.columns, w.masks, w.values, w.starts);
+  return w;
+}
+
 class BitmapWeight final : public PackedWeight {
  public:
   explicit BitmapWeight(Panels panels) : panels_(std::move(panels)) {}
@@ -58,6 +64,8 @@ class BitmapWeight final : public PackedWeight {
     copy.values = convert(panels_.values, panels_.values.dtype);
     return std::make_unique<BitmapWeight>(std::move(copy));
   }
+
+  void save(Archive& archive) const override { through(archive, panels_); }
 
   void expand(void* dense, Stream /*stream*/) const override { expand_panels(panels_, dense); }
 
@@ -78,6 +86,10 @@ std::unique_ptr<PackedWeight> pack_bitmap(const Matrix& matrix) {
 std::unique_ptr<PackedWeight> pack_two_of_four(const Matrix& matrix, Pattern pattern) {
   std::optional<Panels> panels = pack_panels(matrix, pattern);
   return panels ? std::make_unique<BitmapWeight>(std::move(*panels)) : nullptr;
+}
+
+std::unique_ptr<PackedWeight> restore_bitmap(Archive& archive) {
+  return std::make_unique<BitmapWeight>(through(archive, Panels{}));
 }
 
 }  // namespace sievemm::cpu_backend

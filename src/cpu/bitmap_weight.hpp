@@ -15,4 +15,7 @@ std::unique_ptr<PackedWeight> pack_bitmap(const Matrix& matrix);
 /// if the matrix breaks the pattern.
 std::unique_ptr<PackedWeight> pack_two_of_four(const Matrix& matrix, Pattern pattern);
 
+/// From what PackedWeight::save() wrote.
+std::unique_ptr<PackedWeight> restore_bitmap(Archive& archive);
+
 }  // namespace sievemm::cpu_backend

@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/archive.hpp"
 #include "core/fail.hpp"
 #include "cpu/gather_multiply.hpp"
 
@@ -39,6 +40,11 @@ class GatherPlan final : public PlannedKernel {
   int threads_;
 };
 
+Bands through(Archive& archive, Bands w) {
+  archive(w.rows, w.columns, w.nonzeros, w.band_rows, w.chunk_columns, w.starts, w.groups, w.places, w.values);
+  return w;
+}
+
 class GatherWeight final : public PackedWeight {
  public:
   explicit GatherWeight(Bands w) : w_(std::move(w)) {}
@@ -52,6 +58,8 @@ class GatherWeight final : public PackedWeight {
     copy.values = convert(w_.values, w_.values.dtype);
     return std::make_unique<GatherWeight>(std::move(copy));
   }
+
+  void save(Archive& archive) const override { through(archive, w_); }
 
   void expand(void* dense, Stream /*stream*/) const override { expand_bands(w_, dense); }
 
@@ -74,6 +82,10 @@ bool prefers_gather(std::int64_t rows, std::int64_t columns, double density, std
       !tokens.empty() && std::ranges::min(tokens) >= kMinBestTokens && std::ranges::max(tokens) <= kMaxBestTokens;
   return rows > 0 && columns > 0 && columns - 1 <= std::numeric_limits<std::uint32_t>::max() &&
          density < (at_best ? kMaxDensityAtBest : kMaxDensity);
+}
+
+std::unique_ptr<PackedWeight> restore_gather(Archive& archive) {
+  return std::make_unique<GatherWeight>(through(archive, Bands{}));
 }
 
 }  // namespace sievemm::cpu_backend

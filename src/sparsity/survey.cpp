@@ -7,6 +7,7 @@
 #include "core/arithmetic.hpp"
 #include "core/parallel.hpp"
 #include "sparsity/nonzeros.hpp"
+#include "sparsity/quantized/parts.hpp"
 #include "sparsity/rule.hpp"
 
 namespace sievemm {
@@ -73,6 +74,29 @@ Survey survey_rows(const Source& source, const Matrix& matrix, Pattern pattern, 
   return {nonzeros, violating_tiles};
 }
 
+/// Each thread marks the nonzeros of 64 rows at a time.
+Survey survey_codes(const Matrix& quantized, Pattern pattern, int tile_columns) {
+  std::int64_t nonzeros = 0;
+  std::int64_t violating_tiles = 0;
+  FirstFailure failure;
+#pragma omp parallel for schedule(dynamic) reduction(+ : nonzeros, violating_tiles) \
+    num_threads(team_if(quantized.rows() > kSurveyTileRows))
+  for (std::int64_t top = 0; top < quantized.rows(); top += kSurveyTileRows) {
+    failure.attempt([&] {
+      const Tensor marks =
+          zeros(DType::s8, {std::min<std::int64_t>(kSurveyTileRows, quantized.rows() - top), quantized.columns()});
+      for (std::int64_t row = 0; row < marks.shape[0]; ++row) {
+        QuantizedParts(quantized).mark_nonzeros(top + row, marks.as<char>() + row * quantized.columns());
+      }
+      const Survey part = survey_on_host(marks, pattern, tile_columns);
+      nonzeros += part.nonzeros;
+      violating_tiles += part.violating_tiles;
+    });
+  }
+  failure.rethrow();
+  return {nonzeros, violating_tiles};
+}
+
 Survey survey_at_once(const Matrix& matrix, Pattern pattern, int tile_columns) {
   return with_nonzeros(matrix, [&](const auto& source) { return survey_rows(source, matrix, pattern, tile_columns); });
 }
@@ -80,6 +104,7 @@ Survey survey_at_once(const Matrix& matrix, Pattern pattern, int tile_columns) {
 }  // namespace
 
 Survey survey_on_host(const Matrix& matrix, Pattern pattern, int tile_columns) {
+  if (is_quantized(matrix)) return survey_codes(matrix, pattern, tile_columns);
   const auto* dense = std::get_if<DenseForm>(&matrix.form());
   if (dense == nullptr || dense->values.size() == 0 || dense->values.contiguous() || bit_width(matrix.dtype()) < 8) {
     return survey_at_once(matrix, pattern, tile_columns);

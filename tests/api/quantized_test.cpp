@@ -47,7 +47,6 @@ TEST(QuantizedForm, IsNeverTakenForItsCodes) {
         [&] { prune(w, Pattern::two_of_four); },
         [&] { prune_into(w, zeros(DType::f32, {4, 64}), Pattern::two_of_four); },
         [&] { quantize(w); },
-        [&] { estimate_layout(w); },
         [&] { Weight(w, {.device = cuda(0)}); },
         [&] { Weight(w, {.layout = Layout::gather}); },
         [&] {

@@ -76,6 +76,23 @@ def test_pruned_weights_keep_their_pattern_and_in_8_bits_drop_their_zeros(sievem
     sievemm(f"check '{VERSION_2}'", status=1)
 
 
+def test_a_quantised_file_is_estimated_multiplied_and_timed(sievemm, device):
+    np.save("w.npy", normal((256, 1024)))
+    np.save("x.npy", normal((5, 1024)))
+    sievemm("prune w.npy --pattern 2:4 -o p.npy")
+    sievemm("quantize p.npy --weight-format int4 --zero-points -o q.safetensors")
+    assert sievemm.json("inspect q.safetensors")["tensors"][0]["estimate"]["layouts"] == ["2:4"]
+    assert "int4" in sievemm.json(f"matmul q.safetensors x.npy -o y.npy --device {device} --block 64x8x256")["kernel"]
+    sievemm("verify q.safetensors x.npy y.npy")
+    (row,) = sievemm.json(f"bench --weights q.safetensors --device {device} --n 5 --peers none --turns 1")["results"]
+    assert (row["weight_format"], row["zero_points"], row["verified"]) == ("int4", True, True)
+
+
+def test_tile_shapes_follow_the_rules_of_the_quantised_kernel(sievemm):
+    assert sievemm.json("tiles --arch sm_90 --weight-format int4 --block 64x8x128")["ok"]
+    assert "multiple of 128" in sievemm("tiles --arch sm_90 --weight-format int4 --block 64x8x64", status=1).stdout
+
+
 @pytest.mark.parametrize(
     ("line", "parts"),
     [
@@ -88,7 +105,10 @@ def test_pruned_weights_keep_their_pattern_and_in_8_bits_drop_their_zeros(sievem
         ("unpack q.safetensors -o o.npy", ["--dequantize"]),
         ("matmul q.safetensors w.npy -o y.npy --transpose w", ["quantised"]),
         ("matmul q.safetensors w.npy -o y.npy --device cpu --layout gather", ["no gather layout"]),
-        ("bench --weights q.safetensors --device cpu", ["tensor 'w'", "--dequantize"]),
+        ("precompile -o kernels --scale-dtype f32", ["--weight-format"]),
+        ("precompile -o kernels --weight-format int4 --scale-dtype s8", ["scales are s8"]),
+        ("precompile -o kernels --weight-format int4 --dtype f32", ["f16 or bf16"]),
+        ("precompile -o kernels --weight-format int4 --layout bitmap", ["no bitmap layout"]),
         ("bench --group 32", ["--weight-format"]),
         ("bench --weight-format int4 --dtype s8", ["s8"]),
     ],

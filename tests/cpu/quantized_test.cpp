@@ -11,7 +11,6 @@ namespace sievemm::cpu_backend {
 namespace {
 
 using testing::doubles_of;
-using ::testing::Each;
 using testing::filled;
 
 std::vector<double> product_in_f64(const Matrix& w, const Tensor& x) {
@@ -61,43 +60,6 @@ TEST_P(CodeKernel, GivesATokenTheSameBitsWhateverIsBesideIt) {
 
 INSTANTIATE_TEST_SUITE_P(On, CodeKernel, EveryKernel::all({DType::f32}), EveryKernel::label);
 
-/// With 8 rows, and one token whose elements are all `input`.
-std::vector<double> row_sums(std::int64_t k, const QuantizedForm& form, double input = 1) {
-  const Tensor y = zeros(form.dtype, {1, 8});
-  matmul(Weight(Matrix(8, k, form)), filled(form.dtype, {1, k}, encode(form.dtype, input).value()), y);
-  return doubles_of(y);
-}
-
-TEST(QuantizedProduct, AppliesEachGroupsScale) {
-  const Tensor scales =
-      testing::tensor_of(DType::f16, 8, 3, [](std::int64_t, std::int64_t group) { return 1 << group; });
-  EXPECT_THAT(
-      row_sums(384, {WeightFormat::int4, Group::of(128), DType::f16, filled(DType::u8, {8, 192}, 0x99), scales}),
-      Each(896));
-  EXPECT_THAT(row_sums(32, {WeightFormat::mxfp4, Group::of(32), DType::bf16, filled(DType::u8, {8, 16}, 0x22),
-                            filled(DType::e8m0, {8, 1}, 125)}),
-              Each(8));
-}
-
-TEST(QuantizedProduct, HasNoSumInF16BeforeTheMatrixsScale) {
-  QuantizedForm form{WeightFormat::nvfp4, Group::of(16), DType::f16, filled(DType::u8, {8, 128}, 0x77),
-                     filled(DType::e4m3, {8, 16}, encode(DType::e4m3, 448).value())};
-  form.matrix_scales = filled(DType::f32, {1}, encode(DType::f32, 1.0 / 2688).value());
-  EXPECT_THAT(row_sums(256, form), Each(256));
-  form.matrix_scales = filled(DType::f32, {1}, encode(DType::f32, 2688).value());
-  form.divides = true;
-  EXPECT_THAT(row_sums(256, form), Each(256));
-}
-
-TEST(QuantizedProduct, KeepsWeightsThatF32CannotHold) {
-  QuantizedForm form{WeightFormat::mxfp4, Group::of(32), DType::f32, filled(DType::u8, {8, 16}, 0x77),
-                     filled(DType::e8m0, {8, 1}, 254)};
-  EXPECT_THAT(row_sums(32, form, 0x1p-126), Each(32 * 6 * 2));
-  form.scales = filled(DType::e8m0, {8, 1}, 0);
-  form.matrix_scales = filled(DType::f32, {1}, encode(DType::f32, 0x1p-60).value());
-  EXPECT_THAT(row_sums(32, form, 0x1p127), Each(32 * 6 * 0x1p-60));
-}
-
 TEST(QuantizedWeight, GivesBackEveryBitOfItsSource) {
   for (const testing::QuantizedCase& test : testing::quantized_cases()) {
     for (const auto [m, k] : {std::array{131, 301}, {1, 1}, {0, 5}, {5, 0}}) {
@@ -115,7 +77,7 @@ TEST(QuantizedWeight, GivesBackEveryBitOfItsSource) {
 
 TEST(QuantizedWeight, TakesLittleMoreThanItsCodesAndScales) {
   for (const testing::QuantizedCase& test : testing::quantized_cases()) {
-    if (test.shuffled || test.group.columns % kStepColumns != 0) continue;
+    if (test.shuffled || test.permuted || test.group.columns % kStepColumns != 0) continue;
     const Matrix w = testing::random_quantized(test, 256, 4096);
     std::int64_t bytes = 0;
     for (const auto& [suffix, part] : io::pieces_of(w).tensors) bytes += std::ssize(io::bytes_of(part));

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "cuda/launch/matmul_source.hpp"
+#include "kernels/quantized_configs.hpp"
 #include "kernels/split_configs.hpp"
 #include "support/gpu.hpp"
 #include "tune/catalogue.hpp"
@@ -68,6 +69,24 @@ TEST_F(KernelCompiles, OneOfEachHeaderInTheCatalogue) {
     if (headers.insert(source.header).second) expect_clean(source, "sm_90a");
   }
 }
+
+void expect_clean(const QuantizedConfig& one) {
+  if (!one.config.is_sm80()) return expect_clean(one.config);
+  expect_clean(gpu::matmul_source(one.config), "sm_80");
+}
+
+TEST_F(KernelCompiles, ASampleOfTheQuantizedKernels) {
+  for (const QuantizedConfig& one : quantized_configs_in_steps(211)) expect_clean(one);
+}
+
+class SlowQuantizedCompiles : public CompilerTest, public ::testing::WithParamInterface<QuantizedConfig> {};
+
+TEST_P(SlowQuantizedCompiles, Cleanly) { expect_clean(GetParam()); }
+
+INSTANTIATE_TEST_SUITE_P(Common, SlowQuantizedCompiles, ::testing::ValuesIn(common_quantized_configs()),
+                         quantized_test_name);
+INSTANTIATE_TEST_SUITE_P(Sample, SlowQuantizedCompiles, ::testing::ValuesIn(quantized_configs_in_steps(7)),
+                         quantized_test_name);
 
 using SlowHelperCompiles = CompilerTest;
 

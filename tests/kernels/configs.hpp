@@ -38,7 +38,7 @@ inline std::vector<kernels::Operands> all_operands() {
 }
 
 inline std::vector<kernels::Config> default_configs(kernels::Operands operands) {
-  return gpu::tiled_ops_of(operands.layout).sm90.defaults(operands);
+  return gpu::tiled_ops_of(operands).sm90.defaults(operands);
 }
 
 inline std::vector<kernels::Config> all_default_configs() {

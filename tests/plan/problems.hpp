@@ -73,7 +73,7 @@ struct SplitProblem : Problem {
 };
 
 inline std::vector<kernels::Config> default_configs(kernels::Operands operands = {}) {
-  return gpu::tiled_ops_of(operands.layout).sm90.defaults(operands);
+  return gpu::tiled_ops_of(operands).sm90.defaults(operands);
 }
 
 }  // namespace sievemm::plan

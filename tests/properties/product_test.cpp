@@ -133,7 +133,7 @@ class RandomProducts : public OnLayout {
     wanted.threads = draws.pick({0, 1, 2, 3, 7});
     wanted.overlap_launches = !draws.one_in(4);
     if (has_tiles() && draws.one_in(3)) wanted.split_k = draws.pick({1, 2, 3, 8, 13});
-    if (has_tiles() && !check_tiles_on(device, kind.dtype, layout, kind.precision, wanted).ok()) {
+    if (has_tiles() && !check_tiles_on(device, {kind.dtype, layout, kind.precision}, wanted).ok()) {
       wanted = {.tokens = wanted.tokens, .x_dtype = wanted.x_dtype};
     }
     const Plan plan(weight, wanted);

@@ -81,6 +81,28 @@ def test_a_product_with_the_whole_epilogue(fmt, group, zero_points, error, dtype
 
 
 @every_scheme
+def test_weights_that_were_quantised_on_a_gpu_go_back_there(gpu, fmt, group, zero_points, error):
+    torch = pytest.importorskip("torch")
+    pruned = sievemm.prune(torch.from_numpy(normal(2, 200, 1100)).to(gpu).flatten(0, 1), pattern="2:4").view(2, 200, -1)
+    q = sievemm.quantize(pruned, fmt, group=group, zero_points=zero_points)
+    w = sievemm.pack(q, dtype="bf16")
+    x = torch.randn(2, 19, 1100, device=gpu, dtype=torch.bfloat16)
+    y = sievemm.matmul(w, x)
+    assert (w.device, w.layout, w.format) == (gpu, "2:4", fmt)
+    assert sievemm.verify(q, x, y).ok
+    assert sievemm.unpack(w, like=x).dequantize().equal(q.dequantize())
+    assert sievemm.matmul(pickle.loads(pickle.dumps(w)), x).equal(y)
+
+
+def test_an_estimate_compares_with_the_weights_that_are_not_quantised():
+    q = sievemm.quantize(sievemm.prune(normal(2048, 4096, dtype=np.float16), pattern="2:4"))
+    found = sievemm.estimate(q, tokens=[16])
+    assert (found.layouts, found.dense_bytes) == (["2:4"], 2048 * 4096 * 2)
+    assert found.bytes == 2048 * 4096 * (2 + 1 + 16 / 128) / 8
+    assert found.products[0].speedup > 1.5
+
+
+@every_scheme
 def test_a_stack_is_its_matrices_everywhere(tmp_path, fmt, group, zero_points, error):
     w, x = normal(3, 130, 70) * np.float32([1, 100, 0.01])[:, None, None], normal(3, 2, 70, seed=1)
     q = sievemm.quantize(w, fmt, group=group, zero_points=zero_points)
@@ -156,10 +178,11 @@ def test_misread_weights_are_diagnosed(cause, way, words, dtype):
         (lambda w, q: sievemm.prune(q, 0.5), "quantised"),
         (lambda w, q: sievemm.prune(q, pattern="2:4"), "quantised"),
         (lambda w, q: sievemm.Matrix(q), "dequantize"),
-        (lambda w, q: sievemm.estimate(q), "quantised"),
+        (lambda w, q: sievemm.estimate(q), "f16 or bf16, not f32"),
         (lambda w, q: sievemm.pack(q, dtype="s8"), "f16, bf16 or f32"),
         (lambda w, q: sievemm.pack(q, layout="2:4"), "2:4"),
-        (lambda w, q: sievemm.pack(q, device="cuda"), "Only the CPU"),
+        (lambda w, q: sievemm.pack(q, device="cuda"), "f16 or bf16, not f32"),
+        (lambda w, q: sievemm.pack(q, layout="bitmap"), "4-bit weights have no bitmap"),
         (lambda w, q: sievemm.pack([q, q]), "."),
         (lambda w, q: sievemm.matmul(sievemm.pack(q), w.astype(np.float16)), "f16"),
         (lambda w, q: sievemm.save("q.npy", q), "quantised"),

@@ -4,7 +4,11 @@
 #include <cmath>
 #include <vector>
 
+#include <algorithm>
+#include <numeric>
+#include <string>
 #include "core/element.hpp"
+#include "core/fail.hpp"
 #include "sparsity/quantized/parts.hpp"
 #include "support/fills.hpp"
 
@@ -16,6 +20,7 @@ struct QuantizedCase {
   DType scales = DType::f16;
   bool zero_points = false;
   bool shuffled = false;  ///< with an index of groups, which leaves them of unequal sizes
+  bool permuted = false;  ///< with one that leaves each its size, as GPTQ's does
 };
 
 /// Each format, kind of group and type of scale.
@@ -25,9 +30,15 @@ inline std::vector<QuantizedCase> quantized_cases() {
           {int4, Group::of(128), DType::bf16, true},
           {int4, Group::of(32), DType::f32, true, true},
           {int4, Group::of(20), DType::f16, false, true},
+          {int4, Group::of(128), DType::f16, true, false, true},
+          {int4, Group::of(256), DType::e4m3},
           {int4, Group::matrix()},
+          {int4, Group::row(), DType::bf16, true},
           {int8, Group::row(), DType::f32},
           {int8, Group::of(64), DType::f16, true},
+          {int8, Group::of(16), DType::f32, true, false, true},
+          {int8, Group::row(), DType::f16, true},
+          {e4m3, Group::row(), DType::bf16},
           {e4m3, Group::block(), DType::f32},
           {e4m3, Group{48, 12}, DType::e8m0},
           {mxfp4, Group::of(32), DType::e8m0},
@@ -66,12 +77,66 @@ inline QuantizedForm random_form(const QuantizedCase& test, std::int64_t rows, s
     form.group_index =
         tensor_of_bits(DType::s32, {1, columns}, [&](std::int64_t i) { return scramble(i) % groups[1]; });
   }
+  if (test.permuted) {
+    std::vector<std::int64_t> places(columns);
+    std::iota(places.begin(), places.end(), 0);
+    std::ranges::stable_sort(places, {}, scramble);
+    form.group_index =
+        tensor_of_bits(DType::s32, {1, columns}, [&](std::int64_t i) { return places[i] / test.group.columns; });
+  }
   if (format.has_matrix_scale) form.matrix_scales = filled(DType::f32, {1}, encode(DType::f32, 4).value());
   return form;
 }
 
 inline Matrix random_quantized(const QuantizedCase& test, std::int64_t rows, std::int64_t columns) {
   return {rows, columns, random_form(test, rows, columns)};
+}
+
+/// Codes as near to `codes` as the format has, less their zero points, with the scales 1, 2 and 4. So the weights are
+/// whole numbers, with zeros where `codes` has them.
+inline Matrix whole_quantized(const QuantizedCase& test, std::int64_t rows, std::int64_t columns, DType dtype,
+                              const Fill& codes) {
+  const FormatDescription& format = description_of(test.format);
+  QuantizedForm form = random_form(test, rows, columns);
+  form.dtype = dtype;
+  form.matrix_scales = filled(DType::f32, {1}, encode(DType::f32, 2).value());
+  const Matrix random(rows, columns, form);
+  const QuantizedParts parts(random);
+  const Tensor values = zeros(form.values.dtype, form.values.shape);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const int code = codes(row, column) + parts.zero_point(row, parts.group_of(row, column));
+      std::uint64_t bits = format.bits == 4 ? std::clamp(code, -8, 7) + kInt4Offset : code & 0xff;
+      if (format.float_codes) bits = encode(*format.float_codes, std::clamp(code, -6, 6)).value();
+      store_bits(values.as<char>() + row * values.shape[1], format.bits, column, bits);
+    }
+  }
+  form.values = values;
+  return {rows, columns, form};
+}
+
+/// A matrix's real values, which must be whole numbers.
+inline Fill fill_of(const Matrix& quantized) {
+  return [real = dequantize(quantized)](std::int64_t row, std::int64_t column) {
+    return static_cast<int>(real.as<float>()[row * real.shape[1] + column]);
+  };
+}
+
+/// Those that a GPU has for the format.
+inline std::vector<Layout> layouts_of(WeightFormat format) {
+  if (description_of(format).bits == 4) return {Layout::dense, Layout::two_of_four};
+  return {Layout::dense, Layout::two_of_four, Layout::bitmap};
+}
+
+/// Small integers with the zeros that suit a layout.
+inline Fill codes_for(Layout layout) {
+  return layout == Layout::two_of_four ? two_of_four() : random_integers(layout == Layout::dense ? 0.9 : 0.45, 1);
+}
+
+inline std::string label_of(const QuantizedCase& test) {
+  return fmt::format("{}_{}_{}{}{}{}", name(test.format), name(test.group), name(test.scales),
+                     test.zero_points ? "_zero_points" : "", test.shuffled ? "_shuffled" : "",
+                     test.permuted ? "_permuted" : "");
 }
 
 inline std::vector<double> doubles_of(const TensorView& tensor) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "api/support.hpp"
 #include "bench/match.hpp"
 #include "bench/providers.hpp"
 #include "core/fail.hpp"
@@ -69,7 +70,8 @@ std::optional<double> Row::speedup() const {
 }
 
 Sweep with_types(Sweep sweep, const Types& types) {
-  const std::string why = why_unsupported(sweep.device, types.operands, sweep.layout, types.precision);
+  const std::string why =
+      why_unsupported(sweep.device, types.operands, sweep.layout, types.precision, sweep.quantization);
   if (!why.empty()) throw InputError(why);
   sweep.types = types;
   for (Case& layers : sweep.cases) {

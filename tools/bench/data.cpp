@@ -14,6 +14,7 @@
 #include "cuda/jit/kernel.hpp"
 #include "sievemm/memory.hpp"
 #include "sievemm/prune.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm::bench {
 namespace {
@@ -105,7 +106,8 @@ Matrix make_weights(const Layer& layer, DType dtype, Device device) {
     return drawn;
   }
   Matrix weights = about(layer.name, [&] {
-    const Matrix source = layer.pruned_to ? prune(*layer.source, {.sparsity = *layer.pruned_to}) : *layer.source;
+    const Matrix real = is_quantized(*layer.source) ? Matrix(dequantize(*layer.source)) : *layer.source;
+    const Matrix source = layer.pruned_to ? prune(real, {.sparsity = *layer.pruned_to}) : real;
     return with_values(source, dtype, layer.only_mask);
   });
   if (weights.rows() != layer.m || weights.columns() != layer.k) weights = repeated(weights, layer.m, layer.k);

@@ -5,17 +5,13 @@
 namespace sievemm::bench {
 
 OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
-    : sweep_(&sweep),
-      matrices_(make_matrices(layer, {layer.m, layer.k, 0, sweep.types, sweep.terms}, sweep.device)),
-      structured_((layer.source || layer.pattern) && check(matrices_.front(), sweep.types.pattern()).ok()) {
-  if (sweep.quantization) {
-    for (Matrix& matrix : matrices_) matrix = quantize(matrix, *sweep.quantization);
-  }
+    : sweep_(&sweep), weights_(layer, sweep) {
+  const std::vector<Matrix>& matrices = weights_.matrices;
   const WeightOptions options{.device = sweep.device,
                               .layout = sweep.layout,
                               .precision = sweep.types.precision,
                               .tokens = sweep.tokens_of({layer})};
-  const Weight weight = sweep.terms.batch == 1 ? Weight(matrices_.front(), options) : Weight(matrices_, options);
+  const Weight weight = sweep.terms.batch == 1 ? Weight(matrices.front(), options) : Weight(matrices, options);
   copies_.push_back(weight);
   // A run reads only one of the layouts that a Weight holds, and the smallest must be cold too.
   std::int64_t fewest_bytes = weight.bytes();
@@ -30,9 +26,7 @@ OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
           .sparsity = layer.source ? (elements - static_cast<double>(weight.nonzeros())) / elements : layer.sparsity,
           .weights = layer.name,
           .control = control};
-  if (const auto* form = std::get_if<QuantizedForm>(&matrices_.front().form())) {
-    row_.quantization = {form->format, form->group, form->zero_points.has_value()};
-  }
+  row_.quantization = quantize_options_of(matrices.front());
 }
 
 PlanOptions OwnProvider::plan_options(std::int64_t tokens, bool overlap_launches) const {
@@ -72,11 +66,11 @@ Entry OwnProvider::enter(std::int64_t tokens) const {
   if (sweep_->device.is_cuda()) entry.contenders.push_back(contender(problem, inputs, false));
   // The reference is several times the size of Y, so it is made only when it is needed.
   entry.judge = [this, inputs, problem, contenders = entry.contenders] {
-    const Reference reference = reference_of(matrices_, inputs, problem, *sweep_);
+    const Reference reference = reference_of(weights_.real, inputs, problem, *sweep_, weights_.shortcuts());
     const auto judge = [&](const Contender& one) {
       const Tensor& y = one.outputs.front();
       return Judgement{reference.judge(y), problem.types.precision,
-                       cutlass_failures(matrices_, inputs, y, problem, *sweep_)};
+                       cutlass_failures(weights_.real, inputs, y, problem, *sweep_)};
     };
     return contenders.size() > 1 ? worse(judge(contenders[0]), judge(contenders[1])) : judge(contenders[0]);
   };

@@ -157,11 +157,11 @@ Judgement wrong_unless(bool right, std::string explanation) {
 }
 
 Judgement judge_packed(const Weight& weight, const Matrix& matrix, const Sweep& sweep) {
-  const Problem problem{matrix.rows(), matrix.columns(), 0, sweep.types};
-  const Tensor x = random_tensor(weight.dtype(), {kTokens, problem.k}, sweep.device, Seed::tokens);
+  const Problem problem{matrix.rows(), matrix.columns(), kTokens, sweep.types};
+  const Inputs inputs(problem, sweep.device);
   const Tensor y = empty(problem.types.output, {kTokens, problem.m}, sweep.device);
-  matmul(weight, x, y, {.alpha = problem.alpha()});
-  return {reference_of(matrix, x, problem, sweep).judge(y), problem.types.precision};
+  matmul(weight, inputs.x, y, inputs.run);
+  return {reference_of({&matrix, 1}, inputs, problem, sweep).judge(y), problem.types.precision};
 }
 
 void run_preparation(const Sweep& sweep, Timer& timer, const RowSink& report, const StepSink& announce) {

@@ -6,6 +6,8 @@
 
 #include "core/fail.hpp"
 #include "cuda/runtime/driver.hpp"
+#include "sievemm/forms.hpp"
+#include "sievemm/memory.hpp"
 
 namespace sievemm::bench {
 namespace {
@@ -22,10 +24,13 @@ double bytes_beside_weights(std::int64_t m, std::int64_t k, std::int64_t n) {
   return static_cast<double>(n) * (8.0 * k + 32.0 * m);
 }
 
+bool is_as_stored(const Layer& layer) {
+  return layer.source && !layer.pattern && !layer.pruned_to && layer.source->rows() == layer.m &&
+         layer.source->columns() == layer.k;
+}
+
 double weight_bytes_held(const Layer& layer, const Sweep& sweep) {
-  const bool stays_as_stored = layer.source && !layer.pattern && !layer.pruned_to && layer.source->rows() == layer.m &&
-                               layer.source->columns() == layer.k;
-  const int made_dense = (stays_as_stored ? 0 : 1) + (layer.with_uniform ? 1 : 0);
+  const int made_dense = (is_as_stored(layer) ? 0 : 1) + (layer.with_uniform ? 1 : 0);
   // Each is kept for the reference, beside two packed copies.
   const double packed_share = sweep.layout == Layout::dense ? 1 : 1 - layer.sparsity;
   return made_dense * (1 + 2 * packed_share) * byte_size(sweep.types.operands, layer.m * layer.k);
@@ -63,13 +68,31 @@ void require_room_for_peer(const Problem& problem, Device device) {
   }
 }
 
-Reference reference_of(const Matrix& w, const Tensor& x, const Problem& problem, const Sweep& sweep) {
-  return {w, x, {.alpha = problem.alpha()}, verify_options(problem, sweep)};
+OwnWeights::OwnWeights(const Layer& layer, const Sweep& sweep)
+    : matrices(make_matrices(layer, {layer.m, layer.k, 0, sweep.types, sweep.terms}, sweep.device)),
+      real(matrices),
+      is_structured((layer.source || layer.pattern) && check(matrices.front(), sweep.types.pattern()).ok()) {
+  const std::optional<QuantizeOptions> own = layer.source ? quantize_options_of(*layer.source) : std::nullopt;
+  if (!sweep.quantization && !own) return;
+  for (std::size_t i = 0; i < matrices.size(); ++i) {
+    if (!sweep.quantization && is_as_stored(layer)) {
+      matrices[i] = with_dtype(*layer.source, sweep.types.operands);
+    } else {
+      const Matrix on_host =
+          real[i].device().is_cuda() ? Matrix(copy_to(std::get<DenseForm>(real[i].form()).values, cpu())) : real[i];
+      matrices[i] = quantize(on_host, sweep.quantization ? *sweep.quantization : own.value());
+    }
+    const Tensor values = dequantize(matrices[i]);
+    real[i] = sweep.device.is_cuda() ? copy_to(values, sweep.device) : values;
+  }
 }
 
-Reference reference_of(std::span<const Matrix> w, const Inputs& inputs, const Problem& problem, const Sweep& sweep) {
-  if (problem.terms.batch == 1) return {w.front(), inputs.x, inputs.run, verify_options(problem, sweep)};
-  return {w, inputs.x, inputs.run, verify_options(problem, sweep)};
+Reference reference_of(std::span<const Matrix> w, const Inputs& inputs, const Problem& problem, const Sweep& sweep,
+                       const Shortcuts& shortcuts) {
+  VerifyOptions options = verify_options(problem, sweep);
+  options.shortcuts = shortcuts;
+  if (problem.terms.batch == 1) return {w.front(), inputs.x, inputs.run, options};
+  return {w, inputs.x, inputs.run, options};
 }
 
 std::optional<std::int64_t> cutlass_failures(std::span<const Matrix> w, const Inputs& inputs, const Tensor& y,

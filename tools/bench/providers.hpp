@@ -16,8 +16,21 @@ void require_room(std::span<const Case> cases, const Sweep& sweep);
 /// Throws SystemError if a peer's half can't hold the problem.
 void require_room_for_peer(const Problem& problem, Device device);
 
-Reference reference_of(const Matrix& w, const Tensor& x, const Problem& problem, const Sweep& sweep);
-Reference reference_of(std::span<const Matrix> w, const Inputs& inputs, const Problem& problem, const Sweep& sweep);
+/// A layer's weights for sievemm, once for each matrix of the sweep's batch.
+struct OwnWeights {
+  OwnWeights(const Layer& layer, const Sweep& sweep);
+
+  std::vector<Matrix> matrices;
+  /// The same. If they are quantised, their real values on the sweep's device, which each reference would otherwise
+  /// work out again.
+  std::vector<Matrix> real;
+  bool is_structured = false;  ///< they have Types::pattern()
+
+  Shortcuts shortcuts() const { return {.rounded_weights = is_quantized(matrices.front())}; }
+};
+
+Reference reference_of(std::span<const Matrix> w, const Inputs& inputs, const Problem& problem, const Sweep& sweep,
+                       const Shortcuts& shortcuts = {});
 
 /// The elements of `y` that fail the sweep's rule, if it has one.
 std::optional<std::int64_t> cutlass_failures(std::span<const Matrix> w, const Inputs& inputs, const Tensor& y,
@@ -31,7 +44,7 @@ class OwnProvider {
   /// A uniform mask's nominal sparsity, or the share of zeros that a source has.
   double sparsity() const { return row_.sparsity; }
   /// Whether the weights have Types::pattern().
-  bool is_structured() const { return structured_; }
+  bool is_structured() const { return weights_.is_structured; }
   Entry enter(std::int64_t tokens) const;
 
  private:
@@ -39,8 +52,7 @@ class OwnProvider {
   PlanOptions plan_options(std::int64_t tokens, bool overlap_launches) const;
 
   const Sweep* sweep_;
-  std::vector<Matrix> matrices_;
-  bool structured_;
+  OwnWeights weights_;
   std::vector<Weight> copies_;
   Row row_;
 };

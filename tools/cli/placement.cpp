@@ -11,19 +11,18 @@
 #include "core/fail.hpp"
 #include "cuda/layouts/ops.hpp"
 #include "cuda/plan/nearest.hpp"
-#include "sievemm/quantize.hpp"
 
 namespace sievemm::cli {
 namespace {
 
 /// The first GPU that can run the product, else the CPU; and a sentence on why.
-std::pair<Device, std::string> best_device(DType dtype, Layout layout, Precision precision, std::span<const Matrix> w) {
+std::pair<Device, std::string> best_device(const Placement& wanted, DType dtype, Precision precision,
+                                           std::span<const Matrix> w) {
+  const Layout layout = wanted.layout;
   std::string objection = why_unusable(cuda(0));
   for (const GpuInfo& gpu : cuda_info().gpus) {
     objection = why_unusable(gpu.device);
-    if (objection.empty()) objection = why_unsupported(gpu.device, dtype, layout, precision);
-    if (objection.empty() && std::ranges::any_of(w, is_quantized))
-      objection = why_not_quantized_on(gpu.device, layout, precision);
+    if (objection.empty()) objection = why_unsupported(gpu.device, dtype, layout, precision, wanted.quantization);
     if (objection.empty()) objection = why_better_on_cpu(w, layout, gpu.memory_bytes);
     if (objection.empty()) return {gpu.device, fmt::format("{} multiplies {}.", gpu.name, type_name(dtype, precision))};
   }
@@ -80,9 +79,10 @@ void Placement::add_options(std::vector<Option>& options) {
 }
 
 Device Placement::choose(DType dtype, const Report& report, Precision precision, std::span<const Matrix> w) const {
-  const auto [chosen, reason] = device ? std::pair(*device, std::string()) : best_device(dtype, layout, precision, w);
+  const auto [chosen, reason] = device ? std::pair(*device, std::string()) : best_device(*this, dtype, precision, w);
   require_usable(chosen);
-  if (const std::string why = why_unsupported(chosen, dtype, layout, precision); !why.empty()) throw InputError(why);
+  if (const std::string why = why_unsupported(chosen, dtype, layout, precision, quantization); !why.empty())
+    throw InputError(why);
   if (!device) report.note(fmt::format("Using {}: {}", name(chosen), reason));
   return chosen;
 }
@@ -92,10 +92,14 @@ Layout Placement::layout_for_shape(Device chosen, DType dtype, Precision precisi
   const std::string flags = plan::as_flags(plan);
   if (flags.empty()) return layout;
   std::vector<Layout> layouts = layouts_to_try(cuda(), dtype, layout, precision);
+  std::erase_if(layouts, [&](Layout one) {
+    return quantization && !why_unsupported(cpu(), dtype, one, precision, quantization).empty();
+  });
   if (layouts.size() > 1 && layouts.front() == Layout::two_of_four && !has_pattern()) layouts.erase(layouts.begin());
   std::optional<TileCheck> usual;
   for (const Layout one : layouts) {
-    const TileCheck check = check_tiles_on(chosen, dtype, one, precision, plan);
+    const TileCheck check = check_tiles_on(
+        chosen, {.dtype = dtype, .layout = one, .precision = precision, .quantization = quantization}, plan);
     if (!check.ok()) {
       if (!usual) usual = check;
       continue;

@@ -9,6 +9,7 @@
 
 #include "cli/command.hpp"
 #include "sievemm/matmul.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm::cli {
 
@@ -29,7 +30,8 @@ void add_shape_options(std::vector<Option>& options, PlanOptions& plan);
 struct Placement {
   std::optional<Device> device;
   Layout layout = Layout::automatic;
-  PlanOptions plan;  ///< but for the tokens
+  PlanOptions plan;                                  ///< but for the tokens
+  std::optional<QuantizeOptions> quantization = {};  ///< of W
 
   /// Appends --device, --layout, --threads and the options of a shape.
   void add_options(std::vector<Option>& options);

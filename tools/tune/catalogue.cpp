@@ -12,8 +12,10 @@
 #include "cuda/launch/matmul_source.hpp"
 #include "cuda/layouts/ops.hpp"
 #include "cuda/passes/pattern.hpp"
+#include "cuda/passes/reorder_columns.hpp"
 #include "cuda/passes/strided_copy.hpp"
 #include "cuda/plan/candidates.hpp"
+#include "cuda/plan/quantization.hpp"
 #include "cuda/plan/types.hpp"
 #include "verify/launch.hpp"
 
@@ -26,6 +28,7 @@ using gpu::KernelSource;
 std::vector<Types> types_of(const Wanted& wanted) {
   if (!wanted.types.empty()) return wanted.types;
   using enum DType;
+  if (wanted.quantization) return {{f16}, {bf16}};
   // e2m1 and f64 stand for the other widths that can be pruned and checked.
   return {{f16}, {bf16}, {f32}, {f32, f32, Precision::tf32}, {e4m3}, {e5m2}, {s8}, {e2m1}, {f64}};
 }
@@ -35,8 +38,12 @@ bool is_wanted(Layout layout, const Wanted& wanted) {
   return wanted.layouts.empty() || std::ranges::any_of(wanted.layouts, covers);
 }
 
-std::string why_not_on_gpu(const Types& types, Layout layout) {
-  return why_unsupported(cuda(), types.operands, layout, types.precision);
+std::string why_not_on_gpu(const Types& types, Layout layout, const Wanted& wanted = {}) {
+  return why_unsupported(cuda(), types.operands, layout, types.precision, wanted.quantization);
+}
+
+kernels::Quantization quantization_for(DType x, const Wanted& wanted) {
+  return gpu::quantization_of(wanted.quantization, wanted.scale_dtype.value_or(x));
 }
 
 template <class T>
@@ -66,7 +73,7 @@ std::vector<KernelSource> untiled_products(const Wanted& wanted) {
   for (const gpu::LayoutOps* ops : gpu::all_layouts()) {
     if (ops->tiled != nullptr || !is_wanted(ops->layout, wanted)) continue;
     for (const Types& types : types_of(wanted)) {
-      if (why_not_on_gpu(types, ops->layout).empty()) append(all, ops->kernels(operand_type(types.operands)));
+      if (why_not_on_gpu(types, ops->layout, wanted).empty()) append(all, ops->kernels(operand_type(types.operands)));
     }
   }
   return all;
@@ -94,10 +101,10 @@ std::vector<kernels::Operands> operands_of(const Wanted& wanted) {
     const Layout layout = ops->layout;
     if (ops->tiled == nullptr) continue;
     for (const Types& types : types_of(wanted)) {
-      if (!is_wanted(layout, wanted) || !why_not_on_gpu(types, layout).empty()) continue;
+      if (!is_wanted(layout, wanted) || !why_not_on_gpu(types, layout, wanted).empty()) continue;
       const DType w = operand_type(types.operands);
       for (const DType x : x_types(w)) {
-        add_once(all, gpu::kernel_operands(layout, w, x, types.precision));
+        add_once(all, gpu::kernel_operands(layout, w, x, types.precision, quantization_for(x, wanted)));
         if (bench::is_fp8(w)) add_once(all, gpu::kernel_operands(layout, w, x, Precision::fast_accumulation));
       }
     }
@@ -116,8 +123,10 @@ std::vector<KernelSource> helper_kernels(const Wanted& wanted) {
     for (const gpu::LayoutOps* ops : gpu::all_layouts()) {
       if (ops->tiled == nullptr || !why_not_on_gpu(types, ops->layout).empty()) continue;
       append(all, ops->kernels(operand_type(types.operands)));
+      if (wanted.quantization && ops->quantized != nullptr) append(all, ops->quantized->kernels(types.operands));
     }
   }
+  if (wanted.quantization) all.push_back(gpu::ReorderColumns::source());
   return without_repeats(std::move(all));
 }
 
@@ -125,14 +134,17 @@ Catalogue catalogue(const Wanted& wanted, const plan::Target& target) {
   const std::vector<kernels::Operands> all_operands = operands_of(wanted);
   const std::vector<KernelSource> untiled = untiled_products(wanted);
   if (all_operands.empty() && untiled.empty() && !wanted.layouts.empty()) {
-    throw InputError(why_not_on_gpu(types_of(wanted).front(), wanted.layouts.front()));
+    throw InputError(why_not_on_gpu(types_of(wanted).front(), wanted.layouts.front(), wanted));
   }
+  if (all_operands.empty() && wanted.quantization)
+    throw InputError(why_not_on_gpu(types_of(wanted).front(), Layout::dense, wanted));
   Catalogue result;
   for (const kernels::Operands operands : all_operands) {
     try {
       for (const kernels::Config& config : plan::configs_for(operands, wanted.shape, target)) {
         result.kernels.push_back(gpu::matmul_source(config));
       }
+      if (operands.is_quantized()) result.kernels.push_back(gpu::tiled_ops_of(operands).source_in_f64(operands));
     } catch (const InputError& error) {
       add_once(result.refusals, fmt::format("With{}: {}", gpu::flags_for(operands), error.what()));
     }

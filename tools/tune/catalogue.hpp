@@ -5,11 +5,13 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "bench/peer.hpp"
 #include "cuda/device/config.hpp"
 #include "cuda/jit/compiler.hpp"
 #include "cuda/plan/target.hpp"
 #include "sievemm/matmul.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm::tune {
 
@@ -27,6 +29,10 @@ struct Wanted {
   std::vector<bench::Types> types = {};  ///< of W; only `operands`, and whether it is tf32, count
   std::vector<Layout> layouts = {};
   PlanOptions shape = {};  ///< a named shape takes the place of the default configs
+  /// Quantised weights take the place of all others, and `types` are then X's. There are too many kinds to list
+  /// unasked.
+  std::optional<QuantizeOptions> quantization = {};
+  std::optional<DType> scale_dtype = {};  ///< unless given, the format's own or X's
 };
 
 /// Each layout in each of its types, with every type of X and every precision.

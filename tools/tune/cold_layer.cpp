@@ -5,7 +5,6 @@
 
 #include <utility>
 #include "api/products.hpp"
-#include "bench/providers.hpp"
 #include "sievemm/memory.hpp"
 
 namespace sievemm::tune {
@@ -27,10 +26,10 @@ WeightData twin_of(WeightData weight, const WeightOptions& options) {
 
 }  // namespace
 
-ColdLayer::ColdLayer(const bench::Layer& layer, Matrix matrix, Layout layout, const bench::Sweep& sweep)
-    : sweep_(sweep), matrix_(std::move(matrix)) {
+ColdLayer::ColdLayer(const bench::Layer& layer, bench::OwnWeights weights, Layout layout, const bench::Sweep& sweep)
+    : sweep_(sweep), weights_(std::move(weights)) {
   const WeightOptions options{.device = sweep.device, .layout = layout, .precision = sweep.types.precision};
-  copies_.push_back(pack_weight({&matrix_, 1}, std::nullopt, options));
+  copies_.push_back(pack_weight(weights_.matrices, std::nullopt, options));
   const bench::Rotation rotation(weight().bytes());
   while (std::ssize(copies_) < rotation.copies) copies_.push_back(twin_of(copies_.front(), options));
   const auto elements = static_cast<double>(layer.m * layer.k);
@@ -40,6 +39,7 @@ ColdLayer::ColdLayer(const bench::Layer& layer, Matrix matrix, Layout layout, co
           .weights = layer.name,
           .layout = std::string(name(layout)),
           .weight_bytes = weight().bytes()};
+  row_.quantization = quantize_options_of(weights_.matrices.front());
 }
 
 const gpu::GpuWeight& ColdLayer::weight() const { return on_gpu(copies_.front()); }
@@ -53,8 +53,10 @@ bench::Row ColdLayer::row_for(std::int64_t tokens) const {
 std::vector<bench::Entry> ColdLayer::entries(std::int64_t tokens, std::span<const Load> kernels) const {
   const bench::Row row = row_for(tokens);
   const Device device = sweep_.device;
-  const Tensor x = bench::random_tensor(matrix_.dtype(), {tokens, matrix_.columns()}, device, bench::Seed::tokens);
-  const auto reference = std::make_shared<const Reference>(bench::reference_of(matrix_, x, row.problem, sweep_));
+  const bench::Inputs inputs(row.problem, device);
+  const Tensor& x = inputs.x;
+  const auto reference = std::make_shared<const Reference>(
+      bench::reference_of(weights_.real, inputs, row.problem, sweep_, weights_.shortcuts()));
   // The kernels use it in turn.
   std::size_t scratch_bytes = 0;
   for (const Load& load : kernels) scratch_bytes = std::max(scratch_bytes, load(weight())->workspace_bytes());
@@ -65,7 +67,7 @@ std::vector<bench::Entry> ColdLayer::entries(std::int64_t tokens, std::span<cons
     std::vector<std::shared_ptr<const PlannedKernel>> loaded;
     loaded.reserve(copies_.size());
     for (const WeightData& copy : copies_) loaded.push_back(load(on_gpu(copy)));
-    const Tensor y = empty(sweep_.types.output, {tokens, matrix_.rows()}, device);
+    const Tensor y = empty(sweep_.types.output, {tokens, row.problem.m}, device);
     const Product product = as_product(x, y, {.alpha = row.problem.alpha()});
     // It holds X, to which the product only points.
     const auto launch = [loaded, product, x, scratch, scratch_bytes](std::int64_t copy, Stream stream) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "api/weight_state.hpp"
-#include "bench/entry.hpp"
+#include "bench/providers.hpp"
 #include "cuda/launch/gpu_weight.hpp"
 
 namespace sievemm::tune {
@@ -21,7 +21,7 @@ class ColdLayer {
   using Load = std::function<std::unique_ptr<PlannedKernel>(const gpu::GpuWeight& copy)>;
 
   /// The sweep must outlive it.
-  ColdLayer(const bench::Layer& layer, Matrix matrix, Layout layout, const bench::Sweep& sweep);
+  ColdLayer(const bench::Layer& layer, bench::OwnWeights weights, Layout layout, const bench::Sweep& sweep);
 
   const gpu::GpuWeight& weight() const;
   bench::Row row_for(std::int64_t tokens) const;
@@ -31,7 +31,7 @@ class ColdLayer {
 
  private:
   const bench::Sweep& sweep_;
-  Matrix matrix_;
+  bench::OwnWeights weights_;
   std::vector<WeightData> copies_;
   bench::Row row_;
 };

@@ -22,7 +22,7 @@ double squared_log(double ratio) { return std::pow(std::log(ratio), 2); }
 
 /// Of one product, with the errors still squared.
 Score score_of(const Timed& timed, const plan::TrialRates& rates) {
-  const gpu::LayoutOps& ops = gpu::ops_of(timed.layout);
+  const gpu::LayoutOps& ops = gpu::ops_of(timed.layout, timed.problem.quantization);
   plan::LayoutProblem problem = timed.problem;
   problem.trial_rates = &rates;
   const std::vector<plan::WayEstimate> ways = ops.ways(problem, timed.tokens);

@@ -5,12 +5,14 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "api/support.hpp"
 #include "bench/report/json.hpp"
 #include "core/fail.hpp"
 #include "core/numbers.hpp"
 #include "core/parallel.hpp"
 #include "cuda/jit/target.hpp"
 #include "cuda/layouts/ops.hpp"
+#include "cuda/plan/quantization.hpp"
 #include "io/contents.hpp"
 #include "io/json_text.hpp"
 #include "sievemm/cpu.hpp"
@@ -23,16 +25,26 @@ struct TimedShape {
   DType dtype;
   std::int64_t m;
   std::int64_t k;
+  std::optional<QuantizeOptions> quantization = {};
 };
 
-/// From too few rows for the SMs to many waves. Promoted fp8 stands for the 8-bit types.
+/// From too few rows for the SMs to many waves. Promoted fp8 stands for the 8-bit types, and nvfp4 for the formats that
+/// take longest to convert.
 constexpr std::array kTimedShapes = std::to_array<TimedShape>({{DType::f16, 1024, 4096},
                                                                {DType::f16, 4096, 4096},
                                                                {DType::f16, 6144, 4096},
                                                                {DType::f16, 4096, 14336},
                                                                {DType::f16, 28672, 4096},
                                                                {DType::e4m3, 4096, 4096},
-                                                               {DType::e4m3, 14336, 4096}});
+                                                               {DType::e4m3, 14336, 4096},
+                                                               {DType::f16, 1024, 4096, {{WeightFormat::int4}}},
+                                                               {DType::f16, 4096, 4096, {{WeightFormat::int4}}},
+                                                               {DType::f16, 14336, 4096, {{WeightFormat::int4}}},
+                                                               {DType::f16, 4096, 14336, {{WeightFormat::int4}}},
+                                                               {DType::bf16, 6144, 4096, {{WeightFormat::nvfp4}}},
+                                                               {DType::f16, 4096, 4096, {{WeightFormat::int8}}},
+                                                               {DType::f16, 14336, 4096, {{WeightFormat::int8}}},
+                                                               {DType::f16, 4096, 14336, {{WeightFormat::int8}}}});
 constexpr std::array<std::int64_t, 7> kTimedTokens = {8, 16, 32, 64, 128, 256, 2048};
 constexpr int kTimedTurns = 3;
 
@@ -89,9 +101,11 @@ Timed parse_timed(const bench::Json& line) {
                                   .peak_bytes_per_us = number_in(line, "bytes_per_us", 1, 1e9)}},
               .tokens = size("n")};
   if (timed.layout == Layout::automatic) refuse("The layout auto has no rates.");
-  if (const std::string why = why_unsupported(cuda(), timed.problem.dtype, timed.layout); !why.empty()) {
-    throw InputError(why);
-  }
+  std::optional<QuantizeOptions> quantization;
+  if (line.contains("weight_format")) quantization = {parse_weight_format(line["weight_format"].get<std::string>())};
+  const std::string why = why_unsupported(cuda(), timed.problem.dtype, timed.layout, Precision::standard, quantization);
+  if (!why.empty()) throw InputError(why);
+  timed.problem.quantization = gpu::quantization_of(quantization, timed.problem.dtype);
   for (const auto& way : line.at("us").items()) timed.us[way.key()] = number_in(line["us"], way.key(), 0.01, 1e9);
   return timed;
 }
@@ -105,18 +119,20 @@ void time_layout(Layout layout, Device device, bench::Timer& timer, const std::f
            gpu.target.compute_capability);
   }
   for (const gpu::Mask& mask : gpu::ops_of(layout).typical_masks) {
-    for (const auto& [dtype, m, k] : kTimedShapes) {
-      if (!why_unsupported(device, dtype, layout).empty()) continue;
+    for (const auto& [dtype, m, k, quantization] : kTimedShapes) {
+      if (!why_unsupported(device, dtype, layout, Precision::standard, quantization).empty()) continue;
       bench::Sweep sweep;
       sweep.device = device;
       sweep.types = {dtype, output_types(dtype).front()};
+      sweep.quantization = quantization;
       bench::Layer layer{.m = m, .k = k, .sparsity = mask.sparsity, .strays = mask.strays};
       if (mask.is_two_of_four) layer.pattern = Pattern::two_of_four;
-      const ColdLayer cold(layer, bench::make_weights(layer, dtype, device), layout, sweep);
+      const ColdLayer cold(layer, {layer, sweep}, layout, sweep);
       compile_ways(cold.weight());
       for (const std::int64_t tokens : kTimedTokens) {
         Timed timed{layout, {1, m, k, 1 - mask.sparsity, mask.strays, dtype}, tokens};
         timed.problem.gpu = gpu;
+        timed.problem.quantization = gpu::quantization_of(quantization, dtype);
         time_ways(cold, timer, timed);
         report(timed);
       }
@@ -127,17 +143,19 @@ void time_layout(Layout layout, Device device, bench::Timer& timer, const std::f
 std::string timings_text(std::span<const Timed> timings) {
   std::string text;
   for (const auto& [layout, problem, tokens, us] : timings) {
-    const bench::Json line = {{"layout", name(layout)},
-                              {"dtype", name(problem.dtype)},
-                              {"m", problem.rows},
-                              {"k", problem.columns},
-                              {"n", tokens},
-                              {"density", problem.density},
-                              {"strays", problem.violating_share},
-                              {"gpu", problem.gpu.name},
-                              {"sms", problem.gpu.multiprocessors},
-                              {"bytes_per_us", problem.gpu.peak_bytes_per_us},
-                              {"us", us}};
+    bench::Json line = {{"layout", name(layout)},
+                        {"dtype", name(problem.dtype)},
+                        {"m", problem.rows},
+                        {"k", problem.columns},
+                        {"n", tokens},
+                        {"density", problem.density},
+                        {"strays", problem.violating_share},
+                        {"gpu", problem.gpu.name},
+                        {"sms", problem.gpu.multiprocessors},
+                        {"bytes_per_us", problem.gpu.peak_bytes_per_us},
+                        {"us", us}};
+    if (problem.operands(layout).is_quantized())
+      line["weight_format"] = name(gpu::options_of(problem.quantization).format);
     text += line.dump() + '\n';
   }
   return text;

@@ -31,8 +31,10 @@ Layout tiled_layout(const Matrix& matrix, const Sweep& sweep) {
 /// One layer, for all token counts.
 class LayerTuner {
  public:
-  LayerTuner(const Layer& layer, const Matrix& matrix, const Sweep& sweep, const Settings& settings)
-      : sweep_(sweep), settings_(settings), layer_(layer, matrix, tiled_layout(matrix, sweep), sweep) {}
+  LayerTuner(const Layer& layer, const bench::OwnWeights& weights, const Sweep& sweep, const Settings& settings)
+      : sweep_(sweep),
+        settings_(settings),
+        layer_(layer, weights, tiled_layout(weights.matrices.front(), sweep), sweep) {}
 
   /// Loads the kernels for all the counts at once, which keeps more cores busy than one count would.
   void compile_for(const std::vector<std::int64_t>& token_counts) const {
@@ -117,7 +119,7 @@ void run(const Sweep& sweep, const Settings& settings, bench::Timer& timer,
   }
   for (const Layer& layer : layers) {
     const std::vector<std::int64_t> token_counts = with_rounded(sweep.tokens_of({layer}));
-    const LayerTuner tuner(layer, bench::make_weights(layer, sweep.types.operands, sweep.device), sweep, settings);
+    const LayerTuner tuner(layer, {layer, sweep}, sweep, settings);
     tuner.compile_for(token_counts);
     for (const std::int64_t tokens : token_counts) report(tuner.tune(tokens, timer));
   }

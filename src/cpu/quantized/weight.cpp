@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/archive.hpp"
 #include "core/fail.hpp"
 #include "cpu/quantized/multiply.hpp"
 #include "sievemm/quantize.hpp"
@@ -36,6 +37,14 @@ class QuantizedKernel final : public PlannedKernel {
   int threads_;
 };
 
+CodePanels through(Archive& archive, CodePanels w) {
+  QuantizedForm& form = w.form;
+  archive(form.format, form.group, form.dtype, form.values, form.scales, form.zero_points, form.group_index,
+          form.matrix_scales, form.divides);
+  archive(w.rows, w.columns, w.nonzeros, w.scale_rows, w.first_steps, w.order, w.suits_f32);
+  return w;
+}
+
 class QuantizedWeight final : public PackedWeight {
  public:
   explicit QuantizedWeight(CodePanels panels) : panels_(std::move(panels)) {}
@@ -46,6 +55,8 @@ class QuantizedWeight final : public PackedWeight {
     return std::make_unique<QuantizedWeight>(clone_codes(panels_));
   }
   std::optional<Matrix> quantized() const override { return unpack_codes(panels_); }
+
+  void save(Archive& archive) const override { through(archive, panels_); }
 
   void expand(void* dense, Stream /*stream*/) const override {
     const Tensor real = dequantize(unpack_codes(panels_), panels_.form.dtype);
@@ -64,6 +75,10 @@ class QuantizedWeight final : public PackedWeight {
 
 std::unique_ptr<PackedWeight> pack_quantized(const Matrix& matrix) {
   return std::make_unique<QuantizedWeight>(pack_codes(matrix));
+}
+
+std::unique_ptr<PackedWeight> restore_quantized(Archive& archive) {
+  return std::make_unique<QuantizedWeight>(through(archive, CodePanels{}));
 }
 
 }  // namespace sievemm::cpu_backend

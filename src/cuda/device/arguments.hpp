@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/epilogue.hpp"
+#include "cuda/device/quantization.hpp"
 #include "cuda/device/scheduler/schedule.hpp"
-#include "cuda/device/types.hpp"
 
 namespace sievemm::kernels {
 
@@ -84,6 +84,7 @@ struct TiledMatrix {
   u32 column_tiles;
   i64 pitch = 0;  ///< of a dense matrix, whose rows start at `tiles` and are this multiple of 16 bytes apart
   u32 columns = 0;
+  ScaleTable table = {};  ///< of a quantised matrix
 };
 
 static_assert(sizeof(ProductArguments) + sizeof(RowMaps) <= 4096);

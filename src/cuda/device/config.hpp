@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/device/types.hpp"
+#include "cuda/device/quantization.hpp"
 #include "sievemm/layout.hpp"
 
 namespace sievemm::kernels {
@@ -28,17 +28,24 @@ constexpr WOperand w_operand_of(Layout layout) {
 /// What is multiplied. The planner has no choice in it.
 struct Operands {
   Layout layout = Layout::bitmap;
-  Type w = Type::f16;
+  Type w = Type::f16;  ///< as the tensor cores get it, so X's if it is quantised
   Type x = Type::f16;
   bool promotes = false;  ///< moves accumulators from the tensor cores, which keep few bits of fp8 products, to f32
   bool full_f32 = false;  ///< f32 keeps all its bits, and so can't use the tensor cores
+  Quantization quantization = {};
 
   friend constexpr bool operator==(const Operands&, const Operands&) = default;
 
-  constexpr bool is_dense() const { return w_operand_of(layout) == WOperand::dense; }
+  constexpr bool is_quantized() const { return quantization.code != Code::none; }
+  constexpr bool is_dense() const { return w_operand_of(layout) == WOperand::dense && !is_quantized(); }
   constexpr bool is_sparse() const { return w_operand_of(layout) == WOperand::sparse; }
   constexpr bool is_expanded() const { return w_operand_of(layout) == WOperand::registers; }
+  constexpr bool is_in_registers() const { return is_expanded() || is_quantized(); }
   constexpr int atom_columns() const { return kSwizzleBytes / bytes_of(x); }
+  /// Of one wgmma, or of the longest mma.
+  constexpr int fragment_columns() const { return atom_columns() / (is_sparse() ? 2 : 4); }
+  /// Of a nonzero in a bitmap.
+  constexpr int stored_bytes() const { return is_quantized() ? 1 : bytes_of(w); }
 };
 
 /// A rule that a config breaks. `text` has a {} for the value, and may have one for the limit.
@@ -91,6 +98,9 @@ struct Config {
   constexpr int row_tiles() const { return rows / kWarpgroupRows; }
   constexpr int row_groups() const { return row_tiles() / warpgroup_tiles; }
   constexpr int multicast_rows() const { return rows * multicast_ctas; }
+  /// A warpgroup's multiplies, for 64 rows: in a k-tile, and in a stage of X.
+  constexpr int fragments() const { return columns / column_groups / operands.fragment_columns(); }
+  constexpr int stage_fragments() const { return stage_columns / operands.fragment_columns(); }
   constexpr int warpgroups() const { return row_groups() * column_groups; }
   constexpr int consumer_warps() const {
     return is_sm80() ? rows / warp.m * (tokens / warp.n) * (columns / warp.k) : warpgroups() * kWarpgroupWarps;
@@ -142,6 +152,15 @@ struct Config {
     }
     if (columns <= 0 || columns % column_unit != 0)
       return {"K is {}, and must be a multiple of {}", columns, column_unit};
+    return {};
+  }
+
+  constexpr BrokenRule broken_sharing_rule() const {
+    if (cluster_reduction && warpgroup_tiles > 1)
+      return {"in a cluster a warpgroup takes 64 rows, not {}", warpgroup_tiles * kWarpgroupRows};
+    if (tokens % (8 * multicast_ctas) != 0) {
+      return {"N is {}, and must be a multiple of {} for the blocks to share X", tokens, 8 * multicast_ctas};
+    }
     return {};
   }
 

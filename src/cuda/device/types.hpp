@@ -4,8 +4,8 @@
 
 namespace sievemm::kernels {
 
-/// The element types that kernels read and write. As an operand of the tensor cores, f32 is tf32.
-enum class Type : u8 { f16, bf16, f32, e4m3, e5m2, s8, s32 };
+/// The element types that kernels read and write. As an operand of the tensor cores, f32 is tf32. Only scales are e8m0.
+enum class Type : u8 { f16, bf16, f32, e4m3, e5m2, s8, s32, e8m0 };
 
 constexpr int bytes_of(Type type) {
   if (type == Type::f16 || type == Type::bf16) return 2;

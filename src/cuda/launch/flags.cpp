@@ -4,14 +4,19 @@
 
 #include "cuda/layouts/ops.hpp"
 #include "cuda/plan/nearest.hpp"
+#include "cuda/plan/quantization.hpp"
 #include "cuda/plan/types.hpp"
 
 namespace sievemm::gpu {
 
 std::string flags_for(kernels::Operands operands) {
   const bool is_tf32 = operands.w == kernels::Type::f32 && !operands.full_f32;
-  return fmt::format(" --layout {} --dtype {}", ops_of(operands.layout).name,
-                     is_tf32 ? "tf32" : name(host_type(operands.w)));
+  std::string flags = fmt::format(" --layout {} --dtype {}", ops_of(operands.layout).name,
+                                  is_tf32 ? "tf32" : name(host_type(operands.w)));
+  if (!operands.is_quantized()) return flags;
+  const auto [format, group, zero_points] = options_of(operands.quantization);
+  return fmt::format("{} --weight-format {} --group {} --scale-dtype {}{}", flags, name(format), name(group.value()),
+                     name(host_type(operands.quantization.scale_type)), zero_points ? " --zero-points" : "");
 }
 
 std::string flags_for(const PlanOptions& options) {

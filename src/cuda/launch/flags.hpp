@@ -9,7 +9,7 @@
 
 namespace sievemm::gpu {
 
-/// --layout and --dtype.
+/// --layout and --dtype, and those that name a quantisation.
 std::string flags_for(kernels::Operands operands);
 
 /// Those of --block, --warp, --instruction and --stages that the options name.

@@ -35,6 +35,7 @@ Launcher::Launcher(const TiledWeight& weight, const plan::Problem& problem, cons
       gate_words_(gate_words(weight.device())) {
   StreamMemory::prepare(weight.device());
   if (problem_.rows == 0) return;
+  if (weight.matrix().table.order != 0) reorder_x_.emplace(weight.device(), pdl_);
   if (problem_.operands.is_dense() && !choice.config.is_sm80()) {
     const DeviceScope scope(weight.device());
     const kernels::TiledMatrix w = weight.matrix();
@@ -60,6 +61,11 @@ kernels::Schedule Launcher::schedule_for(std::int64_t tokens) const {
 std::int64_t Launcher::copied_pitch() const { return round_up(problem_.columns, kMapAlignment / element_bytes()); }
 
 Strided<const void> Launcher::aligned_x(const Product& product, void* room_for_copy, Stream stream) const {
+  if (reorder_x_) {
+    (*reorder_x_)(matrix_of(product.x, product.x_dtype), product.tokens, weight_.matrix(), room_for_copy,
+                  copied_pitch(), stream);
+    return {room_for_copy, copied_pitch()};
+  }
   if (problem_.columns == 0 || is_mappable(product.x, element_bytes(), product.tokens)) return product.x;
   log_info("X is copied first: its rows are not contiguous, or don't start at multiples of {} bytes", kMapAlignment);
   copy_x_(product.x, product.tokens, problem_.columns, room_for_copy, copied_pitch(), stream);
@@ -113,7 +119,8 @@ void Launcher::run(const Product& product, Workspace workspace, Stream stream) c
   const kernels::Schedule schedule = schedule_for(product.tokens);
   const LaunchShape shape = shape_for(schedule);
   const plan::PartialSumBytes partial = plan::partial_sum_bytes(schedule, choice_.config);
-  const std::int64_t copied_tokens = is_mappable(product.x, element_bytes(), product.tokens) ? 0 : product.tokens;
+  const std::int64_t copied_tokens =
+      !reorder_x_ && is_mappable(product.x, element_bytes(), product.tokens) ? 0 : product.tokens;
   const std::int64_t scratch_bytes = partial.total() + copied_tokens * copied_pitch() * element_bytes();
 
   const DeviceScope scope(weight_.device(), stream);

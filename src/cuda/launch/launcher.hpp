@@ -6,6 +6,7 @@
 #include "cuda/device/arguments.hpp"
 #include "cuda/jit/kernel.hpp"
 #include "cuda/launch/tiled_weight.hpp"
+#include "cuda/passes/reorder_columns.hpp"
 #include "cuda/passes/strided_copy.hpp"
 #include "cuda/plan/problem.hpp"
 
@@ -26,7 +27,7 @@ class Launcher final : public PlannedKernel {
   LaunchShape shape_for(const kernels::Schedule& schedule) const;
   int element_bytes() const { return kernels::bytes_of(problem_.operands.x); }
   std::int64_t copied_pitch() const;
-  /// In rows that start at multiples of 16 bytes: X itself, or a copy.
+  /// In rows that start at multiples of 16 bytes, and in W's order of columns: X itself, or a copy.
   Strided<const void> aligned_x(const Product& product, void* room_for_copy, Stream stream) const;
   kernels::RowMaps map_x(Strided<const void> x, std::int64_t tokens) const;
   kernels::TiledMatrix rows_of(Strided<const void> x) const;
@@ -38,6 +39,7 @@ class Launcher final : public PlannedKernel {
   bool pdl_;
   Kernel kernel_;
   StridedCopy copy_x_;
+  std::optional<ReorderColumns> reorder_x_;  // for a W whose columns are sorted
   kernels::GateWord* gate_words_;
   std::optional<kernels::RowMaps> w_maps_;  // of a dense W
   kernels::Schedule schedule_{};            // for the planned tokens

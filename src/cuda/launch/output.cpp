@@ -7,10 +7,6 @@ namespace {
 
 constexpr std::int64_t kL2Bytes = 50 << 20;  // an H100's
 
-kernels::StridedMatrix matrix_of(Strided<const void> matrix, DType dtype) {
-  return {const_cast<void*>(matrix.data), matrix.row_stride, matrix.column_stride, kernel_type(dtype)};
-}
-
 bool stores_pairs(const Product& product, std::int64_t rows) {
   const bool even_pitch = product.tokens == 1 || product.y.row_stride % 2 == 0;
   return rows % 2 == 0 && product.y.column_stride == 1 && even_pitch &&
@@ -18,6 +14,10 @@ bool stores_pairs(const Product& product, std::int64_t rows) {
 }
 
 }  // namespace
+
+kernels::StridedMatrix matrix_of(Strided<const void> matrix, DType dtype) {
+  return {const_cast<void*>(matrix.data), matrix.row_stride, matrix.column_stride, kernel_type(dtype)};
+}
 
 kernels::Output output_of(const Product& product, std::int64_t rows) {
   const epilogue::Terms& terms = product.terms;

@@ -7,6 +7,8 @@
 
 namespace sievemm::gpu {
 
+kernels::StridedMatrix matrix_of(Strided<const void> matrix, DType dtype);
+
 /// A product's Y and epilogue, as every kernel takes them.
 kernels::Output output_of(const Product& product, std::int64_t rows);
 

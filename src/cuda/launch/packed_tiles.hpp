@@ -9,8 +9,21 @@
 #include "cuda/device/config.hpp"
 #include "sievemm/device.hpp"
 #include "sievemm/dtype.hpp"
+#include "sievemm/weight_format.hpp"
 
 namespace sievemm::gpu {
+
+/// Of a quantised matrix: how kernels read it, and the rest of what its source said.
+struct CodeIndex {
+  kernels::Quantization how = {};
+  kernels::ScaleTable table = {};
+  WeightFormat format = WeightFormat::int4;
+  Group group = {};
+  bool has_group_index = false;
+  bool has_matrix_scale = false;
+  bool divides = false;
+  float matrix_scale = 1;
+};
 
 /// What the host knows of a matrix that is packed for a GPU. Its memory holds the tiles, then a copy of `offsets`.
 struct TileIndex {
@@ -21,9 +34,10 @@ struct TileIndex {
   std::int64_t nonzeros = 0;
   std::uint32_t row_tiles = 0;
   std::uint32_t column_tiles = 0;
-  std::int64_t tiles_bytes = 0;
+  std::int64_t tiles_bytes = 0;             ///< with a ScaleTable, if there is one
   std::int64_t pitch = 0;                   ///< of a dense matrix, which has rows instead of tiles
   std::vector<std::uint64_t> offsets = {};  ///< as in kernels::TiledMatrix; none where all tiles have one size
+  CodeIndex codes = {};
 
   std::int64_t tiles() const { return std::int64_t{row_tiles} * column_tiles; }
   std::int64_t bytes() const { return tiles_bytes + static_cast<std::int64_t>(std::span(offsets).size_bytes()); }
@@ -42,7 +56,8 @@ struct PackedTiles {
             index->row_tiles,
             index->column_tiles,
             index->pitch,
-            static_cast<kernels::u32>(index->columns)};
+            static_cast<kernels::u32>(index->columns),
+            index->codes.table};
   }
 };
 

@@ -1,5 +1,6 @@
 #include "cuda/launch/tiled_weight.hpp"
 
+#include "core/archive.hpp"
 #include "cuda/jit/precompiled.hpp"
 #include "cuda/jit/target.hpp"
 #include "cuda/launch/flags.hpp"
@@ -10,6 +11,20 @@
 #include "cuda/runtime/driver.hpp"
 
 namespace sievemm::gpu {
+namespace {
+
+PackedTiles tiles_through(Archive& archive, TileIndex index, std::shared_ptr<const void> memory) {
+  archive(index.layout, index.dtype, index.rows, index.columns, index.nonzeros, index.row_tiles, index.column_tiles,
+          index.tiles_bytes, index.pitch, index.offsets, index.codes);
+  archive.block(memory, index.bytes());
+  return {std::make_shared<const TileIndex>(std::move(index)), std::move(memory), archive.device()};
+}
+
+}  // namespace
+
+std::unique_ptr<PackedWeight> restore_tiles(Archive& archive, const WeightOptions& options) {
+  return std::make_unique<TiledWeight>(tiles_through(archive, {}, nullptr), archive.device(), options);
+}
 
 PackedTiles copy_tiles(const PackedTiles& packed, Device device, const Allocator& allocator, Stream stream) {
   const std::int64_t bytes = packed.index->bytes();
@@ -23,7 +38,7 @@ TiledWeight::TiledWeight(PackedTiles packed, Device device, const WeightOptions&
   if (packed_.device != device) packed_ = ops().copy(packed_, device, allocator_, options.stream);
 }
 
-const TiledOps& TiledWeight::ops() const { return tiled_ops_of(packed_.index->layout); }
+const TiledOps& TiledWeight::ops() const { return tiled_ops_of(packed_.index->layout, packed_.index->codes.how); }
 
 std::unique_ptr<PackedWeight> TiledWeight::clone() const {
   auto twin = std::make_unique<TiledWeight>(*this);
@@ -31,14 +46,20 @@ std::unique_ptr<PackedWeight> TiledWeight::clone() const {
   return twin;
 }
 
+void TiledWeight::save(Archive& archive) const { tiles_through(archive, *packed_.index, packed_.memory); }
+
 void TiledWeight::expand(void* dense, Stream stream) const {
   if (packed_.index->rows > 0 && packed_.index->columns > 0) ops().expand(packed_, dense, stream);
+}
+
+std::optional<Matrix> TiledWeight::quantized() const {
+  return ops().unpack != nullptr ? std::optional(ops().unpack(packed_)) : std::nullopt;
 }
 
 plan::Problem TiledWeight::problem(std::int64_t tokens, DType x_dtype) const {
   const TileIndex& index = *packed_.index;
   const GpuInfo& info = properties(device());
-  return {.operands = kernel_operands(index.layout, index.dtype, x_dtype, precision_),
+  return {.operands = kernel_operands(index.layout, index.dtype, x_dtype, precision_, index.codes.how),
           .rows = index.rows,
           .columns = index.columns,
           .tokens = tokens,
@@ -80,6 +101,7 @@ RecordKey TiledWeight::record_key(const plan::Problem& product) const {
 
 std::unique_ptr<PlannedKernel> TiledWeight::launcher(const plan::Problem& product, const plan::Choice& choice,
                                                      bool overlap_launches) const {
+  if (product.operands.quantization.scales == kernels::Scales::in_f64) return ops().plan_in_f64(packed_);
   const std::jthread copier =
       Kernel::load_meanwhile(device(), StridedCopy::source(kernels::bytes_of(product.operands.x)));
   return std::make_unique<Launcher>(*this, product, choice, overlap_launches);

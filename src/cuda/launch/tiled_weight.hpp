@@ -20,6 +20,8 @@ class TiledWeight final : public GpuWeight {
   std::int64_t bytes() const override { return packed_.index->bytes(); }
   bool borrows() const override { return packed_.borrowed; }
   std::unique_ptr<PackedWeight> clone() const override;
+  void save(Archive& archive) const override;
+  std::optional<Matrix> quantized() const override;
   void expand(void* dense, Stream stream) const override;
   std::unique_ptr<PlannedKernel> plan(const PlanOptions& options) const override;
   std::vector<Way> ways(std::int64_t tokens) const override;
@@ -39,6 +41,9 @@ class TiledWeight final : public GpuWeight {
   Precision precision_;
   Allocator allocator_;
 };
+
+/// LayoutOps::restore, for a tiled layout.
+std::unique_ptr<PackedWeight> restore_tiles(Archive& archive, const WeightOptions& options);
 
 /// TiledOps::copy, for tiles that lie in one stretch of memory.
 PackedTiles copy_tiles(const PackedTiles& packed, Device device, const Allocator& allocator, Stream stream);

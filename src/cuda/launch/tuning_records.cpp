@@ -12,6 +12,7 @@
 #include "cuda/launch/matmul_source.hpp"
 #include "cuda/layouts/ops.hpp"
 #include "cuda/plan/planner.hpp"
+#include "cuda/plan/quantization.hpp"
 #include "cuda/plan/types.hpp"
 
 namespace sievemm::gpu {
@@ -24,9 +25,11 @@ constexpr std::int64_t kNarrowestTokens = 8;
 
 std::string layout_text(const RecordKey& key) {
   const Layout layout = key.problem.operands.layout;
-  const auto mask_class = tiled_ops_of(layout).mask_class;
-  if (mask_class == nullptr) return std::string(ops_of(layout).name);
-  return fmt::format("{} {}", ops_of(layout).name, mask_class(key.problem, key.sparsity));
+  const auto mask_class = tiled_ops_of(key.problem.operands).mask_class;
+  std::string text(ops_of(layout).name);
+  if (mask_class != nullptr) text += fmt::format(" {}", mask_class(key.problem, key.sparsity));
+  return key.problem.operands.is_quantized() ? fmt::format("{}, {}", text, describe(key.problem.operands.quantization))
+                                             : text;
 }
 
 std::string key_text(const RecordKey& key, std::int64_t tokens) {

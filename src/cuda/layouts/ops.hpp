@@ -55,6 +55,13 @@ struct TiledOps {
   std::string (*mask_class)(const plan::Problem& problem, double sparsity) = nullptr;
   /// Problem::tile_offsets for an even mask.
   std::vector<std::uint64_t> (*even_offsets)(const plan::LayoutProblem& problem) = nullptr;
+
+  // Only for quantised weights:
+  /// As PackedWeight::quantized().
+  Matrix (*unpack)(const PackedTiles& packed) = nullptr;
+  /// For Scales::in_f64, which no Config serves.
+  std::unique_ptr<PlannedKernel> (*plan_in_f64)(const PackedTiles& packed) = nullptr;
+  KernelSource (*source_in_f64)(kernels::Operands operands) = nullptr;
 };
 
 /// A random mask, as `sievemm bench` draws it.
@@ -69,7 +76,8 @@ struct LayoutOps {
   std::string_view name;    ///< as users spell it
   std::string_view folder;  ///< in cuda/layouts; also its enumerator, and the start of its sm90 kernel's name
 
-  /// What follows "The GPU's ... layout" in a refusal, with a remedy. Empty if it has a kernel for such weights.
+  /// What follows "The GPU's ... layout" in a refusal, or for quantised weights "A GPU", with a remedy. Empty if it has
+  /// a kernel for such weights.
   std::string (*why_unsupported)(DType dtype, Precision precision);
   /// Whether Layout::automatic weighs it for such matrices.
   bool (*suits)(const plan::LayoutProblem& problem);
@@ -89,10 +97,15 @@ struct LayoutOps {
 
   /// For gpu::pack(), which has checked the matrix.
   std::unique_ptr<PackedWeight> (*pack)(const Matrix& matrix, Device device, const WeightOptions& options);
+  /// From what PackedWeight::save() wrote, on the archive's device.
+  std::unique_ptr<PackedWeight> (*restore)(Archive& archive, const WeightOptions& options);
   /// Its kernels that no Config names: a tiled layout's packers and expanders, or any other's products.
   std::vector<KernelSource> (*kernels)(DType dtype);
 
   const TiledOps* tiled;  ///< null if it has a kernel of its own
+  /// Its record for quantised weights, if it has one. That has the same `layout` and `name`, and no rates or masks: its
+  /// rates are among these.
+  const LayoutOps* quantized = nullptr;
 };
 
 /// In the order in which users are offered them.
@@ -101,9 +114,18 @@ std::span<const LayoutOps* const> all_layouts();
 /// For any layout but Layout::automatic.
 const LayoutOps& ops_of(Layout layout);
 
+/// Its record for such weights, which it must take.
+const LayoutOps& ops_of(Layout layout, const kernels::Quantization& quantization);
+
+/// Why the layout takes no such codes on any device, with a remedy. Empty if it takes them.
+std::string why_no_codes(Layout layout, int bits);
+
 /// These throw InputError for a layout that has no tile shapes.
 void require_tiled(Layout layout);
-const TiledOps& tiled_ops_of(Layout layout);
+const TiledOps& tiled_ops_of(Layout layout, const kernels::Quantization& quantization = {});
+inline const TiledOps& tiled_ops_of(const kernels::Operands& operands) {
+  return tiled_ops_of(operands.layout, operands.quantization);
+}
 
 /// The layouts' names, such as "dense|bitmap".
 std::string layout_names(std::string_view separator, bool only_tiled = false);

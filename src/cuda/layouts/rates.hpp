@@ -27,8 +27,12 @@ class Rates {
   /// Throws SystemError for a name that the layout's rates.hpp lacks.
   double operator[](std::string_view name) const;
 
+  /// Those whose names start so, by the rest of their names.
+  Rates prefixed(std::string_view prefix) const;
+
  private:
   std::span<const Rate> list_;
+  std::string_view prefix_;
 };
 
 }  // namespace sievemm::plan

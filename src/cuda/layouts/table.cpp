@@ -5,6 +5,7 @@
 #include "core/placement.hpp"
 #include "cuda/launch/gpu_weight.hpp"
 #include "cuda/layouts/ops.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm::gpu {
 
@@ -29,6 +30,22 @@ const LayoutOps& ops_of(Layout layout) {
   return **found;
 }
 
+const LayoutOps& ops_of(Layout layout, const kernels::Quantization& quantization) {
+  if (quantization.code == kernels::Code::none) return ops_of(layout);
+  if (const std::string why = why_no_codes(layout, quantization.bits()); !why.empty()) throw InputError(why);
+  return *ops_of(layout).quantized;
+}
+
+std::string why_no_codes(Layout layout, int bits) {
+  if (ops_of(layout).quantized == nullptr) {
+    return fmt::format("Quantised weights have no {} layout. Choose auto, dense, 2:4 or, in 8 bits, bitmap.",
+                       ops_of(layout).name);
+  }
+  if (kernels::w_operand_of(layout) != kernels::WOperand::registers || bits == 8) return {};
+  return fmt::format("4-bit weights have no {} layout, as dense would be faster. Choose auto, dense or 2:4.",
+                     ops_of(layout).name);
+}
+
 void require_tiled(Layout layout) {
   const LayoutOps& ops = ops_of(layout);
   if (ops.tiled == nullptr) {
@@ -39,9 +56,9 @@ void require_tiled(Layout layout) {
   }
 }
 
-const TiledOps& tiled_ops_of(Layout layout) {
+const TiledOps& tiled_ops_of(Layout layout, const kernels::Quantization& quantization) {
   require_tiled(layout);
-  return *ops_of(layout).tiled;
+  return *ops_of(layout, quantization).tiled;
 }
 
 std::string layout_names(std::string_view separator, bool only_tiled) {
@@ -58,7 +75,7 @@ std::unique_ptr<PackedWeight> pack(Layout layout, const Matrix& matrix, Device d
            kLargestDimension);
   }
   if (matrix.device().is_cuda()) require_aligned(values_on_gpu(matrix), "W");
-  return ops_of(layout).pack(matrix, device, options);
+  return (is_quantized(matrix) ? *ops_of(layout).quantized : ops_of(layout)).pack(matrix, device, options);
 }
 
 }  // namespace sievemm::gpu

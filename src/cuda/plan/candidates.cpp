@@ -17,7 +17,7 @@ using kernels::Config;
 constexpr int kMaxParts = 256;
 
 std::vector<Config> sm90_configs_asked_for(kernels::Operands operands, const PlanOptions& options) {
-  const gpu::TiledOps& ops = gpu::tiled_ops_of(operands.layout);
+  const gpu::TiledOps& ops = gpu::tiled_ops_of(operands);
   std::vector<Config> configs;
   for (const Config& config : ops.sm90.defaults(operands)) {
     const TileShape block{config.rows, config.tokens, config.columns};
@@ -47,7 +47,7 @@ std::vector<Config> configs_asked_for(kernels::Operands operands, const PlanOpti
 
 std::string broken_rule(const Config& config, const Target& target) {
   const kernels::BrokenRule rule = config.is_sm80() ? kernels::Sm80Config{config}.broken_rule(target.shared_bytes)
-                                                    : gpu::tiled_ops_of(config.operands.layout).broken_rule(config);
+                                                    : gpu::tiled_ops_of(config.operands).broken_rule(config);
   return rule ? fmt::format(fmt::runtime(rule.text), rule.value, rule.limit) : "";
 }
 

@@ -58,14 +58,20 @@ Holding both(const Holding& first, const Holding& second) {
   return pair;
 }
 
+/// What sizes and speeds are compared with.
+LayoutProblem unquantized(LayoutProblem problem) {
+  problem.quantization = {};
+  return problem;
+}
+
 Holdings all_holdings(const LayoutProblem& problem, const std::set<std::int64_t>& counts) {
   Holdings holdings;
   for (const Layout layout : problem.layouts) holdings.push_back({{layout}, layout_bytes(problem, layout)});
   for (const std::int64_t tokens : counts) {
-    const double dense_us = layout_us(problem, Layout::dense, tokens);
+    const double dense_us = layout_us(unquantized(problem), Layout::dense, tokens);
     for (Holding& one : holdings) {
       const Layout layout = one.layouts[0];
-      const double us = layout == Layout::dense ? dense_us : layout_us(problem, layout, tokens);
+      const double us = problem.operands(layout).is_dense() ? dense_us : layout_us(problem, layout, tokens);
       one.products.push_back({tokens, layout, us, dense_us});
     }
   }
@@ -75,16 +81,17 @@ Holdings all_holdings(const LayoutProblem& problem, const std::set<std::int64_t>
   return holdings;
 }
 
-std::string objection_to(const Holding& holding, LayoutProblem problem) {
+std::string objection_to(const Holding& holding, const Holding& dense, LayoutProblem problem) {
   if (holding.bytes > static_cast<double>(problem.gpu.memory_bytes)) return "it does not fit the GPU's memory";
-  if (holding.bytes > layout_bytes(problem, Layout::dense)) return "it is larger than dense";
+  if (holding.bytes > dense.bytes) return "it is larger than dense";
   problem.density = 0.5;
   if (holding.layouts.size() > 1 && holding.bytes > layout_bytes(problem, Layout::bitmap)) {
     return "two copies may not be larger than a 50% bitmap";
   }
   const ProductEstimate& prompt = holding.products.back();
-  if (!problem.expected_tokens.empty() || prompt.us <= kMaxPromptSlowdown * prompt.dense_us) return {};
-  return fmt::format("{} tokens would take {:.1f} times as long as dense", prompt.tokens, 1 / prompt.speedup());
+  const double slowdown = prompt.us / dense.products.back().us;
+  if (!problem.expected_tokens.empty() || slowdown <= kMaxPromptSlowdown) return {};
+  return fmt::format("{} tokens would take {:.1f} times as long as dense", prompt.tokens, slowdown);
 }
 
 /// The smallest of those that tie for the fastest. If none is allowed, the smallest of all has the best chance.
@@ -104,7 +111,7 @@ bool is_small(const LayoutProblem& problem) {
 
 /// Padding to whole tiles is left out of it, so that a small matrix gets the layout that its pattern suggests.
 Layout layout_by_pattern(LayoutProblem problem) {
-  if (problem.layouts.contains(Layout::two_of_four)) return Layout::two_of_four;
+  if (problem.layouts.contains(Layout::two_of_four) && !problem.sorts_columns) return Layout::two_of_four;
   problem.rows = problem.columns = 1 << 12;
   const bool shrinks = problem.layouts.contains(Layout::bitmap) &&
                        layout_bytes(problem, Layout::bitmap) < layout_bytes(problem, Layout::dense);
@@ -140,7 +147,7 @@ std::set<std::int64_t> counts_to_weigh(std::span<const std::int64_t> expected) {
 
 LayoutEstimate choose_layouts(const LayoutProblem& problem) {
   Holdings holdings = all_holdings(problem, counts_to_weigh(problem.expected_tokens));
-  for (Holding& one : holdings) one.objection = objection_to(one, problem);
+  for (Holding& one : holdings) one.objection = objection_to(one, only(holdings, Layout::dense), problem);
   const bool small = is_small(problem);
   const double min_us = kMinUs * static_cast<double>(problem.matrices);
   const Holding& winner = small ? only(holdings, layout_by_pattern(problem)) : best_of(holdings, min_us);
@@ -154,7 +161,7 @@ LayoutEstimate choose_layouts(const LayoutProblem& problem) {
   return {.device_name = problem.gpu.name,
           .layouts = winner.layouts,
           .bytes = whole_bytes(winner.bytes),
-          .dense_bytes = whole_bytes(only(holdings, Layout::dense).bytes),
+          .dense_bytes = whole_bytes(layout_bytes(unquantized(problem), Layout::dense)),
           .fits = winner.bytes <= static_cast<double>(problem.gpu.memory_bytes),
           .products = winner.products,
           .reason = std::string(reason)};

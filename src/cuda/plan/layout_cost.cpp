@@ -7,6 +7,7 @@
 #include "cuda/layouts/ops.hpp"
 #include "cuda/plan/candidates.hpp"
 #include "cuda/plan/planner.hpp"
+#include "cuda/plan/quantization.hpp"
 #include "cuda/plan/types.hpp"
 
 namespace sievemm::plan {
@@ -17,11 +18,11 @@ constexpr std::int64_t kMaxSide = 1 << 16;
 constexpr std::int64_t kMaxTokens = 1 << 12;
 
 Problem product_of(const LayoutProblem& problem, Layout layout, std::int64_t tokens) {
-  return {.operands = gpu::kernel_operands(layout, problem.dtype, problem.dtype, problem.precision),
+  return {.operands = problem.operands(layout),
           .rows = problem.rows,
           .columns = problem.columns,
           .tokens = tokens,
-          .w_bytes = std::llround(gpu::ops_of(layout).bytes(problem)),
+          .w_bytes = std::llround(gpu::ops_of(layout, problem.quantization).bytes(problem)),
           .tile_offsets = {},
           .multiprocessors = problem.gpu.multiprocessors,
           .peak_bytes_per_us = problem.gpu.peak_bytes_per_us,
@@ -31,17 +32,24 @@ Problem product_of(const LayoutProblem& problem, Layout layout, std::int64_t tok
 
 }  // namespace
 
+kernels::Operands LayoutProblem::operands(Layout layout) const {
+  kernels::Operands result = gpu::kernel_operands(layout, dtype, dtype, precision, quantization);
+  if (sorts_columns && result.is_sparse())
+    result.quantization = gpu::with_table(quantization, kernels::Scales::by_column);
+  return result;
+}
+
 double LayoutProblem::tiles(int row_bytes) const {
   return static_cast<double>(ceil_div(rows, kernels::kWarpgroupRows)) *
          static_cast<double>(ceil_div(columns, row_bytes / element_bytes()));
 }
 
 double layout_bytes(const LayoutProblem& problem, Layout layout) {
-  return static_cast<double>(problem.matrices) * gpu::ops_of(layout).bytes(problem);
+  return static_cast<double>(problem.matrices) * gpu::ops_of(layout, problem.quantization).bytes(problem);
 }
 
 double layout_us(const LayoutProblem& problem, Layout layout, std::int64_t tokens) {
-  return static_cast<double>(problem.matrices) * gpu::ops_of(layout).us(problem, tokens);
+  return static_cast<double>(problem.matrices) * gpu::ops_of(layout, problem.quantization).us(problem, tokens);
 }
 
 double correction(const Rates& rates, std::int64_t tokens) {
@@ -61,7 +69,7 @@ double tiled_us(const LayoutProblem& whole, Layout layout, std::int64_t tokens, 
 }
 
 std::vector<WayEstimate> tiled_ways(const LayoutProblem& problem, Layout layout, std::int64_t tokens) {
-  const auto even_offsets = gpu::tiled_ops_of(layout).even_offsets;
+  const auto even_offsets = gpu::tiled_ops_of(layout, problem.quantization).even_offsets;
   const auto offsets = even_offsets != nullptr ? even_offsets(problem) : std::vector<std::uint64_t>();
   Problem product = product_of(problem, layout, tokens);
   product.tile_offsets = offsets;

@@ -6,6 +6,7 @@
 
 #include <set>
 #include <string>
+#include "cuda/device/config.hpp"
 #include "cuda/layouts/rates.hpp"
 #include "cuda/plan/gpu.hpp"
 #include "sievemm/weight.hpp"
@@ -27,6 +28,12 @@ struct LayoutProblem {
   std::vector<std::int64_t> expected_tokens = {};  ///< may be none
   const TrialRates* trial_rates = nullptr;
 
+  // Of quantised weights, whose `dtype` is X's:
+  kernels::Quantization quantization = {};
+  bool sorts_columns = false;  ///< as Arrangement says. 2:4 then looks up each column's group instead
+  std::int64_t groups_across = 1;
+
+  kernels::Operands operands(Layout layout) const;
   double elements() const { return static_cast<double>(rows) * static_cast<double>(columns); }
   int element_bytes() const { return bit_width(dtype) / 8; }
   /// Of 64 rows by so many dense bytes.

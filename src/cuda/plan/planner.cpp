@@ -8,6 +8,7 @@
 #include "cuda/layouts/ops.hpp"
 #include "cuda/plan/candidates.hpp"
 #include "cuda/plan/estimate.hpp"
+#include "cuda/plan/quantization.hpp"
 #include "cuda/plan/scheduler.hpp"
 
 namespace sievemm::plan {
@@ -98,8 +99,10 @@ std::string describe(const Choice& choice) {
   if (choice.parts > 1)
     sharing = fmt::format("split-K {}{}", choice.parts, config.cluster_reduction ? " in a cluster" : "");
   if (config.multicast_ctas > 1) sharing += fmt::format(", X shared by {} blocks", config.multicast_ctas);
-  return fmt::format("{} {}, {} stages, {}", gpu::ops_of(config.operands.layout).name, describe_shapes(config),
-                     config.stages, sharing);
+  std::string kind(gpu::ops_of(config.operands.layout).name);
+  if (config.operands.is_quantized())
+    kind += fmt::format(" {}", name(gpu::options_of(config.operands.quantization).format));
+  return fmt::format("{} {}, {} stages, {}", kind, describe_shapes(config), config.stages, sharing);
 }
 
 std::string way_name(const Choice& choice) {

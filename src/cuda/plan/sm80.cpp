@@ -38,7 +38,7 @@ Sm80Config config_of(Operands operands, Extents block, Extents warp, Extents ins
 
 /// What a warp loads for each product, with a price on too few warps and on spills.
 double burden(const Sm80Config& config) {
-  const double w_price = config.operands.is_expanded() ? 4 : 1;
+  const double w_price = config.operands.is_in_registers() ? 4 : 1;
   const double loads = w_price / config.warp.n + 1.0 / config.warp.m;
   return loads * std::max(1.0, 4.0 / config.consumer_warps()) * (config.spills() ? 100 : 1);
 }
@@ -73,7 +73,7 @@ std::vector<Config> configs_of(Operands operands, std::span<const Default> list)
   return configs;
 }
 
-std::vector<Config> defaults(Operands operands) { return gpu::tiled_ops_of(operands.layout).sm80.defaults(operands); }
+std::vector<Config> defaults(Operands operands) { return gpu::tiled_ops_of(operands).sm80.defaults(operands); }
 
 Config fit(Operands operands, const Target& target, TileShape block, const PlanOptions& options) {
   const Extents warp =
@@ -131,7 +131,7 @@ Costs costs_with_visits(const Problem& problem, const Config& config, double vis
   const double multiplying = strips * groups / chunks * cycles_each * (warp.spills() ? 4 : 1);
   const double expanding = config.operands.full_f32 ? 16 : 5;  // there the lanes also exchange every weight
   const double reading =
-      strips * warp.warps().n * (config.operands.is_expanded() ? expanding : 2) + groups * warp.warps().m;
+      strips * warp.warps().n * (config.operands.is_in_registers() ? expanding : 2) + groups * warp.warps().m;
   const double w_share = static_cast<double>(config.rows) * config.columns /
                          std::max(1.0, static_cast<double>(problem.rows) * static_cast<double>(problem.columns));
   const double w_bytes = std::min(w_share, 1.0) * static_cast<double>(problem.w_bytes);

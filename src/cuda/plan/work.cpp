@@ -17,7 +17,7 @@ Work::Work(const Problem& problem, const kernels::Config& config)
       token_blocks_(ceil_div(problem.tokens, config.tokens)),
       k_tiles_(k_tiles_of(problem, config)),
       ctas_(std::min<std::int64_t>(problem.multiprocessors / config.multicast_ctas, kernels::Schedule::kMaxCutCtas)) {
-  const gpu::TiledOps& ops = gpu::tiled_ops_of(config.operands.layout);
+  const gpu::TiledOps& ops = gpu::tiled_ops_of(config.operands);
   costs_ = (config.is_sm80() ? ops.sm80 : ops.sm90).costs(problem, config);
   if (costs_.each_k_tile_us.empty()) return;
   time_before_.resize(costs_.each_k_tile_us.size() + 1);

@@ -11,8 +11,6 @@
 namespace sievemm {
 namespace {
 
-constexpr std::array kScaleTypes = {DType::f16, DType::bf16, DType::f32, DType::e4m3, DType::e8m0};
-
 constexpr std::int64_t kMaxGroupSide = std::int64_t{1} << 32;
 
 void require_finite(const TensorView& scales, std::string_view what, bool may_be_zero) {
@@ -29,9 +27,7 @@ void check_scales(const QuantizedForm& form, const Shape& shape, std::int64_t ma
   if (format.scale_dtype && form.group != format.usual_group) {
     refuse("The group is {}, but in {} it is always {}.", name(form.group), format.name, name(format.usual_group));
   }
-  if (std::ranges::count(kScaleTypes, form.scales.dtype) == 0) {
-    refuse("The scales are {}, but they must be f16, bf16, f32, e4m3 or e8m0.", name(form.scales.dtype));
-  }
+  require_scale_dtype(form.scales.dtype);
   require_part(form.scales, "The scales, one for each group,", format.scale_dtype.value_or(form.scales.dtype), shape);
   require_finite(form.scales, "Scale", true);
   if (form.zero_points && !format.is_integer()) refuse("{} has no zero points. Only int4 and int8 do.", format.name);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include <algorithm>
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/numbers.hpp"
@@ -61,6 +62,13 @@ const std::array<double, 256>& code_values(WeightFormat format) {
     return all;
   }();
   return tables.at(static_cast<std::size_t>(format));
+}
+
+void require_scale_dtype(DType dtype) {
+  constexpr std::array kScaleTypes = {DType::f16, DType::bf16, DType::f32, DType::e4m3, DType::e8m0};
+  if (std::ranges::count(kScaleTypes, dtype) == 0) {
+    refuse("The scales are {}, but they must be f16, bf16, f32, e4m3 or e8m0.", name(dtype));
+  }
 }
 
 double decode_scale(DType dtype, std::uint64_t bits) {

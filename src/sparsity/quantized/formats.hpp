@@ -41,6 +41,9 @@ const FormatDescription& description_of(WeightFormat format);
 /// The number that each stored code stands for.
 const std::array<double, 256>& code_values(WeightFormat format);
 
+/// Throws InputError for a type that scales can't have.
+void require_scale_dtype(DType dtype);
+
 /// As decode(), but for e8m0 too.
 double decode_scale(DType dtype, std::uint64_t bits);
 

@@ -14,6 +14,8 @@
 namespace sievemm {
 namespace {
 
+constexpr std::int64_t kMinWeightsForThreads = 1 << 16;
+
 const QuantizedForm& quantized_form(const Matrix& matrix) {
   if (!is_quantized(matrix)) refuse("The matrix is not quantised. Call quantize() first, or use it as it is.");
   return std::get<QuantizedForm>(matrix.form());
@@ -23,11 +25,10 @@ const QuantizedForm& quantized_form(const Matrix& matrix) {
 template <class Visit>
 void for_each_real_row(const Matrix& matrix, const Visit& visit) {
   constexpr std::int64_t kRowsAtOnce = 16;
-  constexpr std::int64_t kMinForThreads = 1 << 16;
   const QuantizedParts parts(matrix);
   const std::int64_t rows = matrix.columns() > 0 ? matrix.rows() : 0;
   FirstFailure failure;
-#pragma omp parallel for num_threads(team_if(rows* matrix.columns() > kMinForThreads))
+#pragma omp parallel for num_threads(team_if(rows* matrix.columns() > kMinWeightsForThreads))
   for (std::int64_t top = 0; top < rows; top += kRowsAtOnce) {
     failure.attempt([&] {
       std::vector<double> real(matrix.columns());
@@ -93,12 +94,28 @@ void QuantizedParts::read_row(std::int64_t row, std::span<double> out) const {
   }
 }
 
+void QuantizedParts::mark_nonzeros(std::int64_t row, char* marks) const {
+  const std::int64_t width = form_.group.columns == Group::kAll ? columns_ : form_.group.columns;
+  const std::int64_t run = form_.group_index ? 1 : width;
+  const auto* codes = form_.values.as<std::uint8_t>() + row * form_.values.shape[1];
+  for (std::int64_t left = 0; left < columns_; left += run) {
+    const std::int64_t group = group_of(row, left);
+    const bool has_scale = scale(row, group) != 0;
+    const double zero = zero_point(row, group);
+    for (std::int64_t column = left; column < std::min(left + run, columns_); ++column) {
+      const unsigned code = bits_ == 8 ? codes[column] : codes[column / 2] >> column % 2 * 4 & 15;
+      marks[column] = static_cast<char>(has_scale && values_[code] != zero);
+    }
+  }
+}
+
 Matrix zero_pattern(const Matrix& matrix) {
   if (!is_quantized(matrix)) return matrix;
+  const QuantizedParts parts(matrix);
   const Tensor marks = uninitialized(DType::s8, {matrix.rows(), matrix.columns()});
-  for_each_real_row(matrix, [&](std::int64_t row, const std::vector<double>& real) {
-    std::ranges::transform(real, marks.as<char>() + row * matrix.columns(), [](double value) { return value != 0; });
-  });
+  const std::int64_t rows = matrix.columns() > 0 ? matrix.rows() : 0;
+#pragma omp parallel for num_threads(team_if(marks.size() > kMinWeightsForThreads))
+  for (std::int64_t row = 0; row < rows; ++row) parts.mark_nonzeros(row, marks.as<char>() + row * matrix.columns());
   return marks;
 }
 

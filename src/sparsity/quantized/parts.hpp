@@ -53,6 +53,9 @@ class QuantizedParts {
   /// The real values.
   void read_row(std::int64_t row, std::span<double> out) const;
 
+  /// Writes a byte for each column: 1 where the real value is not zero, and else 0.
+  void mark_nonzeros(std::int64_t row, char* marks) const;
+
  private:
   const QuantizedForm& form_;
   const std::array<double, 256>& values_;

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "api/support.hpp"
 #include "bench/report/baseline.hpp"
 #include "bench/report/report.hpp"
 #include "cli/interruption.hpp"
@@ -12,7 +11,6 @@
 #include "cli/output/report_files.hpp"
 #include "cli/parse.hpp"
 #include "cli/profiler/flags.hpp"
-#include "cli/quantization.hpp"
 #include "cli/workloads/bench_peers.hpp"
 #include "cli/workloads/flash_llm.hpp"
 #include "core/fail.hpp"
@@ -75,7 +73,6 @@ class Bench final : public Command {
             {"--csv", "FILE", "Also write the results to this file", into(csv_)},
             {"--html", "FILE", "Also write a page with charts", into(html_)},
         });
-    quantization_.add_options(all, false);
     placement_.add_options(all);
     profiler_.add_options(all);
     return all;
@@ -85,7 +82,7 @@ class Bench final : public Command {
     read_flash_llm_arguments(words_, workload_, placement_);
     if (compare_) baseline_.emplace(*compare_);
     ReportFiles files = report_files();
-    const std::vector<bench::Sweep> sweeps = with_peers(chosen_sweeps(output));
+    const std::vector<bench::Sweep> sweeps = with_peers(profiler_.sweeps(workload_, placement_, output, report_.notes));
     const Interruption interruption;
     const bool finished = measure(sweeps, files, output);
     if (finished && report_.rows.empty()) {
@@ -116,24 +113,6 @@ class Bench final : public Command {
     }
     if (html_) files.add(*html_, [this] { return bench::to_html(report_); });
     return files;
-  }
-
-  std::vector<bench::Sweep> chosen_sweeps(Report& output) {
-    const std::optional<QuantizeOptions> quantization = quantization_.chosen();
-    if (quantization) {
-      if (bench::selects_preparation(workload_.selection))
-        refuse("--suite prepare takes no --weight-format. Leave it out.");
-      placement_.device = placement_.device.value_or(cpu());
-    }
-    std::vector<bench::Sweep> sweeps = profiler_.sweeps(workload_, placement_, output, report_.notes);
-    for (bench::Sweep& sweep : sweeps) {
-      if (!quantization) break;
-      const std::string why = why_not_quantized_on(sweep.device, sweep.layout, sweep.types.precision);
-      if (!why.empty()) throw InputError(why);
-      quantize(zeros(sweep.types.operands, {0, 0}), *quantization);  // refuses a type that has no such product
-      sweep.quantization = quantization;
-    }
-    return sweeps;
   }
 
   std::vector<bench::Sweep> with_peers(std::vector<bench::Sweep> sweeps) {
@@ -225,7 +204,6 @@ class Bench final : public Command {
 
   std::vector<std::string> words_;
   Workload workload_;
-  QuantizationFlags quantization_;
   Placement placement_;
   profiler::Flags profiler_;
   std::optional<std::vector<std::string>> peers_;

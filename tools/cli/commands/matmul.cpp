@@ -65,6 +65,7 @@ class Matmul final : public Command {
     ConstTensor y;
     output.add("y", y_dtype, stored_shape, [&] { return y; });
 
+    placement_.quantization = quantize_options_of(operands.w.front());
     const Weight weight = pack(operands, report);
     const Device device = weight.device();
     placement_.plan.tokens = operands.tokens();

@@ -9,6 +9,7 @@
 #include "core/parallel.hpp"
 #include "cuda/jit/precompiled.hpp"
 #include "sievemm/cpu.hpp"
+#include "sparsity/quantized/formats.hpp"
 #include "tune/catalogue.hpp"
 
 namespace sievemm::cli {
@@ -16,6 +17,12 @@ namespace {
 
 using tune::parse_platform;
 using tune::Platform;
+
+DType parse_scale_dtype(std::string_view text) {
+  const DType dtype = parse_dtype(text);
+  require_scale_dtype(dtype);
+  return dtype;
+}
 
 struct Job {
   gpu::KernelSource source;
@@ -33,6 +40,13 @@ class Precompile final : public Command {
          into(wanted_.types, list_of(parse_operands))},
         {"--layout", "LIST", "Layouts of W, such as dense,bitmap,2:4; all unless given",
          into(wanted_.layouts, list_of(parse_layout))},
+        {"--weight-format", "int4|int8|e4m3|mxfp4|nvfp4",
+         "Compile for weights that are quantised so, instead; --dtype is then X's", into(format_, parse_weight_format)},
+        {"--group", "N|row|matrix|block", "As for quantize; 1 stands for groups of any other shape",
+         into(group_, parse_group)},
+        flag("--zero-points", "As for quantize", zero_points_),
+        {"--scale-dtype", "TYPE", "The type of the scales; X's, or the format's own, unless given",
+         into(wanted_.scale_dtype, parse_scale_dtype)},
         {"--block", "MxNxK", "Compile this block instead of the default ones", into(wanted_.shape.block, parse_tile)},
         {"--warp", "MxNxK", "As for matmul", into(wanted_.shape.warp, parse_tile)},
         {"--instruction", "MxNxK", "As for matmul", into(wanted_.shape.instruction, parse_tile)},
@@ -43,6 +57,7 @@ class Precompile final : public Command {
 
   Status run(Report& report) override {
     if (output_.empty()) refuse("--output is empty. Name a folder.");
+    take_quantization();
     const gpu::PrecompiledFolder folder(output_);
     std::vector<Job> jobs = all_jobs(report);
     const std::size_t total = jobs.size();
@@ -56,6 +71,16 @@ class Precompile final : public Command {
   }
 
  private:
+  void take_quantization() {
+    if (!format_ && (group_ || zero_points_ || wanted_.scale_dtype)) {
+      refuse("--group, --zero-points and --scale-dtype need a format. Add --weight-format.");
+    }
+    if (!format_) return;
+    if (zero_points_ && !description_of(*format_).is_integer())
+      refuse("{} has no zero points. Only int4 and int8 do.", name(*format_));
+    wanted_.quantization = {*format_, group_, zero_points_};
+  }
+
   std::vector<Job> all_jobs(const Report& report) const {
     std::vector<Job> jobs;
     for (const Platform& platform : platforms_) {
@@ -90,6 +115,9 @@ class Precompile final : public Command {
   std::string output_;
   std::vector<Platform> platforms_ = list_of(parse_platform)("sm_80,sm_86,sm_89,sm_90");
   tune::Wanted wanted_;
+  std::optional<WeightFormat> format_;
+  std::optional<Group> group_;
+  bool zero_points_ = false;
   int threads_ = cpu_info().threads;
 };
 

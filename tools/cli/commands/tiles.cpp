@@ -4,6 +4,7 @@
 
 #include "bench/report/json.hpp"
 #include "cli/output/tiles_text.hpp"
+#include "cli/quantization.hpp"
 #include "cli/workloads/workload.hpp"
 #include "core/fail.hpp"
 #include "cuda/layouts/ops.hpp"
@@ -73,6 +74,7 @@ class Tiles final : public Command {
         {"--layout", gpu::layout_names("|", true), "How W is arranged in memory; dense unless given",
          into(layout_, parse_layout)},
     };
+    quantization_.add_options(all, false);
     add_shape_options(all, shape_);
     return all;
   }
@@ -101,6 +103,7 @@ class Tiles final : public Command {
   TileQuery make_query() const {
     TileQuery query{types_.operands, layout_ == Layout::automatic ? Layout::dense : layout_,
                     fast_accumulation_ ? Precision::fast_accumulation : types_.precision};
+    query.quantization = quantization_.chosen();
     if (!platform_) return on_device(query, local_device());
     query.compute_capability = platform_->target.compute_capability;
     query.shared_bytes = platform_->target.shared_bytes;
@@ -116,6 +119,7 @@ class Tiles final : public Command {
   }
 
   bench::Types types_;
+  QuantizationFlags quantization_;
   Layout layout_ = Layout::dense;
   PlanOptions shape_;
   std::optional<DType> out_dtype_;

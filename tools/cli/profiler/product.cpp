@@ -191,11 +191,15 @@ std::vector<bench::Sweep> sweeps_of(const Choice& choice, Workload workload, Pla
     workload.operands = {types};
     workload.out_dtype = product.output(types.operands, out_dtype);
     const bench::Terms terms = product.terms(types.operands);
+    placement.quantization = workload.quantization.chosen();
     placement.device = placement.choose(types.operands, report, types.precision);
     Placement shaped = placement;
-    const Layout usual = workload.selection.pattern ? Layout::two_of_four : Layout::bitmap;
-    const TileQuery query{types.operands, placement.layout == Layout::automatic ? usual : placement.layout,
-                          types.precision};
+    const Layout usual =
+        workload.selection.pattern ? Layout::two_of_four : (placement.quantization ? Layout::dense : Layout::bitmap);
+    const TileQuery query{.dtype = types.operands,
+                          .layout = placement.layout == Layout::automatic ? usual : placement.layout,
+                          .precision = types.precision,
+                          .quantization = placement.quantization};
     shaped.plan = with_shape(placement.plan, choice, *placement.device, query, remarks);
     for (bench::Sweep& sweep : workload.sweeps(shaped, report)) all.emplace_back(std::move(sweep)).terms = terms;
   }

@@ -105,9 +105,7 @@ PlanOptions with_shape(PlanOptions plan, const Choice& choice, Device device, co
   require_one_spelling(plan, choice);
   const Choice named = without_implied(choice);
   const std::vector<PlanOptions> exact = readings(plan, named);
-  const auto check = [&](const PlanOptions& one) {
-    return check_tiles_on(device, query.dtype, query.layout, query.precision, one);
-  };
+  const auto check = [&](const PlanOptions& one) { return check_tiles_on(device, query, one); };
   const auto runs = [&](const PlanOptions& one) { return plan::as_flags(one).empty() || check(one).ok(); };
   const bool is_plain = !has_any(named, "cta_") && !has_any(named, "warps_") && !has_any(named, "inst_");
   if (is_plain && !choice.is_pasted()) return exact.front();

@@ -26,7 +26,7 @@ Device parse_named_device(std::string_view text) {
 }
 
 std::vector<Matrix> matrices_in(const StoredTensor& tensor) {
-  if (const auto* matrix = std::get_if<Matrix>(&tensor)) return {*matrix};
+  if (const auto* matrix = std::get_if<Matrix>(&tensor)) return unstacked(*matrix);
   const auto& batch = std::get<ConstTensor>(tensor);
   return batch.rank() == 3 && batch.size() > 0 && batch.shape[0] <= kMaxBatch ? matrices_of(batch)
                                                                               : std::vector<Matrix>();
@@ -96,9 +96,11 @@ std::optional<Advice> Adviser::advise(const StoredTensor& tensor) const {
   const DType stored = dtype_of(tensor);
   if (!is_numeric(stored)) return std::nullopt;
   const std::vector<Matrix> matrices = matrices_in(tensor);
-  if (std::ranges::any_of(matrices, is_quantized)) return std::nullopt;
   LayoutQuery query = query_;
-  const DType dtype = query.dtype.value_or(output_types(stored).empty() ? DType::f32 : stored);
+  DType dtype = query.dtype.value_or(output_types(stored).empty() ? DType::f32 : stored);
+  const bool has_codes = std::ranges::any_of(matrices, is_quantized);
+  if (has_codes && dtype == DType::f32 && !is_for_cpu())
+    dtype = DType::bf16;  // the widest X that a GPU takes with them
   query.dtype = dtype;
   if (!why_unfit(matrices, {.device = cpu(), .precision = query.precision}, dtype).empty()) return std::nullopt;
   return Advice{std::string(type_name(dtype, query.precision)), dtype != stored, estimate_layout(matrices, query)};

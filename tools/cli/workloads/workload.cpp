@@ -45,7 +45,7 @@ std::vector<bench::Source> sources_of(const bench::Selection& selection, Chooser
     const StoredTensor tensor = file.read(name);
     if (!chooser.takes(file, name, tensor, Taken::weights)) continue;
     const auto& matrix = std::get<Matrix>(tensor);
-    about(fmt::format("{}: tensor '{}'", file.path(), name), [&] { require_elements(matrix); });
+    about(fmt::format("{}: tensor '{}'", file.path(), name), [&] { require_unstacked(matrix); });
     if (names.size() > 1 && matrix.rows() * matrix.columns() == 0) continue;
     const std::string in_file = is_named ? fmt::format("{}:{}", file_name, name) : file_name;
     sources.push_back({names_a_folder(file.path()) ? name : in_file, file.oriented(name, matrix), only_mask});
@@ -89,6 +89,7 @@ std::vector<Option> Workload::options() {
       flag("--fast-accumulation", "Leave fp8 sums in the tensor cores", fast_accumulation),
       {"--turns", "N", "Timings of each kernel, of which the median counts; 7 unless given", into(turns, parse_turns)},
   };
+  quantization.add_options(all, false);
   std::ranges::copy(chooser.filters(), std::back_inserter(all));
   return all;
 }
@@ -96,6 +97,9 @@ std::vector<Option> Workload::options() {
 std::vector<bench::Sweep> Workload::sweeps(Placement placement, const Report& report) const {
   bench::Selection complete = selection;
   complete.sources = sources_of(selection, chooser, report);
+  placement.quantization = quantization.chosen();
+  if (placement.quantization && bench::selects_preparation(selection))
+    refuse("--suite prepare takes no --weight-format. Leave it out.");
   complete.layout = placement.layout;
   placement.layout = bench::select_layout(complete);
   if (complete.layout == Layout::two_of_four && complete.weights.empty() && !complete.pattern) {
@@ -111,6 +115,7 @@ std::vector<bench::Sweep> Workload::sweeps(Placement placement, const Report& re
                      .peers = {},
                      .turns = turns};
   sweep.plan.threads = cpu_info().threads;
+  sweep.quantization = placement.quantization;
   std::vector<bench::Sweep> all;
   all.reserve(types.size());
   for (const bench::Types& one : types) {

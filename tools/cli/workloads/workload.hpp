@@ -8,6 +8,7 @@
 
 #include "bench/suites.hpp"
 #include "cli/placement.hpp"
+#include "cli/quantization.hpp"
 #include "cli/tensors/chooser.hpp"
 
 namespace sievemm::cli {
@@ -18,6 +19,7 @@ bench::Types parse_operands(std::string_view text);
 struct Workload {
   bench::Selection selection;
   Chooser chooser;
+  QuantizationFlags quantization;
   std::optional<std::vector<bench::Types>> operands;
   std::optional<DType> out_dtype;
   bool fast_accumulation = false;

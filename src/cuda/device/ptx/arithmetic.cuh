@@ -1,7 +1,7 @@
 // Byte shuffles and small products.
 #pragma once
 
-#include "cuda/device/integers.hpp"
+#include "cuda/device/types.hpp"
 
 namespace sievemm::kernels::ptx {
 
@@ -32,10 +32,59 @@ inline __device__ u32 multiply_add_byte(u32 bytes, int byte, u32 factor, u32 add
   return result;
 }
 
-inline __device__ u32 multiply_f16_pairs(u32 a, u32 b) {
+/// (value & mask) ^ flips. With two constants, the compiler would make two instructions of it.
+inline __device__ u32 mask_and_flip(u32 value, u32 mask, u32 flips) {
   u32 result = 0;
-  asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(result) : "r"(value), "r"(mask), "r"(flips));
   return result;
+}
+
+/// One half of a pair, twice. An instruction on pairs takes it so for free.
+inline __device__ u32 twice(u32 pair, int half) {
+  u32 result = 0;
+  if (half == 0) {
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %1; mov.b32 %0, {low, low}; }" : "=r"(result) : "r"(pair));
+  } else {
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %1; mov.b32 %0, {high, high}; }" : "=r"(result) : "r"(pair));
+  }
+  return result;
+}
+
+/// Arithmetic on two f16 or two bf16 in a word. It keeps subnormals.
+template <Type kType>
+struct Pairs {
+  static constexpr u32 kOne = kType == Type::f16 ? 0x3c003c00 : 0x3f803f80;
+  static constexpr u32 kSigns = 0x80008000;
+
+  __device__ static u32 add(u32 a, u32 b) {
+    if constexpr (kType == Type::bf16) return multiply_add_bf16(a, kOne, b);
+    asm("add.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+  }
+
+  __device__ static u32 subtract(u32 a, u32 b) {
+    if constexpr (kType == Type::bf16) return multiply_add_bf16(b, kOne | kSigns, a);
+    asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+  }
+
+  __device__ static u32 multiply(u32 a, u32 b) {
+    if constexpr (kType == Type::bf16) return multiply_add_bf16(a, b, kSigns);
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+  }
+
+ private:
+  /// Before sm_90, bf16 has no other instruction.
+  __device__ static u32 multiply_add_bf16(u32 a, u32 b, u32 c) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    return a;
+  }
+};
+
+inline __device__ u32 max_bf16_pairs(u32 a, u32 b) {
+  asm("max.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
 }
 
 /// Hides a value's bits from the compiler, which would merge constants into them. Added, they are free in an address.

@@ -49,7 +49,7 @@ __device__ u32 to_f16_pair(u32 bytes) {
   if constexpr (kType == Type::e4m3 && kHasFp8) {
     asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<u16>(bytes >> 16 * kHalf)));
   } else if constexpr (kType == Type::e4m3) {
-    pair = multiply_f16_pairs(fp8::scaled_f16_from_e4m3(pair), kTwice256);
+    pair = Pairs<Type::f16>::multiply(fp8::scaled_f16_from_e4m3(pair), kTwice256);
   }
   return pair;
 }
@@ -59,6 +59,7 @@ template <Type kType>
 __device__ float widen(u32 bits) {
   if constexpr (kType == Type::f32) return __uint_as_float(bits);
   if constexpr (kType == Type::bf16) return __uint_as_float(bits << 16);
+  if constexpr (kType == Type::e8m0) return __uint_as_float(max(bits << 23, 1U << 22));
   if constexpr (kType == Type::s32) return __int2float_rn(static_cast<int>(bits));
   if constexpr (kType == Type::s8) return __int2float_rn(static_cast<int>(bits << 24) >> 24);
   u32 half = kType == Type::e5m2 ? bits << 8 : bits;

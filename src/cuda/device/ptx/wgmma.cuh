@@ -5,21 +5,15 @@
 
 namespace sievemm::kernels::ptx {
 
-// The operand lists of these grow with the width, so cuda/launch/matmul_source.cpp writes the one that a kernel needs.
+// Its operand list grows with the width, so cuda/launch/matmul_source.cpp writes the one that a kernel needs.
 
-/// multiply(acc, w, x, adds) adds 64 rows of W times kTokens of X, for 32 bytes of each, to the accumulators. `w` is
-/// registers, and `x` a descriptor. Unless `adds`, it overwrites the accumulators.
+/// multiply(acc, w, x, adds) adds 64 rows of W times the block's tokens, for 32 bytes of each, to the accumulators. `x`
+/// is a descriptor, and `w` a descriptor or registers. Unless `adds`, it overwrites the accumulators.
+///
+/// In 2:4 it is multiply<selector>(acc, w, x, adds, metadata), and takes 64 bytes. `w` is then the kept half of W, and
+/// `metadata` says where that belongs.
 template <Type kW, Type kX, int kTokens>
-struct RegisterWgmma;
-
-/// The same, with a descriptor for W too.
-template <Type kW, Type kX, int kTokens>
-struct DenseWgmma;
-
-/// multiply<selector>(acc, w, x, adds, metadata) takes 64 bytes. `w` describes the kept half of W, and `metadata` says
-/// where it belongs.
-template <Type kW, Type kX, int kTokens>
-struct SparseWgmma;
+struct Wgmma;
 
 /// Describes squares of 8 rows by 16 bytes. The next 8 rows follow at once, and the next 16 bytes of k this much later.
 inline __device__ u64 plain_descriptor(u32 address, u32 bytes_along_k) {

@@ -22,6 +22,13 @@ struct Cta {
   }
 };
 
+/// The part of W that a warpgroup multiplies into its accumulators.
+struct Stretch {
+  u32 top;
+  u32 first_k_tile;
+  u32 k_tiles;
+};
+
 /// The first of a thread's two neighbouring rows among its warpgroup's 64. For a dense W, see DenseTiles::finish().
 template <Config kConfig>
 __device__ u32 own_row() {

@@ -22,7 +22,7 @@ constexpr int longest_instruction(Operands operands) {
 
 /// Most operands also have an instruction of half that K.
 constexpr int shortest_instruction(Operands operands) {
-  const bool has_one = operands.full_f32 || is_fp8(operands.x) || operands.is_expanded();
+  const bool has_one = operands.full_f32 || is_fp8(operands.x) || operands.is_in_registers();
   return longest_instruction(operands) / (has_one ? 1 : 2);
 }
 
@@ -51,22 +51,30 @@ struct Sm80Config : Config {
   /// Of 16 rows of one 2:4 tile.
   constexpr int strip_metadata_bytes() const { return kWarpThreads * metadata_words(bytes_of(operands.w)) * 4; }
   constexpr int w_stage_bytes() const {
+    if (operands.is_quantized() && !operands.is_expanded()) {
+      return row_tiles() * (columns / Quantization::kTileColumns) *
+             operands.quantization.tile_bytes(operands.is_sparse());
+    }
     const int dense = rows * chunks_of(columns) * kChunkBytes;
     if (operands.is_dense()) return dense;
     return operands.is_expanded() ? 0 : dense / 2 + rows / kStripRows * metadata_atoms() * strip_metadata_bytes();
   }
+  constexpr int packed_tile_columns() const { return kPackedTileRowBytes / operands.stored_bytes(); }
+  constexpr int tile_room() const {
+    return kTileRoom + packed_tile_columns() / Quantization::kTileColumns * operands.quantization.scale_bytes();
+  }
   constexpr int packed_tiles() const { return operands.is_expanded() ? units_touched(rows, kWarpgroupRows) : 0; }
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): Config's is for the sm90 kernels, and wrong here
   constexpr int shared_bytes() const {
-    const int operand_bytes = stages * (x_stage_bytes() + w_stage_bytes()) + packed_tiles() * kTileRoom;
+    const int operand_bytes = stages * (x_stage_bytes() + w_stage_bytes()) + packed_tiles() * tile_room();
     const int reduction_bytes = warps().k > 1 ? rows * tokens * 4 : 0;
     return operand_bytes > reduction_bytes ? operand_bytes : reduction_bytes;
   }
 
   /// An estimate, for a thread: its accumulators, the operands of one round of instructions, and addresses.
   constexpr int registers_needed() const {
-    const int reader = bytes_of(operands.w) == 1 ? 16 : 12;
-    const int strip = operands.is_expanded() ? reader : 5;
+    const int reader = operands.stored_bytes() == 1 ? 16 : 12;
+    const int strip = (operands.is_expanded() ? reader : 5) + (operands.is_quantized() ? 10 : 0);
     const int group = operands.full_f32 ? 8 : chunks_of(instruction.k);
     const int round = instructions().m * strip + instructions().n * group;
     // fp8 is widened, or has accumulators on their way to f32.
@@ -104,9 +112,15 @@ struct Sm80Config : Config {
       return {"the warp's M and N give a thread {} accumulators, and it can have {}", accumulator_registers(),
               kMaxAccumulators};
     }
+    if (operands.is_quantized() && rows % kWarpgroupRows != 0) {
+      return {"the block's M is {}, and with quantised weights it must be a multiple of {}", rows, kWarpgroupRows};
+    }
+    if (constexpr int kUnit = Quantization::kTileColumns; operands.is_quantized() && warp.k % kUnit != 0) {
+      return {"the warp's K is {}, and with quantised weights it must be a multiple of {}", warp.k, kUnit};
+    }
     if (!operands.is_expanded()) return {};
-    if (const int tile_columns = kPackedTileRowBytes / bytes_of(operands.w); tile_columns % columns != 0) {
-      return {"the block's K is {}, and must divide the {} columns of a bitmap's tile", columns, tile_columns};
+    if (packed_tile_columns() % columns != 0) {
+      return {"the block's K is {}, and must divide the {} columns of a bitmap's tile", columns, packed_tile_columns()};
     }
     if (warp.k != columns) {
       return {"the warp's K is {}, and with a bitmap it must be the block's {}", warp.k, columns};

@@ -18,7 +18,7 @@ class Sm80Tile {
   static constexpr u32 kStages = kConfig.stages;
   /// Long k-tiles would take long to compile. A reader that expands W needs to know its round.
   static constexpr int kUnrolledRounds =
-      kStrips * kGroups * kRounds <= 128 || kConfig.operands.is_expanded() ? kRounds : 1;
+      kStrips * kGroups * kRounds <= 128 || kConfig.operands.is_in_registers() ? kRounds : 1;
   using Unit = UnitFor<kConfig>;
   using Coord = WarpCoord<kConfig>;
 
@@ -57,6 +57,7 @@ class Sm80Tile {
       free_stage = stage;
       stage = stage + 1 < kStages ? stage + 1 : 0;
     }
+    if constexpr (kConfig.operands.is_quantized()) weights.finish(acc);
   }
 
   /// The same loop again, for the k-tiles in which W has a second term.

@@ -20,9 +20,11 @@ struct WeightShare {
 ///   begin(k_tile)                comes when a k-tile's have landed
 ///   load(stage, strip, round)    one Strip, for one round of instructions
 ///
+/// Quantised weights also have finish(acc), which scales the accumulators.
+///
 /// A layout that is the sum of two 2:4 terms also has request_second(stage, k_tile), and the type SecondKTiles, whose
 /// next() gives the k-tiles in which the second term has anything.
-template <Config kConfig, Layout kLayout = kConfig.operands.layout>
+template <Config kConfig, Layout kLayout = kConfig.operands.layout, bool kIsQuantized = kConfig.operands.is_quantized()>
 class Sm80Weights;
 
 }  // namespace sievemm::kernels

@@ -9,7 +9,7 @@
 namespace sievemm::kernels {
 
 /// All that a consumer warp does around its kernel's main loop: it walks the CTA's segments, has
-/// multiply(acc, k_tiles) sum each, and takes the accumulators to Y, by way of other blocks where they share a tile.
+/// multiply(acc, stretch) sum each, and takes the accumulators to Y, by way of other blocks where they share a tile.
 template <Config kConfig>
 class OutputTiles {
  public:
@@ -51,12 +51,16 @@ class OutputTiles {
     return {row_tile * kWarpgroupRows, coord.token_block * kConfig.tokens};
   }
 
+  __device__ Stretch stretch_of(Segment segment) const {
+    return {corner_of(segment.tile).top, segment.first_k_tile, segment.k_tiles()};
+  }
+
   template <class Multiply>
   __device__ void produce_in_cluster(Multiply multiply) const {
     const Schedule& schedule = job_.schedule;
     const Segment segment = schedule.segment_of(cta_.index, schedule.cut(cta_.index).tile);
     BlockAccumulators<kConfig> acc;
-    multiply(acc, segment.k_tiles());
+    multiply(acc, stretch_of(segment));
     const Corner corner = corner_of(segment.tile);
     const u32 row = corner.top + own_row<kConfig>();
     const Scaling scaling(job_.output, row);
@@ -79,7 +83,7 @@ class OutputTiles {
       BlockAccumulators<kConfig> acc;
       const bool is_own = walk.next(segment);
       if (is_own) {
-        multiply(acc, segment.k_tiles());
+        multiply(acc, stretch_of(segment));
         if (segment.k_tiles() < job_.schedule.k_tiles) {
           partial.leave(acc, segment);
           continue;

@@ -12,7 +12,7 @@ namespace sievemm::kernels {
 ///   Weights(matrix, memory, control)        its room in shared memory, and kControlBytes for its barriers
 ///   initialise()                            for one thread
 ///   load(job, gate)                         for the producer warp: requests all of the CTA's W
-///   multiply(acc, k_tiles, x, warpgroup)    for each consumer: the main loop, from accumulators of zero
+///   multiply(acc, stretch, x, warpgroup)    for each consumer: the main loop, from accumulators of zero
 template <Config kConfig, class Weights, class Matrix>
 __device__ void run_block(const ProductArguments& job, const Matrix& matrix) {
   // Shared memory holds the stages of X and Y, W, and then the control words of each part.
@@ -50,10 +50,10 @@ __device__ void run_block(const ProductArguments& job, const Matrix& matrix) {
     if (role == 2) gate.hold();
   } else {
     ptx::grow_registers<kConfig.consumer_registers()>();
-    OutputTiles<kConfig>(job, warp, memory).produce([&](BlockAccumulators<kConfig>& acc, u32 k_tiles) {
+    OutputTiles<kConfig>(job, warp, memory).produce([&](BlockAccumulators<kConfig>& acc, Stretch stretch) {
       acc.clear();
       acc.pin();
-      w.multiply(acc, k_tiles, x, warp / kWarpgroupWarps);
+      w.multiply(acc, stretch, x, warp / kWarpgroupWarps);
       acc.pin();
     });
   }

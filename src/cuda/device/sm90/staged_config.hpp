@@ -49,12 +49,7 @@ struct StagedConfig : Config {
     if (row_tiles() % warpgroup_tiles != 0 || row_groups() > kMaxWarpgroups) {
       return {"M is {}, and must be 1 to 4 warpgroups of {} rows", rows, warpgroup_tiles * kWarpgroupRows};
     }
-    if (cluster_reduction && warpgroup_tiles > 1)
-      return {"in a cluster a warpgroup takes 64 rows, not {}", warpgroup_tiles * kWarpgroupRows};
-    if (tokens % (8 * multicast_ctas) != 0) {
-      return {"N is {}, and must be a multiple of {} for the blocks to share X", tokens, 8 * multicast_ctas};
-    }
-    return {};
+    return broken_sharing_rule();
   }
 };
 

@@ -1,15 +1,13 @@
 #include <algorithm>
 #include <array>
-#include <cmath>
 
-#include "core/arithmetic.hpp"
-#include "core/fail.hpp"
 #include "cuda/launch/tiled_weight.hpp"
+#include "cuda/layouts/bitmap/masks.hpp"
 #include "cuda/layouts/bitmap/packer.hpp"
 #include "cuda/layouts/bitmap/rates.hpp"
 #include "cuda/layouts/bitmap/sm90_planning.hpp"
-#include "cuda/layouts/bitmap/tile.hpp"
 #include "cuda/layouts/ops.hpp"
+#include "cuda/layouts/quantized/ops.hpp"
 #include "cuda/plan/sm80.hpp"
 
 namespace sievemm::gpu {
@@ -30,46 +28,6 @@ constexpr std::array kSm80Defaults = std::to_array<plan::sm80::Default>({
 
 std::vector<kernels::Config> sm80_defaults(kernels::Operands operands) {
   return plan::sm80::configs_of(operands, kSm80Defaults);
-}
-
-/// To the nearest 5. The edges lie a little off the halves, where masks such as 7 in 8 would fall on either side.
-int percent_class(double share) { return 5 * static_cast<int>(std::floor(20 * share + 0.55)); }
-
-/// By how many whole tens of percent the heaviest row of tiles passes the mean. An uneven mask wants other ways to
-/// share out work.
-int unevenness_class(const plan::Problem& problem) {
-  const std::span<const std::uint64_t> offsets = problem.tile_offsets;
-  const std::int64_t rows = ceil_div(problem.rows, kernels::bitmap::kTileRows);
-  const std::int64_t across =
-      ceil_div(problem.columns, kernels::bitmap::Format{bytes_of(problem.operands.w)}.columns());
-  if (rows * across == 0) return 0;
-  std::uint64_t heaviest = 0;
-  for (std::int64_t row = 0; row < rows; ++row) {
-    heaviest = std::max(heaviest, offsets[(row + 1) * across] - offsets[row * across]);
-  }
-  return 10 * static_cast<int>(10 * heaviest * rows / offsets[rows * across] - 10);
-}
-
-std::string mask_class(const plan::Problem& problem, double sparsity) {
-  return fmt::format("{}% sparse {}% uneven", percent_class(sparsity), unevenness_class(problem));
-}
-
-double tiles_of(const plan::LayoutProblem& problem) { return problem.tiles(kernels::bitmap::kTileRowBytes); }
-
-std::uint64_t mean_tile_bytes(const plan::LayoutProblem& problem) {
-  const double nonzeros = problem.density * problem.elements() / std::max(tiles_of(problem), 1.0);
-  return kernels::bitmap::Format{problem.element_bytes()}.tile_bytes(static_cast<kernels::u32>(nonzeros));
-}
-
-std::vector<std::uint64_t> even_offsets(const plan::LayoutProblem& problem) {
-  const std::uint64_t tile_bytes = mean_tile_bytes(problem);
-  std::vector<std::uint64_t> offsets(static_cast<std::size_t>(tiles_of(problem)) + 1);
-  for (std::size_t tile = 0; tile < offsets.size(); ++tile) offsets[tile] = tile * tile_bytes;
-  return offsets;
-}
-
-double bytes(const plan::LayoutProblem& problem) {
-  return tiles_of(problem) * static_cast<double>(mean_tile_bytes(problem) + sizeof(std::uint64_t));
 }
 
 double us(const plan::LayoutProblem& problem, std::int64_t tokens) {
@@ -116,8 +74,10 @@ constexpr LayoutOps kOps{
     .rates = kRates,
     .typical_masks = kTypicalMasks,
     .pack = pack,
+    .restore = restore_tiles,
     .kernels = bitmap_packer::sources,
     .tiled = &kTiled,
+    .quantized = &kQuantizedBitmapOps,
 };
 
 }  // namespace

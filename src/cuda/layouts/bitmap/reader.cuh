@@ -7,6 +7,7 @@
 //                             unrolled
 #pragma once
 
+#include "cuda/device/arguments.hpp"
 #include "cuda/device/ptx/arithmetic.cuh"
 #include "cuda/device/ptx/memory.cuh"
 #include "cuda/layouts/bitmap/runs.hpp"
@@ -84,17 +85,18 @@ class TileReader<1> : public RunCursor<1> {
   TileReader() = default;
   __device__ TileReader(Tables /*tables*/, u32 tile, u32 bytes, u32 thread) : RunCursor(tile, bytes, thread) {}
 
-  __device__ uint4 load(int fragment) {
+  /// `zeros` is a cell without a nonzero.
+  __device__ uint4 load(int fragment, u32 zeros = 0) {
     u32 cells[kFragmentCells];
     const u32 first = position_;
 #pragma unroll
     for (int i = 0; i < kFragmentCells; ++i) {
       const int bit = Runs<u8>::bit_of(kFragmentCells * fragment + i, 0);
-      const u32 selector = spreading_selector(codes_[bit / 32] >> bit % 32);
+      const u32 selector = spreading_selector(codes_[bit / 32] >> bit / 16 % 2 * 16, bit % 16);
       const u32 before = phase_;
       phase_ += nonzeros_in(selector);
       const u32 next = move_to(first + (phase_ & ~(kWordBytes - 1)) * (kStepBytes / kWordBytes));
-      cells[i] = ptx::permute(ptx::bytes_from(word_, next, before), 0, selector);
+      cells[i] = ptx::permute(ptx::bytes_from(word_, next, before), zeros, selector);
       word_ = next;
     }
     phase_ %= kWordBytes;
@@ -211,6 +213,23 @@ class TileReader<4> : public RunCursor<4> {
     word_ = move_to(unwrapped);
     return weight;
   }
+};
+
+/// The Reader of register_weights.cuh, for weights that need no converting.
+template <int kElementBytes>
+class Reader : public TileReader<kElementBytes> {
+ public:
+  Reader() = default;
+  __device__ Reader(const TiledMatrix& /*w*/, u32 /*row*/) {}
+
+  __device__ void open(u32 tile, u32 bytes, u32 thread, u32 /*left*/) {
+    static_cast<TileReader<kElementBytes>&>(*this) = {tables_, tile, bytes, thread};
+  }
+
+  __device__ static void finish(uint4* /*chunks*/, int /*count*/) {}
+
+ private:
+  typename TileReader<kElementBytes>::Tables tables_;
 };
 
 }  // namespace sievemm::kernels::bitmap

@@ -24,9 +24,10 @@ struct Runs {
 
   static constexpr u32 code_offset(int thread) { return thread * kFormat.code_bytes(); }
 
-  /// Into a zeroed tile. `before` counts the nonzeros of earlier runs; the result adds this one's.
+  /// Into a zeroed tile. `before` counts the nonzeros of earlier runs; the result adds this one's. `zero` is
+  /// the element that is left out.
   template <class Weights>
-  static u32 write(const Weights& weight, int thread, u32 before, Word* tile, u32 bytes) {
+  static u32 write(const Weights& weight, int thread, u32 before, Word* tile, u32 bytes, Word zero = 0) {
     const u32 wrap = kFormat.wrap_bytes(bytes);
     u32 position = before / kColumns * kStepBytes % wrap;
     reinterpret_cast<u16*>(tile)[kFormat.starts_offset() / 2 + thread] = static_cast<u16>(position + before % kColumns);
@@ -34,7 +35,7 @@ struct Runs {
     for (int cell = 0; cell < kCells; ++cell) {
       for (int i = 0; i < kColumns; ++i) {
         const Word value = weight(row_of(thread, cell), kFormat.left_column_of(thread, cell) + i);
-        if (value == 0) continue;
+        if (value == zero) continue;
         code[bit_of(cell, i) / 8] |= static_cast<u8>(1U << bit_of(cell, i) % 8);
         tile[(kFormat.words_offset() + position) / sizeof(Word) + before % kColumns] = value;
         if (++before % kColumns == 0) position = step_from(position, wrap);
@@ -45,7 +46,7 @@ struct Runs {
 
   /// Calls set(row, column, weight) for each of the thread's weights, zeros too.
   template <class Set>
-  static void read(const Word* tile, u32 bytes, int thread, Set set) {
+  static void read(const Word* tile, u32 bytes, int thread, Set set, Word zero = 0) {
     const u32 start = reinterpret_cast<const u16*>(tile)[kFormat.starts_offset() / 2 + thread];
     const u8* code = reinterpret_cast<const u8*>(tile) + code_offset(thread);
     u32 position = start / kWordBytes * kWordBytes;
@@ -58,7 +59,7 @@ struct Runs {
     for (int cell = 0; cell < kCells; ++cell) {
       for (int i = 0; i < kColumns; ++i) {
         const bool is_nonzero = (code[bit_of(cell, i) / 8] >> bit_of(cell, i) % 8 & 1) != 0;
-        set(row_of(thread, cell), kFormat.left_column_of(thread, cell) + i, is_nonzero ? take() : Word{0});
+        set(row_of(thread, cell), kFormat.left_column_of(thread, cell) + i, is_nonzero ? take() : zero);
       }
     }
   }
@@ -136,9 +137,13 @@ constexpr u32 count_run(const Weights& weight, int thread) {
   return count;
 }
 
-/// For an 8-bit cell whose bits are the lowest of the four low nibbles of `code`. Nibble i picks weight i from the
-/// bytes {the cell's nonzeros, 0}: it is the count of those before it, plus 4 for a zero.
-constexpr u32 spreading_selector(u32 code) { return (code & 0x1111) * (0x11111110 - 4) + 0x4444; }
+/// For an 8-bit cell whose bits are at `place` in the four low nibbles of `code`. Nibble i picks weight i from the
+/// bytes {the cell's nonzeros, zeros}: it is the count of those before it, plus 4 for a zero.
+constexpr u32 spreading_selector(u32 code, int place = 0) {
+  constexpr u32 kFactor = 0x11111110 - 4;
+  // The factor ends in two zeros, which saves the shift for two places more.
+  return (place < 3 ? (code & 0x1111U << place) * (kFactor >> place) : (code >> 3 & 0x1111) * kFactor) + 0x4444;
+}
 /// The same product leaves the whole count in the highest nibble.
 constexpr u32 nonzeros_in(u32 selector) { return selector >> 28; }
 

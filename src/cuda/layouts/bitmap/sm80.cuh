@@ -3,64 +3,39 @@
 
 #include "cuda/device/sm80/matmul.cuh"
 #include "cuda/layouts/bitmap/reader.cuh"
+#include "cuda/layouts/bitmap/sm80_stacks.cuh"
 
 namespace sievemm::kernels {
 
-/// A bitmap's tiles can't be cut and vary in size, so they have no stages. A stack is the block's tiles above each
-/// other, and stacks lie at the two ends of their room in turn:
-///
-///   | stack 0 -->              <-- stack 1 |
-///
-/// The next is copied while this one is read. If both don't fit it is copied afterwards, so a dense spot slows only
-/// itself.
 template <Config kConfig>
-class Sm80Weights<kConfig, Layout::bitmap> {
+class Sm80Weights<kConfig, Layout::bitmap, false> {
   static constexpr Sm80Config kSm80{kConfig};
-  static_assert(Sm80Config::kPackedTileRowBytes == bitmap::kTileRowBytes);
-  static_assert(Sm80Config::kTileRoom >= bitmap::Format{1}.full_tile_bytes());
-  static constexpr u32 kTiles = kSm80.packed_tiles();
-  static constexpr u32 kRoom = kTiles * Sm80Config::kTileRoom;
-  static constexpr u32 kStackKTiles = bitmap::kTileRowBytes / bytes_of(kConfig.operands.w) / kConfig.columns;
   static constexpr int kStrips = kSm80.instructions().m;
   static constexpr int kRounds = kSm80.instructions().k;
-  static constexpr u32 kNever = ~0U;
   static constexpr bool kIsFullF32 = kConfig.operands.full_f32;
   static constexpr int kRoundCells = kIsFullF32 ? 2 : bitmap::kFragmentCells;
   using Reader = bitmap::TileReader<bytes_of(kConfig.operands.w)>;
 
  public:
-  __device__ explicit Sm80Weights(const WeightShare& share)
-      : w_(share.w),
-        top_(share.top),
-        k_tiles_(share.k_tiles),
-        memory_(share.memory),
-        lands_at_(share.k_tiles.first_k_tile) {
-    copy(look_up(k_tiles_.first_k_tile / kStackKTiles));
-  }
+  __device__ explicit Sm80Weights(const WeightShare& share) : stacks_(share) {}
 
   __device__ void request(u32 /*stage*/, u32 /*k_tile*/) const {}
 
   __device__ void begin(u32 k_tile) {
-    if (k_tile % kStackKTiles != 0 && k_tile != k_tiles_.first_k_tile) {
+    if (stacks_.continues(k_tile)) {
 #pragma unroll
       for (int strip = 0; strip < kStrips; ++strip) readers_[strip].template renumber<kRounds * kRoundCells>();
       return;
     }
-    const u32 index = k_tile / kStackKTiles;
-    const Stack stack = look_up(index);
-    if (lands_at_ == kNever) copy(stack);
-    if (k_tile < lands_at_) {
-      ptx::commit_copies();
-      ptx::wait_for_copies<0>();
-      __syncthreads();
-    }
-    open(stack, k_tile % kStackKTiles * kRounds);
-    lands_at_ = kNever;
-    if ((index + 1) * kStackKTiles >= k_tiles_.end_k_tile) return;
-    if (const Stack next = look_up(index + 1); stack.bytes + next.bytes <= kRoom) {
-      copy(next);
-      lands_at_ = k_tile + kConfig.stages - 1;
-    }
+    stacks_.begin(k_tile, [&](int strip, u32 tile, u32 bytes, u32 thread) {
+      readers_[strip] = {tables_, tile, bytes, thread};
+      // A part of a split k may start inside a tile, and then reads its way there.
+#pragma unroll 1
+      for (u32 round = 0; round < k_tile % stacks_.kStackKTiles * kRounds; ++round) {
+        load(0, strip, 0);
+        readers_[strip].template renumber<kRoundCells>();
+      }
+    });
   }
 
   __device__ auto load(u32 /*stage*/, int strip, int round) {
@@ -82,68 +57,7 @@ class Sm80Weights<kConfig, Layout::bitmap> {
   }
 
  private:
-  struct Stack {
-    u64 offsets[kTiles];
-    u32 tile_bytes[kTiles];
-    u32 bytes;
-    u32 address;
-  };
-
-  /// Rows past the end get the last tile's.
-  __device__ Stack look_up(u32 index) const {
-    Stack stack{};
-#pragma unroll
-    for (u32 i = 0; i < kTiles; ++i) {
-      const u64* offset =
-          w_.offsets + u64{min(top_ / bitmap::kTileRows + i, w_.row_tiles - 1)} * w_.column_tiles + index;
-      stack.offsets[i] = offset[0];
-      stack.tile_bytes[i] = static_cast<u32>(offset[1] - offset[0]);
-      stack.bytes += stack.tile_bytes[i];
-    }
-    stack.address = memory_ + (index % 2 == 0 ? 0 : kRoom - stack.bytes);
-    return stack;
-  }
-
-  __device__ void copy(const Stack& stack) const {
-    u32 address = stack.address;
-#pragma unroll
-    for (u32 i = 0; i < kTiles; ++i) {
-#pragma unroll 1
-      for (u32 byte = threadIdx.x * kChunkBytes; byte < stack.tile_bytes[i]; byte += kConfig.threads() * kChunkBytes) {
-        ptx::copy_async(address + byte, w_.tiles + stack.offsets[i] + byte);
-      }
-      address += stack.tile_bytes[i];
-    }
-  }
-
-  /// A part of a split k may start inside a stack, and then reads its way past `skipped` rounds.
-  __device__ void open(const Stack& stack, u32 skipped) {
-#pragma unroll
-    for (int strip = 0; strip < kStrips; ++strip) {
-      const u32 row = top_ % bitmap::kTileRows + WarpCoord<kConfig>::row() + strip * kStripRows;
-      u32 address = stack.address;
-      u32 bytes = stack.tile_bytes[0];
-#pragma unroll
-      for (u32 i = 1; i < kTiles; ++i) {
-        if (row < i * bitmap::kTileRows) continue;
-        address += bytes;
-        bytes = stack.tile_bytes[i];
-      }
-      Reader& reader = readers_[strip];
-      reader = {tables_, address, bytes, row % bitmap::kTileRows / kStripRows * kWarpThreads + lane_index()};
-#pragma unroll 1
-      for (u32 round = 0; round < skipped; ++round) {
-        load(0, strip, 0);
-        reader.template renumber<kRoundCells>();
-      }
-    }
-  }
-
-  const TiledMatrix& w_;
-  u32 top_;
-  Segment k_tiles_;
-  u32 memory_;
-  u32 lands_at_;  // the k-tile whose wait covers the next stack's copies
+  BitmapStacks<kConfig> stacks_;
   typename Reader::Tables tables_;
   Reader readers_[kStrips];
 };

@@ -3,14 +3,16 @@
 #pragma once
 
 #include "cuda/device/pipeline/byte_ring.cuh"
+#include "cuda/device/sm90/register_weights.cuh"
 #include "cuda/device/sm90/roles.cuh"
 #include "cuda/layouts/bitmap/reader.cuh"
 #include "cuda/layouts/bitmap/sm90_config.hpp"
 
 namespace sievemm::kernels {
 
+/// For RegisterWeights.
 template <Config kConfig>
-class BitmapWeights {
+class BitmapRing {
   static constexpr BitmapConfig kBitmap{kConfig};
   static constexpr u32 kWarpgroups = kConfig.warpgroups();
   static constexpr u32 kRowGroups = kConfig.row_groups();
@@ -18,15 +20,12 @@ class BitmapWeights {
   static constexpr u32 kTilesIntoL2 = 2;
   static_assert(!kBitmap.broken_rule());
   using TileRing = ByteRing<kConfig.w_bytes(), kBitmap.ring_slots(), BitmapConfig::kRingAlignment>;
-  using Wgmma = ptx::RegisterWgmma<kConfig.operands.w, kConfig.operands.x, kConfig.tokens>;
-  using Reader = bitmap::TileReader<bytes_of(kConfig.operands.w)>;
-  using Tables = typename Reader::Tables;
-  static constexpr bool kPromotes = kConfig.operands.promotes;
 
  public:
   static constexpr int kControlBytes = TileRing::kControlBytes;
+  static constexpr int kBatch = kBitmap.batch();
 
-  __device__ BitmapWeights(const TiledMatrix& w, u32 memory, u32 control) : w_(w), tiles_(memory, control) {}
+  __device__ BitmapRing(const TiledMatrix& w, u32 memory, u32 control) : w_(w), tiles_(memory, control) {}
 
   __device__ void initialise() const { tiles_.initialise(); }
 
@@ -52,18 +51,11 @@ class BitmapWeights {
     gate.open();
   }
 
-  __device__ void multiply(BlockAccumulators<kConfig>& acc, u32 k_tiles, XStages<kConfig>& x, u32 warpgroup) {
-    const Tables tables;
-    BlockAccumulators<kConfig> recent;  // of the running batch, if accumulators are promoted
-    recent.clear();
-    recent.pin();
-#pragma unroll 1
-    for (u32 k_tile = 0; k_tile < k_tiles; ++k_tile, first_entry_ += kWarpgroups) {
-      multiply_tile(acc, recent, x, tables, first_entry_ + warpgroup, warpgroup / kRowGroups, k_tile > 0);
-    }
-    ptx::wait_for_multiplies<0>();
-    x.release_previous();
-    if constexpr (kPromotes) promote(acc, recent);
+  __device__ auto wait_for(u32 warpgroup) const { return tiles_.wait_for(first_entry_ + warpgroup); }
+
+  __device__ void release(u32 warpgroup) {
+    tiles_.release(first_entry_ + warpgroup);
+    first_entry_ += kWarpgroups;
   }
 
  private:
@@ -89,54 +81,6 @@ class BitmapWeights {
     }
   }
 
-  /// The main loop: expands one batch of fragments while the tensor cores multiply the batch before it.
-  __device__ void multiply_tile(BlockAccumulators<kConfig>& acc, BlockAccumulators<kConfig>& recent,
-                                XStages<kConfig>& x, const Tables& tables, u32 entry, u32 column_group,
-                                bool follows_a_tile) {
-    constexpr int kBatch = kBitmap.batch();
-    constexpr int kFragments = bitmap::kFragments;
-    constexpr int kStageFragments = kBitmap.stage_fragments();
-
-    const auto tile = tiles_.wait_for(entry);
-    Reader reader(tables, tile.address, tile.bytes, threadIdx.x % kWarpgroupThreads);
-#pragma unroll
-    for (int first = 0; first < kFragments; first += kBatch) {
-      uint4 fragments[kBatch];
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) fragments[i] = reader.load(first + i);
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        fragments[i] = reader.expand(first + i, fragments[i]);
-        ptx::pin(fragments[i]);
-      }
-
-      const int in_stage = first % kStageFragments;
-      if (in_stage == 0) x.wait_until_filled();
-      const u64 stage = x.descriptor(column_group);
-      if constexpr (kPromotes) promote(acc, recent);
-      ptx::begin_multiplies();
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        Wgmma::multiply((kPromotes ? recent : acc).chunks, fragments[i],
-                        x.along(stage, (in_stage + i) * bitmap::kFragmentRowBytes), !kPromotes || i > 0);
-      }
-      ptx::commit_multiplies();
-      // No sooner: only the multiplies show that every load has returned.
-      if (first + kBatch == kFragments) tiles_.release(entry);
-      if constexpr (!kPromotes) ptx::wait_for_multiplies<1>();
-      if (in_stage == 0 && (first > 0 || follows_a_tile)) x.release_previous();
-      if (in_stage + kBatch == kStageFragments) x.advance();
-    }
-  }
-
-  __device__ static void promote(BlockAccumulators<kConfig>& acc, BlockAccumulators<kConfig>& recent) {
-    ptx::wait_for_multiplies<0>();
-    recent.pin();
-#pragma unroll
-    for (int i = 0; i < BlockAccumulators<kConfig>::kChunks; ++i) acc.add(i, recent.chunks[i]);
-    acc.pin();
-  }
-
   const TiledMatrix& w_;
   TileRing tiles_;
   u32 first_entry_ = 0;  // of the k-tile that is being multiplied
@@ -145,7 +89,8 @@ class BitmapWeights {
 template <Config kConfig>
 __global__ void __launch_bounds__(kConfig.threads(), kConfig.register_shares())
     bitmap_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TiledMatrix w) {
-  run_block<kConfig, BitmapWeights<kConfig>>(job, w);
+  run_block<kConfig, RegisterWeights<kConfig, BitmapRing<kConfig>, bitmap::Reader<bytes_of(kConfig.operands.w)>>>(job,
+                                                                                                                  w);
 }
 
 }  // namespace sievemm::kernels

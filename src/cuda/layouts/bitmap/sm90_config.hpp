@@ -12,11 +12,17 @@ struct BitmapConfig : Config {
 
   constexpr int ring_slots() const { return (warpgroups() <= 2 ? 8 : 4) * warpgroups(); }
 
-  constexpr bitmap::Format format() const { return {bytes_of(operands.w)}; }
-  constexpr int stage_fragments() const { return stage_atoms() * kSwizzleBytes / bitmap::kFragmentRowBytes; }
+  constexpr bitmap::Format format() const { return {operands.stored_bytes()}; }
 
-  constexpr int registers_needed(int fragments) const {
-    return (operands.promotes ? 2 : 1) * accumulator_registers() + 2 * bitmap::kFragmentCells * fragments + 32;
+  constexpr int full_tile_room() const {
+    const int scales = format().columns() / Quantization::kTileColumns * operands.quantization.scale_bytes();
+    return (static_cast<int>(format().full_tile_bytes()) + scales + kRingAlignment - 1) / kRingAlignment *
+           kRingAlignment;
+  }
+
+  constexpr int registers_needed(int batch) const {
+    return (operands.promotes ? 2 : 1) * accumulator_registers() + 2 * bitmap::kFragmentCells * batch +
+           (operands.is_quantized() ? 40 : 32);
   }
   /// Fragments in a batch of wgmma. One batch runs while the next is expanded. fp8 accumulators are promoted after
   /// each.
@@ -24,15 +30,14 @@ struct BitmapConfig : Config {
 
   /// When the ring has room for only one dense tile, a warpgroup must be able to load all of its own while another,
   /// waiting for that room, still holds a stage.
-  constexpr int min_stages() const {
-    return (bitmap::kFragments - batch() + stage_fragments() - 1) / stage_fragments() + 1;
-  }
+  constexpr int min_stages() const { return (fragments() - batch() + stage_fragments() - 1) / stage_fragments() + 1; }
 
   constexpr BrokenRule broken_rule() const {
-    const int full_tile_room =
-        (static_cast<int>(format().full_tile_bytes()) + kRingAlignment - 1) / kRingAlignment * kRingAlignment;
-    const BrokenRule shape = broken_shape_rule();
-    return shape ? shape : broken_resource_rule(registers_needed(2), min_stages(), full_tile_room);
+    if (const BrokenRule shape = broken_shape_rule()) return shape;
+    // Beside the tiles of a whole k-tile, and the gap where the ring wraps, no warpgroup waits for another.
+    const bool is_roomy = w_bytes() >= (warpgroups() + 1) * full_tile_room();
+    return broken_resource_rule(registers_needed(2), is_roomy && operands.is_quantized() ? 2 : min_stages(),
+                                full_tile_room());
   }
 
   constexpr BrokenRule broken_shape_rule() const {

@@ -51,7 +51,7 @@ constexpr std::array kDefaults = std::to_array<Default>({
 });
 // clang-format on
 
-int tile_columns(kernels::Operands operands) { return kernels::bitmap::Format{bytes_of(operands.w)}.columns(); }
+int tile_columns(kernels::Operands operands) { return kernels::bitmap::Format{operands.stored_bytes()}.columns(); }
 
 Config config_of(kernels::Operands operands, const Default& entry) {
   return {.operands = operands,
@@ -136,13 +136,20 @@ plan::Costs costs(const plan::Problem& problem, const Config& config) {
                      .cluster_block_us = rates["cluster_block_us"],
                      .arrival_us = rates["arrival_us"],
                      .norm_order = 1000};
-  // With several blocks of tokens the tensor cores set the pace, whatever a tile holds.
-  if (problem.tokens > config.tokens || problem.tile_offsets.empty()) return result;
-  const double bytes_per_us = rates["memory_share"] * memory_bytes_per_us(problem) / problem.multiprocessors;
-  for (const std::uint64_t bytes : bytes_in_k_tiles(problem, config)) {
-    result.each_k_tile_us.push_back(std::max(k_tile_us, static_cast<double>(bytes) / bytes_per_us));
-  }
+  result.each_k_tile_us = each_k_tile_us(problem, config, k_tile_us, rates["memory_share"]);
   return result;
+}
+
+std::vector<double> each_k_tile_us(const plan::Problem& problem, const Config& config, double k_tile_us,
+                                   double memory_share) {
+  // With several blocks of tokens the tensor cores set the pace, whatever a tile holds.
+  if (problem.tokens > config.tokens || problem.tile_offsets.empty()) return {};
+  const double bytes_per_us = memory_share * memory_bytes_per_us(problem) / problem.multiprocessors;
+  std::vector<double> times;
+  for (const std::uint64_t bytes : bytes_in_k_tiles(problem, config)) {
+    times.push_back(std::max(k_tile_us, static_cast<double>(bytes) / bytes_per_us));
+  }
+  return times;
 }
 
 }  // namespace sievemm::gpu::bitmap_layout::sm90

@@ -14,4 +14,9 @@ kernels::Config fit(kernels::Operands operands, TileShape block, std::optional<i
 kernels::BrokenRule broken_rule(const kernels::Config& config);
 plan::Costs costs(const plan::Problem& problem, const kernels::Config& config);
 
+/// As in plan::Costs, where a k-tile takes at least `k_tile_us`, and a block gets this much of an equal share of
+/// memory.
+std::vector<double> each_k_tile_us(const plan::Problem& problem, const kernels::Config& config, double k_tile_us,
+                                   double memory_share);
+
 }  // namespace sievemm::gpu::bitmap_layout::sm90

@@ -53,6 +53,9 @@ struct Format {
 /// A thread holds wgmma's rows r and r + 8. We deal it neighbouring rows of W, so that its outputs are neighbours in Y.
 constexpr int row_of(int thread, int cell) { return thread / 4 * 2 + cell % 2; }
 
+/// In 8 bits, the cell of its thread that has this element.
+constexpr int cell_at(int row, int column) { return column / 16 * 2 + row % 2; }
+
 /// Whose run comes at this place in the order of words. The four warps alternate, so that each bank holds one run of
 /// each, and rows of uneven density even out.
 constexpr int thread_of_run(int run) { return run % kWarpgroupWarps * kWarpThreads + run / kWarpgroupWarps; }

@@ -5,6 +5,7 @@
 #include "cuda/layouts/dense/packer.hpp"
 #include "cuda/layouts/dense/rates.hpp"
 #include "cuda/layouts/ops.hpp"
+#include "cuda/layouts/quantized/ops.hpp"
 #include "cuda/plan/sm80.hpp"
 #include "cuda/plan/staged.hpp"
 #include "cuda/runtime/tensor_map.hpp"
@@ -129,8 +130,10 @@ constexpr LayoutOps kOps{
     .rates = kRates,
     .typical_masks = kTypicalMasks,
     .pack = pack,
+    .restore = restore_tiles,
     .kernels = dense_packer::sources,
     .tiled = &kTiled,
+    .quantized = &kQuantizedDenseOps,
 };
 
 }  // namespace

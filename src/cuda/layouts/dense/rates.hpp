@@ -27,6 +27,27 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"correction_64", 1.02},
     {"correction_256", 0.98},
     {"correction_more", 1.06},
+    // For quantised weights. quantized/sm90_planning.hpp says what each is.
+    {"codes_instruction_us", 0.0009},
+    {"codes_few_warps", 1.2},
+    {"codes_work_us", 0.000285},
+    {"codes_overlap_order", 2.5},
+    {"codes_wait_us", 0.02},
+    {"codes_intake_bytes_per_us", 100000},
+    {"codes_memory_share", 1.2},
+    {"codes_sustained_work_us", 0.00032},
+    {"codes_sustained_bytes_per_us", 300000},
+    {"codes_start_us", 2.5},
+    {"codes_shared_start_us", 1.2},
+    {"codes_accumulator_bytes_per_us", 60000},
+    {"codes_tile_end_moves", 2},
+    {"codes_cluster_us", 0.5},
+    {"codes_large_cluster_us", 0.4},
+    {"codes_arrival_us", 2.6},
+    {"codes_norm_order", 4},
+    {"codes_correction_64", 1},
+    {"codes_correction_256", 1},
+    {"codes_correction_more", 1},
 });
 
 }  // namespace sievemm::gpu::dense_layout

@@ -6,7 +6,7 @@
 namespace sievemm::kernels {
 
 template <Config kConfig>
-class Sm80Weights<kConfig, Layout::dense> {
+class Sm80Weights<kConfig, Layout::dense, false> {
   using Unit = UnitFor<kConfig>;
 
  public:

@@ -47,7 +47,7 @@ struct DenseTiles {
         : w_(ptx::swizzled_descriptor(stage + warpgroup * kConfig.warpgroup_tiles * kTileBytes)) {}
 
     __device__ void start(uint4* acc, int tile, int atom, u64 x, bool adds) const {
-      using Wgmma = ptx::DenseWgmma<kConfig.operands.w, kConfig.operands.x, kConfig.tokens>;
+      using Wgmma = ptx::Wgmma<kConfig.operands.w, kConfig.operands.x, kConfig.tokens>;
       constexpr u32 kInstructionBytes = 32;
 #pragma unroll
       for (u32 along = 0; along < kSwizzleBytes; along += kInstructionBytes) {

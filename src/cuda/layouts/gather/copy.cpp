@@ -46,6 +46,13 @@ GatherCopy GatherCopy::clone(const Allocator& allocator) const {
   return twin;
 }
 
+void GatherCopy::pass_through(Archive& archive) {
+  archive(outline_, steps_, shares_, tiles_, bytes_);
+  std::shared_ptr<const void> memory = memory_;
+  archive.block(memory, bytes_);
+  memory_ = std::const_pointer_cast<void>(memory);
+}
+
 gather_packer::Packed GatherCopy::on_host(Stream stream) const {
   gather_packer::Packed packed{outline_, std::vector<Share>(shares_), std::vector<Tile>(tiles_),
                                std::vector<Step>(steps_), std::vector<Carries>(tiles_)};

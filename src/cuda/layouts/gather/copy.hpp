@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "core/archive.hpp"
 #include "cuda/layouts/gather/packer.hpp"
 #include "sievemm/weight.hpp"
 
@@ -13,6 +14,8 @@ class GatherCopy {
   GatherCopy(gather_packer::Packed packed, Device device, const Allocator& allocator, Stream stream);
 
   GatherCopy clone(const Allocator& allocator) const;
+  /// Writes it, or becomes what is read.
+  void pass_through(Archive& archive);
   gather_packer::Packed on_host(Stream stream) const;
 
   std::int64_t bytes() const { return bytes_; }

@@ -51,6 +51,10 @@ std::unique_ptr<PackedWeight> pack(const Matrix& matrix, Device device, const We
   return std::make_unique<GatherWeight>(GatherRows(matrix, options.stream), matrix.dtype(), device, options);
 }
 
+std::unique_ptr<PackedWeight> restore(Archive& archive, const WeightOptions& options) {
+  return std::make_unique<GatherWeight>(archive, options);
+}
+
 constexpr std::array kTypicalMasks = std::to_array<Mask>({{0.95}, {0.99}});
 
 constexpr LayoutOps kOps{
@@ -66,6 +70,7 @@ constexpr LayoutOps kOps{
     .rates = kRates,
     .typical_masks = kTypicalMasks,
     .pack = pack,
+    .restore = restore,
     .kernels = gather_sources,
     .tiled = nullptr,
 };

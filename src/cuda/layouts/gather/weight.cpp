@@ -1,5 +1,6 @@
 #include "cuda/layouts/gather/weight.hpp"
 
+#include "core/archive.hpp"
 #include "core/fail.hpp"
 #include "cuda/jit/precompiled.hpp"
 #include "cuda/jit/target.hpp"
@@ -20,6 +21,19 @@ GatherWeight::GatherWeight(const GatherRows& matrix, DType dtype, Device device,
     one.bands =
         copies_.emplace_back(gather_packer::pack(matrix, one), device, allocator_, options.stream).outline().bands;
   }
+}
+
+GatherWeight::GatherWeight(Archive& archive, const WeightOptions& options)
+    : device_(archive.device()), allocator_(allocator_of(options)), problem_{.gpu = gpu_of(device_)} {
+  pass_through(archive);
+}
+
+void GatherWeight::save(Archive& archive) const { GatherWeight(*this).pass_through(archive); }
+
+void GatherWeight::pass_through(Archive& archive) {
+  archive(dtype_, problem_.rows, problem_.columns, problem_.nonzeros, cuts_);
+  copies_.resize(cuts_.size(), GatherCopy({}, device_, allocator_, nullptr));
+  for (GatherCopy& one : copies_) one.pass_through(archive);
 }
 
 std::int64_t GatherWeight::bytes() const {

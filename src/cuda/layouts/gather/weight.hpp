@@ -15,10 +15,13 @@ class GatherWeight final : public GpuWeight {
   /// The planner makes the cuts, unless they are given.
   GatherWeight(const GatherRows& matrix, DType dtype, Device device, const WeightOptions& options,
                std::vector<plan::GatherCuts> cuts = {});
+  /// From what save() wrote.
+  GatherWeight(Archive& archive, const WeightOptions& options);
 
   std::int64_t nonzeros() const override { return problem_.nonzeros; }
   std::int64_t bytes() const override;
   std::unique_ptr<PackedWeight> clone() const override;
+  void save(Archive& archive) const override;
   /// Unlike the other layouts', it returns when the elements are written.
   void expand(void* dense, Stream stream) const override;
   std::unique_ptr<PlannedKernel> plan(const PlanOptions& options) const override;
@@ -31,8 +34,10 @@ class GatherWeight final : public GpuWeight {
   const std::vector<GatherCopy>& copies() const { return copies_; }
 
  private:
+  void pass_through(Archive& archive);
+
   Device device_;
-  DType dtype_;
+  DType dtype_ = DType::f16;
   Allocator allocator_;
   plan::GatherProblem problem_;
   std::vector<plan::GatherCuts> cuts_;

@@ -100,6 +100,7 @@ constexpr LayoutOps kOps{
     .rates = kRates,
     .typical_masks = kTypicalMasks,
     .pack = pack,
+    .restore = restore_tiles,
     .kernels = split_packer::sources,
     .tiled = &kTiled,
 };

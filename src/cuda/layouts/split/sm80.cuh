@@ -39,10 +39,10 @@ class RemainderKTiles {
 };
 
 template <Config kConfig>
-class Sm80Weights<kConfig, Layout::split> : public Sm80Weights<kConfig, Layout::two_of_four> {
+class Sm80Weights<kConfig, Layout::split, false> : public Sm80Weights<kConfig, Layout::two_of_four, false> {
  public:
   using SecondKTiles = RemainderKTiles<kConfig>;
-  using Sm80Weights<kConfig, Layout::two_of_four>::Sm80Weights;
+  using Sm80Weights<kConfig, Layout::two_of_four, false>::Sm80Weights;
 
   /// A missing remainder comes as zeros, which no valid metadata is.
   __device__ void request_second(u32 stage, u32 k_tile) const {

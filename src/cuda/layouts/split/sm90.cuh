@@ -53,9 +53,9 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
     gate.open();
   }
 
-  __device__ void multiply(BlockAccumulators<kConfig>& acc, u32 k_tiles, XStages<kConfig>& x, u32 warpgroup) {
+  __device__ void multiply(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x, u32 warpgroup) {
 #pragma unroll 1
-    for (u32 k_tile = 0; k_tile < k_tiles; ++k_tile) {
+    for (u32 k_tile = 0; k_tile < stretch.k_tiles; ++k_tile) {
       stages_.wait_until_filled();
       const u32 violating = uniform(ptx::load_shared_u32(note_address()));
       Base::multiply_stage(acc, x, warpgroup, [&] {
@@ -129,7 +129,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
     const bool has_few = violating != 0 && __popc(violating) <= kFew;
     const u32 end = window.k_tiles.end_k_tile * kAtoms;
     if (ptx::elect()) {
-      tiles_.prefetch(window.top, k_tile * kAtoms, has_few ? end : min(k_tile * kAtoms + Base::kAtomsIntoL2, end));
+      tiles_.prefetch(window.top, k_tile * kAtoms, has_few ? end : min(k_tile * kAtoms + Base::kTilesIntoL2, end));
     }
     __syncwarp();
     for_each_remainder(window, has_few ? violating >> first_lane : 0, first_lane,

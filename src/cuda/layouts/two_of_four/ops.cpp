@@ -4,6 +4,7 @@
 #include "core/options.hpp"
 #include "cuda/launch/tiled_weight.hpp"
 #include "cuda/layouts/ops.hpp"
+#include "cuda/layouts/quantized/ops.hpp"
 #include "cuda/layouts/two_of_four/packer.hpp"
 #include "cuda/layouts/two_of_four/rates.hpp"
 #include "cuda/layouts/two_of_four/tile.hpp"
@@ -106,8 +107,10 @@ constexpr LayoutOps kOps{
     .rates = kRates,
     .typical_masks = kTypicalMasks,
     .pack = pack,
+    .restore = restore_tiles,
     .kernels = two_of_four_packer::sources,
     .tiled = &kTiled,
+    .quantized = &kQuantizedTwoOfFourOps,
 };
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace sievemm::kernels {
 /// A stage is like one tile of the block's size: the values by piece and row, then the metadata by atom and row. A
 /// k-tile may start and end inside a swizzle atom, and has the metadata of all that it touches.
 template <Config kConfig>
-class Sm80Weights<kConfig, Layout::two_of_four> {
+class Sm80Weights<kConfig, Layout::two_of_four, false> {
   static constexpr Sm80Config kSm80{kConfig};
   static constexpr int kElementBytes = bytes_of(kConfig.operands.w);
   static constexpr u32 kPieces = kSm80.chunks_of(kConfig.columns) / 2;

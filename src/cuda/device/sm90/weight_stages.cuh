@@ -1,0 +1,73 @@
+#pragma once
+
+#include "cuda/device/pipeline/prefetch_gate.cuh"
+#include "cuda/device/pipeline/stage_ring.cuh"
+#include "cuda/device/scheduler/cta.cuh"
+
+namespace sievemm::kernels {
+
+/// The producer's side of a W whose tiles all have one size. A stage holds a k-tile, which is `kAcross` tiles along k.
+/// Tiles is the layout's part:
+///
+///   kIsConstant                                   whether W may be read before the launch ahead has ended
+///   request(stage, barrier, top, left, policy)    a stage's tiles, from this row and this column of tiles on
+///   stage_bytes(top)                              what that brings
+///   prefetch(top, left, right)                    those columns of tiles, into L2
+template <Config kConfig, class Tiles, int kStages, int kStageBytes, int kAcross>
+class WeightStages {
+ protected:
+  using Stages = StageRing<kStages, kStageBytes>;
+
+  /// Memory would idle while a launch waits for the one ahead and for its first X, so L2 takes some of W meanwhile.
+  /// Of the blocks with the same rows, only the first asks for it.
+  static constexpr u32 kTilesIntoL2 =
+      ((Tiles::kIsConstant ? 36'000 : 48'000) * kAcross + kStageBytes - 1) / kStageBytes;
+  /// With few tokens, 64 KB keep memory busy. More would only lengthen its queues, in which X waits too.
+  static constexpr int kMaxInFlight =
+      kConfig.blocks_per_sm > 1 && kStageBytes < 32'000 ? 64'000 / kStageBytes : kStages;
+
+ public:
+  static constexpr int kControlBytes = Stages::kControlBytes;
+
+  template <class Matrix>
+  __device__ WeightStages(const Matrix& w, u32 memory, u32 control) : tiles_{w}, stages_(memory, control) {}
+
+  __device__ void initialise() const { stages_.initialise(kConfig.consumer_warps()); }
+
+  __device__ void load(const ProductArguments& job, const PrefetchGate<kConfig>& gate) {
+    gate.wait_for_turn();
+    if (ptx::elect()) request_stages(job);
+    __syncwarp();
+    gate.open();
+  }
+
+ protected:
+  Tiles tiles_;
+  Stages stages_;
+
+ private:
+  __device__ void request_stages(const ProductArguments& job) {
+    const Cta<kConfig> cta(job);
+    const u64 policy = policy_for_weights<kConfig>(job.schedule);
+    u32 requested = 0;
+    SegmentWalk walk(job.schedule, cta.index);
+    for (Segment segment{}; walk.next(segment);) {
+      const TileCoord coord = job.schedule.coord(segment.tile);
+      const u32 top = cta.first_row_tile(coord);
+#pragma unroll 1
+      for (u32 k_tile = segment.first_k_tile; k_tile < segment.end_k_tile; ++k_tile, ++requested, stages_.advance()) {
+        const u32 left = k_tile * kAcross;
+        if (requested == (Tiles::kIsConstant ? kStages : 0)) {
+          if (coord.token_block == 0)
+            tiles_.prefetch(top, left, min(left + kTilesIntoL2, segment.end_k_tile * kAcross));
+          if (!Tiles::kIsConstant) ptx::wait_for_previous_launch();
+        }
+        if (kMaxInFlight < kStages && requested > kStages) stages_.wait_for_earlier(kMaxInFlight);
+        const u32 barrier = stages_.claim(tiles_.stage_bytes(top));
+        tiles_.request(stages_.address(), barrier, top, left, policy);
+      }
+    }
+  }
+};
+
+}  // namespace sievemm::kernels

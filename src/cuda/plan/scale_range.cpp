@@ -1,0 +1,156 @@
+#include "cuda/plan/scale_range.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <span>
+
+#include <vector>
+#include "core/parallel.hpp"
+#include "cuda/plan/types.hpp"
+#include "sparsity/quantized/parts.hpp"
+
+namespace sievemm::gpu {
+namespace {
+
+using kernels::Code;
+using kernels::Quantization;
+
+constexpr int kUnbounded = 1000;  // as an exponent
+constexpr std::int64_t kMinScalesForThreads = 1 << 14;
+
+double stored_scale(const QuantizedForm& form, std::int64_t index) {
+  return std::abs(decode_scale(form.scales.dtype, load_bits(form.scales.data, bit_width(form.scales.dtype), index)));
+}
+
+bool suits_f32(double value) {
+  return value == 0 ||
+         (std::abs(value) >= std::numeric_limits<float>::min() && std::abs(value) <= std::numeric_limits<float>::max());
+}
+
+std::span<const std::int8_t> zero_points_of(const QuantizedForm& form) {
+  return form.zero_points ? std::span(form.zero_points->as<std::int8_t>(), form.zero_points->size())
+                          : std::span<const std::int8_t>();
+}
+
+/// The converters take every code but e4m3's NaN, and in bf16 add an int4's zero point to 136, which must be exact.
+bool converts_exactly(const QuantizedForm& form, const Quantization& how) {
+  if (how.code == Code::e4m3) {
+    const std::span codes(form.values.as<std::uint8_t>(), form.values.size());
+    return std::ranges::count_if(codes, [](std::uint8_t code) { return (code & 0x7f) == 0x7f; }) == 0;
+  }
+  const bool is_tight = how.code == Code::int4 && form.dtype == DType::bf16;
+  return !is_tight || std::ranges::all_of(zero_points_of(form), [](int zero) { return 136 + zero <= 256; });
+}
+
+/// The exponents e for which a group's weights, times 2^e, suit X's type.
+class Window {
+ public:
+  Window(const QuantizedForm& form, const Quantization& how)
+      : is_f16_(form.dtype == DType::f16), bias_(how.bias_in(kernel_type(form.dtype))) {
+    double least = std::numeric_limits<double>::infinity();
+    for (const double code : code_values(form.format)) {
+      if (code > 0) least = std::min(least, code);
+      if (!std::isnan(code)) largest_code_ = std::max(largest_code_, std::abs(code));
+    }
+    least_code_exponent_ = std::ilogb(least);
+    int farthest = 0;
+    for (const int zero : zero_points_of(form)) farthest = std::max(farthest, std::abs(zero));
+    largest_code_ += farthest;
+  }
+
+  /// Every weight is then a normal number, or a whole multiple of the least subnormal.
+  int lowest(double scale) const {
+    if (scale == 0) return -kUnbounded;
+    const int exponent = std::ilogb(scale);
+    const int last_bit = exponent - 52 + std::countr_zero(std::bit_cast<std::uint64_t>(scale) | std::uint64_t{1} << 52);
+    return std::min((is_f16_ ? -14 : -126) - exponent, (is_f16_ ? -24 : -133) - last_bit) - least_code_exponent_;
+  }
+
+  /// Neither the scale that makes up for the bias nor a weight overflows, although both are rounded.
+  int highest(double scale) const {
+    if (scale == 0) return kUnbounded;
+    const double room = (is_f16_ ? 0x1p16 : 0x1p128) * (1 - 0x1p-6);
+    return std::ilogb(room / (scale * std::max(largest_code_, std::ldexp(1.0, bias_))));
+  }
+
+  int bias() const { return bias_; }
+
+ private:
+  bool is_f16_;
+  int bias_;
+  double largest_code_ = 0;
+  int least_code_exponent_ = 0;
+};
+
+/// Quantisers give a group of zeros any small scale, and that one may vanish.
+bool only_zeros_vanish(const Matrix& matrix, const Window& window, int exponent) {
+  const QuantizedParts parts(matrix);
+  bool only_zeros = true;
+  FirstFailure failure;
+#pragma omp parallel for reduction(&& : only_zeros) \
+    num_threads(team_if(parts.form().scales.size() > kMinScalesForThreads))
+  for (std::int64_t row = 0; row < matrix.rows(); ++row) {
+    failure.attempt([&] {
+      std::vector<bool> vanishes(parts.groups_across());
+      for (std::int64_t group = 0; group < parts.groups_across(); ++group) {
+        vanishes[group] = window.lowest(stored_scale(parts.form(), parts.index_of(row, group))) > exponent;
+      }
+      if (std::ranges::count(vanishes, true) == 0) return;
+      for (std::int64_t column = 0; column < matrix.columns() && only_zeros; ++column) {
+        const std::int64_t group = parts.group_of(row, column);
+        only_zeros = !vanishes[group] || parts.code(row, column) == parts.zero_point(row, group);
+      }
+    });
+  }
+  failure.rethrow();
+  return only_zeros;
+}
+
+/// Such a scale reaches the accumulators in f32.
+std::optional<ScaleRange> range_by_row(const QuantizedForm& form) {
+  const double factor = matrix_scale_of(form);
+  if (!suits_f32(factor)) return std::nullopt;
+  for (std::int64_t i = 0; i < form.scales.size() && factor != 1; ++i) {
+    if (!suits_f32(stored_scale(form, i) * factor)) return std::nullopt;
+  }
+  return ScaleRange{1, static_cast<float>(factor)};
+}
+
+}  // namespace
+
+double matrix_scale_of(const QuantizedForm& form) {
+  if (!form.matrix_scales) return 1;
+  const double scale = decode(DType::f32, load_bits(form.matrix_scales->data, 32, 0));
+  return form.divides ? 1 / scale : scale;
+}
+
+std::optional<ScaleRange> scale_range(const Matrix& quantized, const Quantization& how) {
+  const QuantizedForm& form = QuantizedParts(quantized).form();
+  if (!converts_exactly(form, how)) return std::nullopt;
+  if (how.scales == kernels::Scales::of_row) return range_by_row(form);
+
+  const Window window(form, how);
+  const std::int64_t count = form.scales.size();
+  int lowest = -kUnbounded;
+  double largest = 0;
+#pragma omp parallel for reduction(max : lowest, largest) num_threads(team_if(count > kMinScalesForThreads))
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double scale = stored_scale(form, i);
+    lowest = std::max(lowest, window.lowest(scale));
+    largest = std::max(largest, scale);
+  }
+
+  // As near to the real weights as can be, so that the accumulators overflow only where the real sums do.
+  const double matrix_scale = matrix_scale_of(form);
+  const int reach = how.scales_as_they_are(kernel_type(form.dtype)) && form.dtype == DType::f16 ? 14 : 126;
+  const int real = std::max(matrix_scale != 0 ? std::ilogb(matrix_scale) : 0, -reach - window.bias());
+  const int exponent = std::min({std::max(real, lowest), window.highest(largest), reach - window.bias()});
+  const double factor = std::ldexp(matrix_scale, -exponent);
+  if (exponent + window.bias() < -reach || !suits_f32(factor)) return std::nullopt;
+  if (exponent < lowest && !only_zeros_vanish(quantized, window, exponent)) return std::nullopt;
+  return ScaleRange{std::ldexp(1.0F, exponent + window.bias()), static_cast<float>(factor)};
+}
+
+}  // namespace sievemm::gpu
