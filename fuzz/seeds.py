@@ -23,7 +23,7 @@ WORDS = {
     "npz": "PK\1\2 PK\3\4 PK\5\6 PK\6\6 PK\6\7 .npy format data |S3 <U3",
     "scipy_sparse": "csr csc coo bsr dia shape data indices indptr row col offsets s32 s64 u64 f16 f64 bool c64",
     "packed": f"sievemm.form. sievemm.checksum. =csr =bitmask .weight_zero_point .weight_packed {PARTS} "
-    "f16 bf16 f64 e4m3 e4m3fnuz e2m1 e2m3 e8m0 c64 s8 s64 u8 u32 bool",
+    "mxfp4 int8 true _g_idx _global_scale f16 bf16 f64 e4m3 e4m3fnuz e2m1 e2m3 e8m0 c64 s8 s64 u8 u32 bool",
     "checkpoint": r"weight_map metadata ../out ./ .safetensors NaN -Infinity null [] {} \u0000 \u0000sievemm: "
     "quantization_config compression_config quant_method sparsity_config format_version quantization sievemm sparseml "
     "compressed-tensors config_groups kv_cache_scheme transform_config text_config vocab_size num_experts group "
@@ -125,7 +125,20 @@ def packed() -> list[bytes]:
     csr_data = longs(2, 9, 0, 1) + struct.pack("<2I", 8, 3)
     bitmask = "w.shape s64 2\nw.row_offsets s64 2\nw.bitmask u8 2 1\nw.compressed s8 3\n"
     bitmask_data = longs(2, 5, 0, 2) + b"\x11\x04abc"
+
+    def quantized(weight_format: str, group: int, parts: dict[str, str]) -> str:
+        description = {"format": weight_format, "group": [1, group], "dtype": "f16", "shape": [2, 18], "batch": None}
+        entry = json.dumps(description | {"divides": False, "parts": list(parts)})
+        tensors = "".join(f"w{suffix} {kind}\n" for suffix, kind in parts.items())
+        return f"sievemm.format_version=2\nsievemm_quantized.w={entry}\n{tensors}"
+
     seeds = [
+        (
+            quantized("int4", 16, {"": "u8 2 9", "_scale": "f16 2 2", "_zero_point": "s8 2 2", "_g_idx": "s32 1 18"}),
+            b"a" * 30,
+        ),
+        (quantized("nvfp4", 16, {"": "u8 2 9", "_scale": "e4m3 2 2", "_global_scale": "f32 1"}), b"a" * 26),
+        (quantized("int8", 0, {"": "s8 2 18", "_scale": "f32 2 1"}), b"a" * 44),
         (csr("w", "f16"), csr_data + b"abcd"),
         (csr("w", "e2m1"), csr_data + b"a"),
         (csr("w_orig", "u8") + csr("w_mask", "u8"), (csr_data + b"\1\1") * 2),

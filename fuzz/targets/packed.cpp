@@ -5,6 +5,7 @@
 #include "io/formats/packed.hpp"
 
 #include "core/checksum.hpp"
+#include "core/fail.hpp"
 #include "harness.hpp"
 #include "io/checkpoint/scales.hpp"
 #include "io/tensor_file.hpp"
@@ -28,7 +29,7 @@ io::Safetensors described_by(std::string_view input) {
   return file;
 }
 
-/// The input's own entries stay.
+/// The input's own checksums of tensors stay.
 void supply_checksums(io::Safetensors& file) {
   Metadata entries;
   for (const auto& [tensor_name, tensor] : file.tensors) {
@@ -36,6 +37,9 @@ void supply_checksums(io::Safetensors& file) {
     io::record_checksum(entries, {tensor_name, tensor.dtype, tensor.shape}, checksum(bytes.data(), bytes.size()));
   }
   file.metadata.merge(entries);
+  for (auto& [key, value] : file.metadata) {
+    if (key.starts_with("sievemm_quantized.")) value += fmt::format(" {:016x}", checksum(value.data(), value.size()));
+  }
 }
 
 }  // namespace

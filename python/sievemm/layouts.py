@@ -57,7 +57,7 @@ def estimate(
     if device is not None and compute_capability is not None:
         raise InputError("estimate takes a device or a compute capability. Drop one of them.")
     source = Source(w)
-    index = None if compute_capability else source.device if device is None else device_index(device)
+    index = None if compute_capability else source.home if device is None else device_index(device)
     name = multipliable(source.dtype, "W") if dtype is None else dtype_name(dtype)
     fields = _core.estimate(source.matrices, index, compute_capability or 0, name, precision, tokens, source.stream)
     fields["products"] = tuple(ProductEstimate(**one) for one in fields["products"])

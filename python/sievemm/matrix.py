@@ -137,6 +137,7 @@ class Source:
         self.stream = stream or 0
         self._dense: _core.Tensor | None = None
         self._is_stack = isinstance(w, Quantized) and len(w.shape) == 3
+        self._origin = w._device if isinstance(w, Quantized) else None
         if isinstance(w, Matrix | Quantized):
             self.matrices = _core.unstacked(w._matrix)
         elif is_scipy_sparse(w):
@@ -168,6 +169,11 @@ class Source:
     @property
     def device(self) -> int:
         return self.matrices[0].device if self._dense is None else self._dense.device
+
+    @property
+    def home(self) -> int:
+        """Where it is packed by default. Quantised weights are on the host, but may have come from a GPU."""
+        return self.device if self._origin is None else self._origin
 
     def only(self) -> _core.Matrix:
         if self.is_batch:

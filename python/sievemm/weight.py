@@ -107,8 +107,8 @@ def pack(
     """
     source = Source(w)
     source.convert(multipliable(source.dtype, "W") if dtype is None else dtype_name(dtype))
-    library, home = (w._library, w._device) if isinstance(w, Quantized) else (library_of(w), source.device)
-    index = home if device is None else device_index(device)
+    library = w._library if isinstance(w, Quantized) else library_of(w)
+    index = source.home if device is None else device_index(device)
     scale = row_scale(w)
     weight = pack_source(source, index, layout, precision, tokens, in_pytorch=library is PYTORCH)
     weight._scale = scale and moved(scale, index, 0)

@@ -96,8 +96,8 @@ def test_weights_that_were_quantised_on_a_gpu_go_back_there(gpu, fmt, group, zer
 
 def test_an_estimate_compares_with_the_weights_that_are_not_quantised():
     q = sievemm.quantize(sievemm.prune(normal(2048, 4096, dtype=np.float16), pattern="2:4"))
-    found = sievemm.estimate(q, tokens=[16])
-    assert (found.layouts, found.dense_bytes) == (["2:4"], 2048 * 4096 * 2)
+    found = sievemm.estimate(q, compute_capability=90, tokens=[16])
+    assert (found.layouts, found.dense_bytes) == (("2:4",), 2048 * 4096 * 2)
     assert found.bytes == 2048 * 4096 * (2 + 1 + 16 / 128) / 8
     assert found.products[0].speedup > 1.5
 
@@ -178,7 +178,7 @@ def test_misread_weights_are_diagnosed(cause, way, words, dtype):
         (lambda w, q: sievemm.prune(q, 0.5), "quantised"),
         (lambda w, q: sievemm.prune(q, pattern="2:4"), "quantised"),
         (lambda w, q: sievemm.Matrix(q), "dequantize"),
-        (lambda w, q: sievemm.estimate(q), "f16 or bf16, not f32"),
+        (lambda w, q: sievemm.estimate(q, compute_capability=90), "f16 or bf16, not f32"),
         (lambda w, q: sievemm.pack(q, dtype="s8"), "f16, bf16 or f32"),
         (lambda w, q: sievemm.pack(q, layout="2:4"), "2:4"),
         (lambda w, q: sievemm.pack(q, device="cuda"), "f16 or bf16, not f32"),

@@ -29,7 +29,7 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"correction_empty", 1.17},
     {"correction_per_density", 0.32},
     // For quantised weights. quantized/sm90_planning.hpp says what each is.
-    {"codes_instruction_us", 0.0009},
+    {"codes_instruction_us", 0.0008},
     {"codes_few_warps", 1.2},
     {"codes_work_us", 0.000285},
     {"codes_overlap_order", 2.5},

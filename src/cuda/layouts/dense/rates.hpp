@@ -28,7 +28,7 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"correction_256", 0.98},
     {"correction_more", 1.06},
     // For quantised weights. quantized/sm90_planning.hpp says what each is.
-    {"codes_instruction_us", 0.0009},
+    {"codes_instruction_us", 0.0008},
     {"codes_few_warps", 1.2},
     {"codes_work_us", 0.000285},
     {"codes_overlap_order", 2.5},

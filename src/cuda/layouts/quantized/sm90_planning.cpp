@@ -32,20 +32,42 @@ struct Default {
 
 // clang-format off
 constexpr std::array kDefaults = std::to_array<Default>({
-    // M    N    K  groups  stage  stages  staged  tiles  multicast  per SM  cluster
-    {128,   8, 256,      1,   256,      4,      0,     1,         1,      2,  false},
-    { 64,   8, 512,      2,   256,      3,      0,     1,         1,      2,   true},
-    {128,  16, 256,      1,   256,      4,      0,     1,         1,      2,  false},
-    { 64,  16, 512,      2,   256,      2,      0,     1,         1,      2,   true},
-    {128,  32, 256,      1,   128,      4,      0,     1,         1,      2,  false},
-    {128,  64, 256,      1,   128,      6,     64,     1,         1,      1,  false},
-    {256, 128, 128,      1,   128,      3,    128,     2,         2,      1,  false},
+    // M    N     K  groups  stage  stages  staged  tiles  multicast  per SM  cluster
+    {128,   8,  256,      1,   256,      6,      0,     1,         1,      2,  false},
+    { 64,   8,  512,      2,   256,      5,      0,     1,         1,      2,   true},
+    {128,  16,  256,      1,   256,      4,      0,     1,         1,      2,  false},
+    { 64,  16,  512,      2,   256,      3,      0,     1,         1,      2,   true},
+    { 64,  16,  384,      3,   128,      4,      0,     1,         1,      2,   true},
+    {128,  32,  256,      1,   128,      4,      0,     1,         1,      2,  false},
+    { 64,  32,  512,      2,   128,      3,      0,     1,         1,      2,   true},
+    {128,  64,  128,      1,   128,      3,      0,     1,         1,      2,  false},
+    { 64,  64,  256,      2,    64,      4,      0,     1,         1,      2,   true},
+    {128,  96,  256,      1,   128,      5,     96,     1,         1,      1,  false},
+    { 64,  96,  256,      2,   128,      4,      0,     1,         1,      1,   true},
+    {128, 128,  256,      1,   128,      4,    128,     1,         1,      1,  false},
+    {128, 128,  256,      1,   128,      5,      0,     1,         1,      1,   true},
+    { 64, 128,  256,      2,   128,      3,      0,     1,         1,      1,   true},
+    {128, 160,  128,      1,    64,      6,    160,     1,         1,      1,  false},
+    {128, 160,  128,      1,    64,      7,      0,     1,         1,      1,   true},
+    {128, 192,  128,      1,    64,      6,     96,     1,         2,      1,  false},
+    {128, 224,  128,      1,    64,      6,     32,     1,         2,      1,  false},
+    {128, 256,  128,      1,    64,      5,     64,     1,         2,      1,  false},
 });
 
 constexpr std::array kBitmapDefaults = std::to_array<Default>({
     {128,   8,  512,      1,   256,      4,      0,     1,         1,      2,  false},
+    { 64,   8, 1024,      2,   256,      3,      0,     1,         1,      2,   true},
     {128,  16,  512,      1,   256,      3,      0,     1,         1,      2,  false},
+    { 64,  16, 1024,      2,   256,      3,      0,     1,         1,      2,   true},
+    {128,  32,  512,      1,   256,      4,      0,     1,         1,      1,  false},
+    {256,  32,  512,      1,   256,      3,      0,     1,         1,      1,  false},
+    { 64,  32, 1024,      2,   256,      3,      0,     1,         1,      1,   true},
     {128,  64,  512,      1,   256,      3,      0,     1,         1,      1,  false},
+    { 64,  64, 1024,      2,   128,      3,      0,     1,         1,      1,   true},
+    {128, 128,  512,      1,    64,      5,      0,     1,         1,      1,  false},
+    {128, 128,  512,      1,    64,      5,      0,     1,         1,      1,   true},
+    {128, 192,  512,      1,    64,      4,      0,     1,         1,      1,  false},
+    {128, 256,  512,      1,    64,      3,      0,     1,         1,      1,  false},
 });
 // clang-format on
 
@@ -64,34 +86,43 @@ Config config_of(Operands operands, const Default& entry) {
           .staged_tokens = entry.staged_tokens};
 }
 
+/// The list is for dense 4-bit codes. Larger tiles get a shorter k-tile, or else less of X, until three stages of W
+/// fit. Smaller ones leave a cluster, whose blocks read as much of X as of W, another stage of that.
+Config adapted(Operands operands, const Default& entry) {
+  constexpr int kWStages = 3;
+  QuantizedConfig config{config_of(operands, entry)};
+  if (config.column_groups > 1 && config.stages < 4) ++config.stages;
+  if (config.w_stages() < kWStages) config.stages = entry.stages;
+  while (config.w_stages() < kWStages && config.tiles_across() % (2 * config.column_groups) == 0) {
+    config.columns /= 2;
+    if (config.stage_columns <= config.columns / config.column_groups) continue;
+    config.stage_columns /= 2;
+    config.stages = 2 * config.stages - 1;
+  }
+  while (config.w_stages() < kWStages && config.stages > 3) --config.stages;
+  return config;
+}
+
 /// That a thread spends on a fragment, as counted in converters.cuh and scales.cuh.
 double instructions_of(const Operands& operands) {
   const kernels::Quantization& how = operands.quantization;
   const bool is_f16 = operands.x == kernels::Type::f16;
-  double count = how.is_integer() ? (how.bits() == 8 && !is_f16 ? 14 : 10) : 13;
+  double count = how.is_integer() ? (is_f16 ? 9 : 5 + 1.25 * how.bits()) : 12;
   if (how.scales != kernels::Scales::of_row || !is_f16 || !how.is_integer()) count += 4;
   if (how.scales == kernels::Scales::by_column) count += 80;
   if (how.scales == kernels::Scales::in_tile) {
-    const double each_group = (how.scales_as_they_are(operands.x) ? 2 : 7) + (how.has_zero_points ? 7 : 0);
+    const double each_group = (how.scales_as_they_are(operands.x) ? 2 : 6) + (how.has_zero_points ? 7 : 0);
     count += each_group * operands.fragment_columns() / how.group;
   }
-  return count + (operands.is_expanded() ? 22 : 0) + 4;
+  return count + (operands.is_expanded() ? 20 : 0) + 4;
 }
 
 }  // namespace
 
-/// The list is for 4 bits. Larger tiles get a shorter k-tile, so that three stages of W fit.
 std::vector<Config> defaults(Operands operands) {
   std::vector<Config> configs;
   for (const Default& entry : kDefaults) {
-    QuantizedConfig config{config_of(operands, entry)};
-    while (config.w_stages() < 3 && config.tiles_across() % (2 * config.column_groups) == 0) {
-      config.columns /= 2;
-      if (config.stage_columns <= config.columns / config.column_groups) continue;
-      config.stage_columns /= 2;
-      config.stages = std::min(2 * config.stages, Config::kMaxStages);
-    }
-    if (!config.broken_rule()) configs.push_back(config);
+    if (const Config config = adapted(operands, entry); !broken_rule(config)) configs.push_back(config);
   }
   return configs;
 }
