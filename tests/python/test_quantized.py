@@ -98,7 +98,7 @@ def test_an_estimate_compares_with_the_weights_that_are_not_quantised():
     q = sievemm.quantize(sievemm.prune(normal(2048, 4096, dtype=np.float16), pattern="2:4"))
     found = sievemm.estimate(q, compute_capability=90, tokens=[16])
     assert (found.layouts, found.dense_bytes) == (("2:4",), 2048 * 4096 * 2)
-    assert found.bytes == 2048 * 4096 * (2 + 1 + 16 / 128) / 8
+    assert found.nbytes == 2048 * 4096 * (2 + 1 + 16 / 128) / 8
     assert found.products[0].speedup > 1.5
 
 

@@ -31,7 +31,9 @@ std::set<std::string> names_in(const Wanted& wanted, const plan::Target& target 
 TEST(Catalogue, HasEveryHeaderThatDefinesAKernel) {
   std::set<std::string> listed;
   for (const int capability : {80, 90}) {
-    for (const auto& source : catalogue({}, plan::target_of(capability)).kernels) listed.insert(source.header);
+    for (const Wanted& wanted : {Wanted{}, Wanted{.quantization = QuantizeOptions{}}}) {
+      for (const auto& source : catalogue(wanted, plan::target_of(capability)).kernels) listed.insert(source.header);
+    }
   }
   for (const gpu::EmbeddedHeader& header : gpu::embedded_headers()) {
     // The sm80 kernel is compiled from each layout's header.
