@@ -1,6 +1,10 @@
 // The parts of the operation around the product:
 //
 //   Y[n,m] = clamp(out_scale · activation(alpha · x_scale[n] · w_scale[m] · (X·Wᵀ)[n,m] + beta[m] · C[n,m] + bias[m]))
+//
+// If it is gated, W's rows alternate between a gate and an up. With Z for the activation's argument above:
+//
+//   Y[n,j] = clamp(out_scale · activation(Z[n,2j]) · Z[n,2j+1])
 #pragma once
 
 #include <cstdint>

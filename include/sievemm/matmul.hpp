@@ -56,6 +56,8 @@ struct RunOptions {
   Factor out_scale = 1;  ///< one value
   std::optional<Clamp> clamp = {};
   Workspace workspace = {};  ///< without one, a GPU run takes its own from a pool, in stream order
+  /// W's even rows are gates and its odd ones ups, so Y has m / 2 columns. C and the other terms keep all m.
+  bool gated = false;
 };
 
 /// A kernel chosen, compiled and loaded for one Weight and token count. It is immutable, and serves any number of

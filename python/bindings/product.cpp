@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "bindings.hpp"
+#include "cuda/passes/round_tokens.hpp"
 #include "cuda/runtime/allocation.hpp"
 
 namespace sievemm::python {
@@ -18,7 +19,7 @@ using Sizes = std::optional<std::array<int, 3>>;
 void make_terms(Terms* self, const NumberOrArray& alpha, const NumberOrArray& w_scale, const NumberOrArray& x_scale,
                 const NumberOrArray& beta, const NumberOrArray& out_scale, const std::optional<Array>& c,
                 const std::optional<Array>& bias, std::optional<std::string_view> activation,
-                std::optional<std::array<float, 2>> clamp) {
+                std::optional<std::array<float, 2>> clamp, bool gated) {
   Terms terms;
   const auto keep = [&](const Array& array) { return TensorView(terms.tensors.emplace_back(array.tensor)); };
   const auto factor = [&](const NumberOrArray& value) {
@@ -28,7 +29,8 @@ void make_terms(Terms* self, const NumberOrArray& alpha, const NumberOrArray& w_
                    .w_scale = factor(w_scale),
                    .x_scale = factor(x_scale),
                    .beta = factor(beta),
-                   .out_scale = factor(out_scale)};
+                   .out_scale = factor(out_scale),
+                   .gated = gated};
   if (c) terms.options.c = keep(*c);
   if (bias) terms.options.bias = keep(*bias);
   if (activation) terms.options.activation = parse_activation(*activation);
@@ -105,13 +107,36 @@ class LayerPlan {
   gpu::QueuedWork reads_of_scale_;
 };
 
+/// Rounds a layer's input on a GPU. It takes bare addresses, as a LayerPlan does.
+class InputRounder {
+ public:
+  InputRounder(int device, std::string_view from, std::string_view to, bool by_tensor, std::optional<Array> scale)
+      : round_(cuda(device), parse_dtype(from), parse_dtype(to)),
+        scale_(std::move(scale)),
+        scaling_{by_tensor, scale_ ? scale_->tensor.as<float>() : nullptr},
+        reads_of_scale_(cuda(device)) {}
+
+  /// Returns the address of the scales, which follow the elements in `result`.
+  Address run(std::int64_t tokens, std::int64_t columns, Address x, Address result, Address stream) const {
+    if (scale_) reads_of_scale_.note();
+    round_(pointer(x), tokens, columns, scaling_, pointer(result), pointer(stream));
+    return result + gpu::RoundTokens::scales_offset(tokens, columns);
+  }
+
+ private:
+  gpu::RoundTokens round_;
+  std::optional<Array> scale_;
+  gpu::RoundTokens::Scaling scaling_;
+  gpu::QueuedWork reads_of_scale_;
+};
+
 }  // namespace
 
 void bind_product(nb::module_& module) {
   nb::class_<Terms>(module, "Terms")
       .def("__init__", make_terms, "alpha"_a = 1.0, "w_scale"_a = 1.0, "x_scale"_a = 1.0, "beta"_a = 0.0,
            "out_scale"_a = 1.0, "c"_a = nb::none(), "bias"_a = nb::none(), "activation"_a = nb::none(),
-           "clamp"_a = nb::none());
+           "clamp"_a = nb::none(), "gated"_a = false);
 
   nb::class_<Plan>(module, "Plan")
       .def("__init__", make_plan, "weight"_a, "tokens"_a, "x_dtype"_a, "threads"_a, "block"_a.none(), "warp"_a.none(),
@@ -125,6 +150,12 @@ void bind_product(nb::module_& module) {
            "y_dtype"_a, "w_scale"_a.none(), WithoutGil())
       .def_prop_ro("workspace_bytes", &LayerPlan::workspace_bytes)
       .def("run", &LayerPlan::run, WithoutGil());
+
+  nb::class_<InputRounder>(module, "InputRounder")
+      .def(nb::init<int, std::string_view, std::string_view, bool, std::optional<Array>>(), "device"_a, "from"_a,
+           "to"_a, "by_tensor"_a, "scale"_a.none(), WithoutGil())
+      .def_static("result_bytes", gpu::RoundTokens::result_bytes)
+      .def("run", &InputRounder::run, WithoutGil());
 
   module.def("rounded_tokens", rounded_tokens);
   module.def("matmul", run_weight, WithoutGil());

@@ -148,7 +148,7 @@ def _run(
     dtype = _core.output_types(w.dtype)[0] if out_dtype is None else dtype_name(out_dtype)
     if scale is not None and out_dtype is None and dtype == "s32":  # W stands for real numbers
         dtype = "f32"
-    shape = (*x.shape[:-1], w.rows)
+    shape = (*x.shape[:-1], w.rows // 2 if terms.get("gated") else w.rows)
     if out is not None:
         y = borrow_to_write(out, "out", stream)
         if out_dtype is not None and y.dtype != dtype:

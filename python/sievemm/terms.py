@@ -23,6 +23,9 @@ class Terms(TypedDict, total=False):
     It is computed in float32 and rounded once. A factor is a number or an array, which is read when the product runs:
     one value, or for `w_scale` and `beta` one for each row of W, and for `x_scale` one for each token. `c`
     needs a `beta`.
+
+    With `gated`, W's even rows are gates and its odd ones ups, and Y has a column for each pair: the gate's activation
+    is multiplied by the up before `out_scale`. `c` and the other terms keep a value for each row.
     """
 
     alpha: float | Array
@@ -32,6 +35,7 @@ class Terms(TypedDict, total=False):
     c: Array
     bias: Array
     activation: Literal["relu", "gelu", "gelu-tanh", "silu"] | None
+    gated: bool
     out_scale: float | Array
     clamp: tuple[float, float] | None
 

@@ -26,7 +26,7 @@ void check_placement(const WeightData& weight, const TensorView& view, std::span
   require_aligned(view, what);
 }
 
-void check_shapes(const WeightData& weight, const TensorView& x, const TensorView& y) {
+void check_shapes(const WeightData& weight, const TensorView& x, const TensorView& y, bool gated) {
   if (x.rank() == 0 || x.shape.back() != weight.columns) {
     refuse("X is {} and W is {}, but X's last dimension must equal W's k = {}. Is one of them transposed?",
            to_string(x.shape), to_string(weight.shape()), weight.columns);
@@ -37,11 +37,12 @@ void check_shapes(const WeightData& weight, const TensorView& x, const TensorVie
         "X.",
         to_string(x.shape), to_string(weight.shape()), *weight.batch);
   }
-  if (y.rank() == 0 || y.shape.back() != weight.rows || !std::ranges::equal(token_shape(x), token_shape(y))) {
+  const std::int64_t columns = output_columns(weight.rows, gated);
+  if (y.rank() == 0 || y.shape.back() != columns || !std::ranges::equal(token_shape(x), token_shape(y))) {
     Shape expected = x.shape;
-    expected.back() = weight.rows;
-    refuse("Y is {}, but X ({}) times W ({}) transposed is {}. Give Y that shape.", to_string(y.shape),
-           to_string(x.shape), to_string(weight.shape()), to_string(expected));
+    expected.back() = columns;
+    refuse("Y is {}, but X ({}) times W ({}) transposed{} is {}. Give Y that shape.", to_string(y.shape),
+           to_string(x.shape), to_string(weight.shape()), gated ? ", and gated," : "", to_string(expected));
   }
 }
 
@@ -82,9 +83,11 @@ class Inputs {
   void check_c(const std::optional<TensorView>& c) const {
     if (!c) refuse("beta is not 0, but there is no C for it to scale. Give one, or leave beta at 0.");
     check_placement(weight_, *c, kOutputTypes, "C");
-    if (c->shape != y_.shape) {
-      refuse("C is {}, but it must have Y's shape, {}. A stride of 0 repeats it along a dimension.",
-             to_string(c->shape), to_string(y_.shape));
+    if (c->rank() == 0 || c->shape.back() != weight_.rows || !std::ranges::equal(token_shape(*c), token_shape(y_))) {
+      Shape expected = y_.shape;
+      expected.back() = weight_.rows;
+      refuse("C is {}, but it must have {}, {}. A stride of 0 repeats it along a dimension.", to_string(c->shape),
+             expected == y_.shape ? "Y's shape" : "a column for each gate and up", to_string(expected));
     }
     if (y_.size() > 0 && !coincide(*c, y_) && may_overlap(*c, y_)) {
       refuse("C overlaps Y without being Y. Give both the same start, type and strides, or memory of their own.");
@@ -127,6 +130,18 @@ void require_beta_for_c(const RunOptions& options) {
   if (options.c && options.beta.is_absent()) refuse("C has no effect without beta. Give beta = 1 to add it as it is.");
 }
 
+bool leaves_sums_alone(const RunOptions& options) {
+  return options.alpha.is(1) && options.w_scale.is(1) && options.x_scale.is(1) && options.beta.is(0) && !options.bias &&
+         options.activation == Activation::none && options.out_scale.is(1) && !options.clamp && !options.gated;
+}
+
+std::int64_t output_columns(std::int64_t rows, bool gated) {
+  if (gated && rows % 2 != 0) {
+    refuse("W has {} rows, but those of a gated product come in pairs: a gate, then its up. Give both.", rows);
+  }
+  return gated ? rows / 2 : rows;
+}
+
 std::int64_t token_count(const WeightData& weight, const TensorView& x) {
   element_count(x.shape);  // refuses sizes whose product would overflow
   std::int64_t tokens = 1;
@@ -137,7 +152,7 @@ std::int64_t token_count(const WeightData& weight, const TensorView& x) {
 void check_operands(const WeightData& weight, const TensorView& x, const TensorView& y, const RunOptions& options) {
   check_placement(weight, x, x_types(weight.dtype), "X");
   check_placement(weight, y, output_types(weight.dtype), "Y");
-  check_shapes(weight, x, y);
+  check_shapes(weight, x, y, options.gated);
   if (!has_own_place_for_each_element(y)) {
     refuse("Y's strides ({}) put several of its elements in one place. Give each its own.", to_string(y.strides));
   }

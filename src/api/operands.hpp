@@ -22,6 +22,12 @@ void check_operands(const WeightData& weight, const TensorView& x, const TensorV
 /// Refuses a C that would be ignored because no beta was given.
 void require_beta_for_c(const RunOptions& options);
 
+/// There is no bias, and no term changes a sum.
+bool leaves_sums_alone(const RunOptions& options);
+
+/// Y's last size for a W with these rows.
+std::int64_t output_columns(std::int64_t rows, bool gated);
+
 /// The tokens that X brings to each matrix. X need not have been checked.
 std::int64_t token_count(const WeightData& weight, const TensorView& x);
 

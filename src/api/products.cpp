@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "api/operands.hpp"
+
 namespace sievemm {
 namespace {
 
@@ -20,11 +22,6 @@ std::int64_t batch_stride(const TensorView* by_row) {
   return by_row != nullptr && by_row->rank() == 2 ? by_row->strides[0] : 0;
 }
 
-bool leaves_sums_alone(const RunOptions& options) {
-  return options.alpha.is(1) && options.w_scale.is(1) && options.x_scale.is(1) && options.beta.is(0) && !options.bias &&
-         options.activation == Activation::none && options.out_scale.is(1) && !options.clamp;
-}
-
 /// The first token's product.
 Product start_of(const TensorView& x, const MutableTensorView& y, const RunOptions& options) {
   const Clamp clamp = options.clamp.value_or(Clamp{});
@@ -39,6 +36,7 @@ Product start_of(const TensorView& x, const MutableTensorView& y, const RunOptio
                             .beta = vector_of(options.beta),
                             .out_scale = vector_of(options.out_scale),
                             .activation = static_cast<epilogue::Curve>(options.activation),
+                            .gated = options.gated,
                             .clamps = options.clamp.has_value(),
                             .low = clamp.low,
                             .high = clamp.high},

@@ -27,6 +27,7 @@ struct Terms {
   Vector beta = {.number = 0};
   Vector out_scale;
   Curve activation = Curve::none;
+  bool gated = false;  ///< an even row's activation is multiplied by the next row, and the two leave one result
   bool clamps = false;
   float low = 0;
   float high = 0;
@@ -42,7 +43,7 @@ inline float scale_and_shift(float sum, float token_scale, float row_scale, floa
 inline float add_c(float value, float beta, float c) { return beta != 0 ? fmaf(beta, c, value) : value; }
 
 /// x times the logistic function of `argument`.
-inline float gated(float x, float argument) {
+inline float times_logistic(float x, float argument) {
 #ifdef __CUDACC_RTC__
   return __fdividef(x, 1 + __expf(-argument));
 #else
@@ -56,8 +57,9 @@ float activate(float x) {
   constexpr float kRootOfEightOverPi = 1.59576912F;
   if constexpr (kActivation == Curve::relu) return x < 0 ? 0 : x;
   if constexpr (kActivation == Curve::gelu) return 0.5F * x * (1 + erff(x * kRootOfHalf));
-  if constexpr (kActivation == Curve::gelu_tanh) return gated(x, kRootOfEightOverPi * x * fmaf(0.044715F * x, x, 1));
-  if constexpr (kActivation == Curve::silu) return gated(x, x);
+  if constexpr (kActivation == Curve::gelu_tanh)
+    return times_logistic(x, kRootOfEightOverPi * x * fmaf(0.044715F * x, x, 1));
+  if constexpr (kActivation == Curve::silu) return times_logistic(x, x);
   return x;
 }
 

@@ -53,6 +53,16 @@ void add_c(const Product& product, Range tokens, Range rows, float* values) {
   }
 }
 
+/// Leaves each token's results at the start of its values.
+void gate(const Product& product, Range tokens, Range rows, float* values) {
+  for (std::int64_t token = 0; token < tokens.size(); ++token, values += kPanelRows) {
+    epilogue::with_activation(product.terms.activation, [&](auto activation) {
+      for (std::int64_t i = 0; i < rows.size(); i += 2) values[i] = activation(values[i]);
+    });
+    for (std::int64_t i = 0; i < rows.size(); i += 2) values[i / 2] = values[i] * values[i + 1];
+  }
+}
+
 }  // namespace
 
 void run_epilogue(const Product& product, Range tokens, Range rows, float* sums) {
@@ -60,7 +70,12 @@ void run_epilogue(const Product& product, Range tokens, Range rows, float* sums)
   const auto apply = [&](auto function) { std::transform(sums, sums + tokens.size() * kPanelRows, sums, function); };
   scale_and_shift(product, tokens, rows, sums);
   if (product.c.data != nullptr) add_c(product, tokens, rows, sums);
-  epilogue::with_activation(terms.activation, apply);
+  if (terms.gated) {
+    gate(product, tokens, rows, sums);
+    rows = {rows.first / 2, rows.end / 2};
+  } else {
+    epilogue::with_activation(terms.activation, apply);
+  }
   if (!is_one(terms.out_scale)) apply([scale = terms.out_scale.at(0)](float value) { return scale * value; });
   if (terms.clamps)
     apply([low = terms.low, high = terms.high](float value) { return epilogue::clamp(value, low, high); });

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "api/operands.hpp"
 #include "sievemm/memory.hpp"
 
 namespace sievemm::verifier {
@@ -42,11 +43,6 @@ Gate gate_of(Activation activation) {
   return Gate::none;
 }
 
-bool is_plain(const RunOptions& run) {
-  return run.alpha.is(1) && run.w_scale.is(1) && run.x_scale.is(1) && run.beta.is(0) && !run.bias &&
-         run.activation == Activation::none && run.out_scale.is(1) && !run.clamp;
-}
-
 }  // namespace
 
 KeptTerms::KeptTerms(const Request& request, Device device) {
@@ -67,9 +63,10 @@ KeptTerms::KeptTerms(const Request& request, Device device) {
                 .rows = rows_.as<RowTerms>(),
                 .c = c_ ? c_->rows() : Rows{},
                 .finish = {gate_of(run.activation), spread(run.out_scale, 1, stream).front(), clamp},
-                .is_plain = is_plain(run),
+                .is_plain = leaves_sums_alone(run),
                 .tokens_each = tokens / batch,
-                .m = m};
+                .m = m,
+                .gated = run.gated};
 }
 
 }  // namespace sievemm::verifier

@@ -105,7 +105,7 @@ Difference compare(const TensorView& a, const TensorView& b, const CutlassRule& 
 Measures verifier::measure(const Product& product, const Rows& y, const CutlassRule& cutlass) {
   constexpr Index kPartOutputs = 4096;  // fixed, so that the total does not depend on the threads
   const Rule& rule = product.rule();
-  const Index m = rule.operation.m;
+  const Index m = rule.operation.outputs();
   const Index outputs = element_count(product.y_shape());
   std::vector<Part> parts(ceil_div(outputs, kPartOutputs));
 #pragma omp parallel for num_threads(team(product.threads()))
@@ -124,7 +124,7 @@ Measures verifier::measure(const Product& product, const Rows& y, const CutlassR
 
 ErrorMap verifier::map_errors(const Product& product, const Rows& y, int most_cells) {
   const Rule& rule = product.rule();
-  ErrorMap map{.tokens = row_count(product.y_shape()), .rows = rule.operation.m};
+  ErrorMap map{.tokens = row_count(product.y_shape()), .rows = rule.operation.outputs()};
   map.cell_tokens = cell_side(map.tokens, most_cells);
   map.cell_rows = cell_side(map.rows, most_cells);
   map.cells.assign(ceil_div(map.tokens, map.cell_tokens),

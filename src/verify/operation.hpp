@@ -69,8 +69,9 @@ struct Finish {
 
   double of(double z) const { return clamped(out_scale * activated(z)); }
 
-  /// All that an f32 implementation can make of a value within `error` of a finite z.
-  Interval around(double z, double error) const {
+  /// All that an f32 implementation can make of a value within `error` of a finite z, if out_scale too is known only
+  /// to within `scale_error`.
+  Interval around(double z, double error, double scale_error = 0) const {
     const double left = activated(z - error);
     const double right = activated(z + error);
     Interval range{fmin(left, right), fmax(left, right)};
@@ -79,7 +80,8 @@ struct Finish {
     const double a = out_scale * (range.low - slack);
     const double b = out_scale * (range.high + slack);
     const double flushed = fmax(fabs(a), fabs(b)) > 0 ? kSmallestF32 : 0;
-    return {clamped(fmin(a, b) - flushed), clamped(fmax(a, b) + flushed)};
+    const double spread = scale_error > 0 ? scale_error * (fmax(-range.low, range.high) + slack) + kSmallestF32 : 0;
+    return {clamped(fmin(a, b) - flushed - spread), clamped(fmax(a, b) + flushed + spread)};
   }
 
  private:
@@ -120,6 +122,10 @@ struct Operation {
   bool is_plain;  ///< no term is given, so an integer sum need not pass through f32
   Index tokens_each;
   Index m;
+  bool gated;
+
+  /// Y's last size.
+  Index outputs() const { return gated ? m / 2 : m; }
 
   /// The row's number in the whole batch.
   Index row_in_batch(Index token, Index row) const { return token / tokens_each * m + row; }

@@ -89,7 +89,8 @@ void check_c(const RunOptions& run, const Shape& y_shape) {
   if (!run.c) refuse("Cannot verify: beta is not 0, but there is no C for it to multiply. Give C, or leave beta out.");
   require_readable(*run.c, "C");
   if (run.c->shape != y_shape) {
-    refuse("Cannot verify: C is {}, but Y is {}. Give C that shape.", to_string(run.c->shape), to_string(y_shape));
+    refuse("Cannot verify: C is {}, but {} is {}. Give C that shape.", to_string(run.c->shape),
+           run.gated ? "the product before its gate" : "Y", to_string(y_shape));
   }
 }
 
@@ -117,6 +118,7 @@ Shape check_request(const Request& request) {
   y_shape.back() = request.w.front().rows();
   check_factors(request);
   check_c(run, y_shape);
+  y_shape.back() = output_columns(y_shape.back(), run.gated);
   if (run.bias) check_per_row(request, *run.bias, "the bias");
   if (run.clamp && !(run.clamp->low <= run.clamp->high)) {
     refuse("Cannot verify: no value lies in the clamp from {} to {}. Give the lower end first.", run.clamp->low,

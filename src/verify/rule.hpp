@@ -25,29 +25,9 @@ struct Facts {
   bool is_plain;
   double y;
   bool closely;  ///< a diagnosis holds it against the element that it stands out
-};
-
-/// All that is known of a product before its Y is seen. Its memory is on the device that judges.
-struct Rule {
-  const Sums* sums;       ///< [tokens][m]
-  const float* nonzeros;  ///< [batch][m]: in each row of W
-  Summing summing;
-  EarlyRounding early;
-  Operation operation;
-
-  double nonzeros_at(Index token, Index row) const { return nonzeros[operation.row_in_batch(token, row)]; }
-
-  Facts facts(const Rows& y, Index token, Index row) const {
-    return {summing.for_row(nonzeros_at(token, row)),
-            early,
-            operation.finish,
-            y.format,
-            sums[token * operation.m + row],
-            operation.at(token, row),
-            operation.is_plain,
-            y.at(token, row),
-            false};
-  }
+  /// In a gated product the element is the gate, and its up is a factor of `finish.out_scale`. This is how far that
+  /// makes the scale uncertain.
+  Allowance of_up;
 };
 
 /// From best to worst.
@@ -89,6 +69,7 @@ class Output {
         format_(facts.format),
         sums_(facts.sums),
         affine_(facts.affine),
+        of_up_(facts.of_up),
         is_plain_(facts.is_plain),
         z_(affine_.of(sums_.value)),
         y_(facts.y) {}
@@ -108,9 +89,17 @@ class Output {
     return found;
   }
 
+  /// How far the activation's argument may be off.
+  Allowance argument_error() const {
+    if (allows_exact_test()) return {0, 0};
+    const Allowance of_sum = summing_.allowance(sums_);
+    const Allowance early = rounds_early() ? early_losses(of_sum.worst) : Allowance{0, 0};
+    return {error_for(of_sum.worst, early.worst), error_for(of_sum.usual, early.usual)};
+  }
+
   /// What Y may be before its last rounding, if the sum is off by up to `error`.
   Interval results_within(double error) const {
-    return results_for(error, rounds_early() ? early_losses(error).usual : 0);
+    return results_for(error, rounds_early() ? early_losses(error).usual : 0, of_up_.usual);
   }
 
  private:
@@ -124,7 +113,7 @@ class Output {
   }
 
   bool allows_exact_test() const {
-    if (sums_.peak() >= summing_.exact_below || finish_.is_smooth() || rounds_early()) return false;
+    if (sums_.peak() >= summing_.exact_below || finish_.is_smooth() || rounds_early() || of_up_.worst > 0) return false;
     if (!summing_.in_integers) return affine_.is_exact(sums_.peak(), finish_.out_scale);
     const bool converts_once = is_plain_ && (format_.integer || format_.bits == 32);
     return converts_once || affine_.is_exact(fabs(sums_.value), finish_.out_scale);
@@ -142,19 +131,24 @@ class Output {
   void judge_within_bounds(Finding& found) const {
     const Allowance of_sum = summing_.allowance(sums_);
     const Allowance early = rounds_early() ? early_losses(of_sum.worst) : Allowance{0, 0};
-    const Interval worst = results_for(of_sum.worst, early.worst);
-    const Interval usual = results_for(of_sum.usual, early.usual);
+    const Interval worst = results_for(of_sum.worst, early.worst, of_up_.worst);
+    const Interval usual = results_for(of_sum.usual, early.usual, of_up_.usual);
     found.allowed = {reach(worst, found.reference), reach(usual, found.reference)};
     found.outcome =
         fault(is_finite(format_.stored(found.reference)) ? Outcome::beyond_bound : Outcome::lost_non_finite);
     if (can_round_to_y(worst)) found.outcome = can_round_to_y(usual) ? success(Outcome::rounding) : Outcome::unusual;
     if (found.outcome != Outcome::rounding) return;
     const double part_of_product = sqrt(sums_.squares / summing_.products) / 4;
-    found.stands_out = part_of_product < of_sum.usual && !can_round_to_y(results_for(part_of_product, early.usual));
+    found.stands_out =
+        part_of_product < of_sum.usual && !can_round_to_y(results_for(part_of_product, early.usual, of_up_.usual));
   }
 
-  Interval results_for(double sum_error, double early_loss) const {
-    return finish_.around(z_, affine_.error_for(sums_.value, sum_error, summing_.in_f32) + early_loss);
+  double error_for(double sum_error, double early_loss) const {
+    return affine_.error_for(sums_.value, sum_error, summing_.in_f32) + early_loss;
+  }
+
+  Interval results_for(double sum_error, double early_loss, double scale_error) const {
+    return finish_.around(z_, error_for(sum_error, early_loss), scale_error);
   }
 
   bool rounds_early() const { return early_.any() && !format_.integer; }
@@ -203,9 +197,50 @@ class Output {
   Format format_;
   Sums sums_;
   Affine affine_;
+  Allowance of_up_;
   bool is_plain_;
   double z_;  ///< the activation's argument
   double y_;
+};
+
+/// All that is known of a product before its Y is seen. Its memory is on the device that judges.
+struct Rule {
+  const Sums* sums;       ///< [tokens][m]
+  const float* nonzeros;  ///< [batch][m]: in each row of W
+  Summing summing;
+  EarlyRounding early;
+  Operation operation;
+
+  double nonzeros_at(Index token, Index row) const { return nonzeros[operation.row_in_batch(token, row)]; }
+
+  Facts facts(const Rows& y, Index token, Index output) const {
+    Facts found = of_row(y.format, token, operation.gated ? 2 * output : output);
+    found.y = y.at(token, output);
+    if (!operation.gated) return found;
+    Facts up = of_row(y.format, token, 2 * output + 1);
+    up.finish.gate = Gate::none;
+    const Allowance error = Output(up).argument_error();
+    const double scale = fabs(found.finish.out_scale);
+    found.finish.out_scale *= up.affine.of(up.sums.value);
+    found.of_up = {scale * error.worst, scale * error.usual};
+    // A zero of the up's row may meet a NaN of X too.
+    if (is_nan(up.sums.squares)) found.sums.squares = up.sums.squares;
+    return found;
+  }
+
+ private:
+  Facts of_row(const Format& format, Index token, Index row) const {
+    return {summing.for_row(nonzeros_at(token, row)),
+            early,
+            operation.finish,
+            format,
+            sums[token * operation.m + row],
+            operation.at(token, row),
+            operation.is_plain,
+            0,
+            false,
+            {0, 0}};
+  }
 };
 
 }  // namespace sievemm::verifier

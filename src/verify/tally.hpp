@@ -19,7 +19,7 @@ inline Index sampled_output(Index number, Index outputs) {
 
 inline Facts sampled_facts(const Rule& rule, const Rows& y, Index number, Index outputs) {
   const Index index = sampled_output(number, outputs);
-  return rule.facts(y, index / rule.operation.m, index % rule.operation.m);
+  return rule.facts(y, index / rule.operation.outputs(), index % rule.operation.outputs());
 }
 
 /// `Tally{}` is the empty one. Merging gives the same result in any order.
@@ -49,7 +49,8 @@ struct Tally {
 
   /// Judges output number `index` in row-major order.
   void add(const Rule& rule, const Rows& y, Index index) {
-    const Finding found = Output(rule.facts(y, index / rule.operation.m, index % rule.operation.m)).judge();
+    const Finding found =
+        Output(rule.facts(y, index / rule.operation.outputs(), index % rule.operation.outputs())).judge();
     merge({1, found.exact ? 1 : 0, found.suspect() ? 1 : 0, found.wrong() ? 1 : 0, found.stands_out ? 1 : 0,
            found.error(), index, found});
   }

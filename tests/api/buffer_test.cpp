@@ -114,7 +114,8 @@ TEST(CpuBuffer, ChangesOnlyWithItsRevision) {
     weight.to_buffer(buffer);
     all.append(buffer.as<char>(), buffer.size());
   }
-  EXPECT_EQ(checksum(all.data(), all.size()), 8068034013936433503U) << "Raise kBufferRevision, and then put the new checksum here.";
+  EXPECT_EQ(checksum(all.data(), all.size()), 8068034013936433503U)
+      << "Raise kBufferRevision, and then put the new checksum here.";
 }
 
 }  // namespace

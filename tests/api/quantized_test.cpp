@@ -18,41 +18,91 @@ void expect_broken_rule(const QuantizedCase& test, const std::function<void(Quan
 
 TEST(QuantizedForm, RefusesPartsThatDoNotFit) {
   const QuantizedCase mxfp4{WeightFormat::mxfp4, Group::of(32), DType::e8m0};
-  expect_broken_rule({}, [](auto& form) { form.values = zeros(DType::u8, {4, 64}); }, "must be u8 4x32");
-  expect_broken_rule({}, [](auto& form) { form.scales = zeros(DType::f16, {2, 4}); }, "must be f16 4x2");
-  expect_broken_rule({}, [](auto& form) { form.scales = zeros(DType::s8, {4, 2}); }, "The scales are s8");
-  expect_broken_rule({}, [](auto& form) { form.scales = filled(DType::f16, {4, 2}, 0x7c00); }, "must be finite");
-  expect_broken_rule({}, [](auto& form) { form.zero_points = zeros(DType::s8, {4, 1}); }, "The zero points");
-  expect_broken_rule({}, [](auto& form) { form.group_index = filled(DType::s32, {1, 64}, 2); }, "from 0 to 1");
-  expect_broken_rule({}, [](auto& form) { form.group = Group::of(-1); }, "its sides");
-  expect_broken_rule({}, [](auto& form) { form.dtype = DType::s8; }, "f16, bf16 or f32");
-  expect_broken_rule({}, [](auto& form) { form.batch = 3; }, "no stack of 3");
-  expect_broken_rule(mxfp4, [](auto& form) { form.scales = filled(DType::e8m0, {4, 2}, 255); }, "must be finite");
-  expect_broken_rule(mxfp4, [](auto& form) { form.scales = zeros(DType::f32, {4, 2}); }, "must be e8m0");
-  expect_broken_rule(mxfp4, [](auto& form) { form.group = Group::of(16); }, "always 32");
-  expect_broken_rule(mxfp4, [](auto& form) { form.zero_points = zeros(DType::s8, {4, 2}); }, "no zero points");
+  expect_broken_rule(
+      {},
+      [](auto& form) {
+        form.values = zeros(DType::u8, {4, 64});
+      },
+      "must be u8 4x32");
+  expect_broken_rule(
+      {},
+      [](auto& form) {
+        form.scales = zeros(DType::f16, {2, 4});
+      },
+      "must be f16 4x2");
+  expect_broken_rule(
+      {},
+      [](auto& form) {
+        form.scales = zeros(DType::s8, {4, 2});
+      },
+      "The scales are s8");
+  expect_broken_rule(
+      {},
+      [](auto& form) {
+        form.scales = filled(DType::f16, {4, 2}, 0x7c00);
+      },
+      "must be finite");
+  expect_broken_rule(
+      {},
+      [](auto& form) {
+        form.zero_points = zeros(DType::s8, {4, 1});
+      },
+      "The zero points");
+  expect_broken_rule(
+      {},
+      [](auto& form) {
+        form.group_index = filled(DType::s32, {1, 64}, 2);
+      },
+      "from 0 to 1");
+  expect_broken_rule(
+      {}, [](auto& form) { form.group = Group::of(-1); }, "its sides");
+  expect_broken_rule(
+      {}, [](auto& form) { form.dtype = DType::s8; }, "f16, bf16 or f32");
+  expect_broken_rule(
+      {}, [](auto& form) { form.batch = 3; }, "no stack of 3");
+  expect_broken_rule(
+      mxfp4,
+      [](auto& form) {
+        form.scales = filled(DType::e8m0, {4, 2}, 255);
+      },
+      "must be finite");
+  expect_broken_rule(
+      mxfp4,
+      [](auto& form) {
+        form.scales = zeros(DType::f32, {4, 2});
+      },
+      "must be e8m0");
+  expect_broken_rule(
+      mxfp4, [](auto& form) { form.group = Group::of(16); }, "always 32");
+  expect_broken_rule(
+      mxfp4,
+      [](auto& form) {
+        form.zero_points = zeros(DType::s8, {4, 2});
+      },
+      "no zero points");
 }
 
 TEST(QuantizedForm, IsNeverTakenForItsCodes) {
   for (const WeightFormat format : {WeightFormat::int4, WeightFormat::int8}) {
     const Matrix w = random_quantized({format}, 4, 64);
     std::array<float, 64> row{};
-    const std::vector<std::function<void()>> calls = {
-        [&] { w.read_row(0, 0, 64, row.data()); },
-        [&] { to_dense(w); },
-        [&] { to_form(w, FormKind::bitmask); },
-        [&] { to_form(w, FormKind::csr); },
-        [&] { transposed(w); },
-        [&] { prune(w, {.sparsity = 0.5}); },
-        [&] { prune(w, Pattern::two_of_four); },
-        [&] { prune_into(w, zeros(DType::f32, {4, 64}), Pattern::two_of_four); },
-        [&] { quantize(w); },
-        [&] { Weight(w, {.device = cuda(0)}); },
-        [&] { Weight(w, {.layout = Layout::gather}); },
-        [&] {
-          Metadata metadata;
-          packed_tensors("w", w, metadata);
-        }};
+    const std::vector<std::function<void()>> calls = {[&] { w.read_row(0, 0, 64, row.data()); },
+                                                      [&] { to_dense(w); },
+                                                      [&] { to_form(w, FormKind::bitmask); },
+                                                      [&] { to_form(w, FormKind::csr); },
+                                                      [&] { transposed(w); },
+                                                      [&] { prune(w, {.sparsity = 0.5}); },
+                                                      [&] { prune(w, Pattern::two_of_four); },
+                                                      [&] {
+                                                        prune_into(w, zeros(DType::f32, {4, 64}), Pattern::two_of_four);
+                                                      },
+                                                      [&] { quantize(w); },
+                                                      [&] { Weight(w, {.device = cuda(0)}); },
+                                                      [&] { Weight(w, {.layout = Layout::gather}); },
+                                                      [&] {
+                                                        Metadata metadata;
+                                                        packed_tensors("w", w, metadata);
+                                                      }};
     for (const auto& call : calls) EXPECT_THAT(call, is_refused_with("uantised")) << &call - calls.data();
   }
 }

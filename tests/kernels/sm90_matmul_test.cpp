@@ -51,6 +51,7 @@ TEST_P(MatmulKernel, IsExact) {
   expect_exact({.m = 67, .k = 0, .n = 3, .bias = DType::bf16});
   expect_exact({.m = 331, .k = 1931, .n = config.tokens + 1, .y_dtype = DType::bf16, .bias = DType::f32});
   expect_exact({.m = 264, .k = 2048, .n = config.tokens - 1, .y_dtype = DType::f16, .bias = DType::f16});
+  expect_exact({.m = 272, .k = 1100, .n = config.tokens - 1, .y_dtype = DType::f16, .epilogue = {.gated = true}}, 2);
   // X ends with the first box of a multicast cluster, just after it, and with the block.
   for (const int n : {config.tokens / 2, config.tokens / 2 + 1, config.tokens}) {
     expect_exact({.m = 72, .k = 1100, .n = n, .y_dtype = DType::f16}, 2);

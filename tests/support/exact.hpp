@@ -84,12 +84,15 @@ class ExactTest {
 
   template <class Multiply>
   ::testing::AssertionResult is_passed_by(Multiply& multiply, int poison) const {
-    GuardedMatrix y(test_.y_dtype, test_.n, test_.m, test_.y, device_, poison);
+    GuardedMatrix y(test_.y_dtype, test_.n, test_.epilogue.gated ? test_.m / 2 : test_.m, test_.y, device_, poison);
     const RunOptions options = terms_.options_for(y);
-    y.expect([this](std::int64_t token, std::int64_t row) {
-      // Only an s32 Y gets s8's sums past 2^24 without their passing through f32.
-      const int sum = sums_[token * test_.m + row];
-      return terms_.result(test_.y_dtype == DType::s32 ? sum : double{static_cast<float>(sum)}, token, row);
+    y.expect([this](std::int64_t token, std::int64_t column) {
+      const auto sum_of = [&](std::int64_t row) {
+        // Only an s32 Y gets s8's sums past 2^24 without their passing through f32.
+        const int sum = sums_[token * test_.m + row];
+        return test_.y_dtype == DType::s32 ? sum : double{static_cast<float>(sum)};
+      };
+      return terms_.result(sum_of, token, column);
     });
     multiply(TensorView(x_), MutableTensorView(y.view()), options);
     return y.holds_what_is_expected();

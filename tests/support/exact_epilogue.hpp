@@ -26,6 +26,7 @@ struct ExactEpilogue {
   Placement c = {};
   bool relu = false;
   std::optional<Clamp> clamp = {};
+  bool gated = false;
 
   /// Every term but relu, which would hide half of the sums. Its C is apart from Y, so a product can run twice.
   static ExactEpilogue whole(DType c_dtype) {
@@ -55,6 +56,7 @@ class ExactTerms {
           guarded(*epilogue.c_dtype, n, m, epilogue.c, device, [this](auto token, auto row) { return c(token, row); }));
     }
     options_.activation = epilogue.relu ? Activation::relu : Activation::none;
+    options_.gated = epilogue.gated;
     options_.clamp = epilogue.clamp;
   }
 
@@ -68,11 +70,16 @@ class ExactTerms {
     return options;
   }
 
-  /// Before it is rounded to Y's type.
-  double result(double sum, std::int64_t token, std::int64_t row) const {
-    double value = alpha() * x_scale(token) * w_scale(row) * sum + bias_(0, row);
-    if (beta(row) != 0) value += beta(row) * c(token, row);
+  /// Before it is rounded to Y's type. `sum(row)` is the token's.
+  template <class Sum>
+  double result(Sum sum, std::int64_t token, std::int64_t column) const {
+    const auto argument = [&](std::int64_t row) {
+      const double value = alpha() * x_scale(token) * w_scale(row) * sum(row) + bias_(0, row);
+      return beta(row) != 0 ? value + beta(row) * c(token, row) : value;
+    };
+    double value = argument(epilogue_.gated ? 2 * column : column);
     value = out_scale() * (epilogue_.relu ? std::max(value, 0.0) : value);
+    if (epilogue_.gated) value = static_cast<float>(value * argument(2 * column + 1));
     return epilogue_.clamp ? std::clamp<double>(value, epilogue_.clamp->low, epilogue_.clamp->high) : value;
   }
 

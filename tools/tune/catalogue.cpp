@@ -13,6 +13,7 @@
 #include "cuda/layouts/ops.hpp"
 #include "cuda/passes/pattern.hpp"
 #include "cuda/passes/reorder_columns.hpp"
+#include "cuda/passes/round_tokens.hpp"
 #include "cuda/passes/strided_copy.hpp"
 #include "cuda/plan/candidates.hpp"
 #include "cuda/plan/quantization.hpp"
@@ -120,6 +121,10 @@ std::vector<KernelSource> helper_kernels(const Wanted& wanted) {
   for (const int element_bytes : {1, 2, 4, 8}) all.push_back(gpu::StridedCopy::source(element_bytes));
   for (const Types& types : types_of(wanted)) {
     append(all, gpu::pattern_sources(types.operands));
+    if (types.operands == DType::s8 || bench::is_fp8(types.operands)) {
+      for (const DType x : {DType::f16, DType::bf16, DType::f32})
+        all.push_back(gpu::RoundTokens::source(x, types.operands));
+    }
     for (const gpu::LayoutOps* ops : gpu::all_layouts()) {
       if (ops->tiled == nullptr || !why_not_on_gpu(types, ops->layout).empty()) continue;
       append(all, ops->kernels(operand_type(types.operands)));

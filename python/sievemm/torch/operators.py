@@ -58,7 +58,7 @@ def _product(
     """Y has `dtype`, or else X's. `scaled` is X in the type of the weights, and what each token was divided by."""
     if forward_ad._current_level >= 0:  # PyTorch would take the derivative of an operator without a rule as zero
         raise InputError("Forward-mode derivatives can't pass a packed layer. Call sievemm.torch.densify(model) first.")
-    if packed.rounds_input:
+    if packed.rounds_input and (packed.device_type == "cpu" or over_ranks is not None):  # or else multiply() rounds
         scaled = rounding.to_8_bits(x, packed.dtype, packed.input_rounding, packed.input_scale, over_ranks)
     operand, x_scale = scaled
     # The dispatcher takes longer than the launch, so it is left out unless something is recording, or an operand is

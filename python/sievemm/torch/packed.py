@@ -14,6 +14,7 @@ from .._dtypes import dtype_name
 from ..errors import InputError
 from ..weight import Layout, pack, unpack
 from .dense import Dense
+from .rounding import require_float
 from .state import read_tensors, stored_tensors
 
 _BY_TICKET: "weakref.WeakValueDictionary[int, Packed]" = weakref.WeakValueDictionary()
@@ -71,6 +72,7 @@ class Packed:
         self.weight = pack(values, layout=layout, tokens=tokens)
         self.options = layout, tuple(tokens)
         self._plans: dict[tuple[int, torch.dtype], _core.LayerPlan] = {}
+        self._rounders: dict[torch.dtype, _core.InputRounder] = {}
         self._last_call: tuple[Any, ...] = (None,) * 5
         self._conversions: weakref.WeakValueDictionary[tuple[torch.device, torch.dtype], Packed]
         self._conversions = weakref.WeakValueDictionary()
@@ -93,12 +95,14 @@ class Packed:
         return packed
 
     def multiply(self, x: Tensor, bias: Tensor | None, x_scale: Tensor | None, dtype: torch.dtype) -> Tensor:
-        """Queues the product on the current stream. This is most of an eager call, so each line here costs."""
-        if x.dtype is not self.dtype or x.device != self.device:
-            raise InputError(self._why_unfit("input", x, f"(..., {self.columns})", self.dtype))
-        x_shape, y_dtype, y_shape, tokens, plan = self._last_call
-        if x.shape != x_shape or dtype is not y_dtype:
-            self._last_call = x_shape, y_dtype, y_shape, tokens, plan = self._call_for(x, dtype)
+        """Queues the product on the current stream. This is most of an eager call, so each line here costs.
+
+        If the layer rounds its input and there is no `x_scale`, that is done here, on a GPU.
+        """
+        key = x.shape, x.dtype, x.device, dtype
+        last, y_shape, tokens, plan, rounder = self._last_call
+        if key != last:
+            self._last_call = last, y_shape, tokens, plan, rounder = key, *self._call_for(x, x_scale is None, dtype)
         bias_address = stream = workspace_address = 0
         if bias is not None:
             if bias.dtype is not dtype or bias.device != self.device or bias.shape != (self.rows,):
@@ -106,7 +110,7 @@ class Packed:
             bias = bias.contiguous()
             bias_address = bias.data_ptr()
         x = x.contiguous()
-        y = x.new_empty(*y_shape) if dtype is self.dtype else x.new_empty(*y_shape, dtype=dtype)
+        y = x.new_empty(*y_shape) if dtype is x.dtype else x.new_empty(*y_shape, dtype=dtype)
         if self._gpu is None:
             _adopt_thread_count()
         else:
@@ -114,16 +118,32 @@ class Packed:
             if _C._cuda_isCurrentStreamCapturing():  # the graph's own pool then keeps this memory for it
                 workspace = x.new_empty(plan.workspace_bytes, dtype=torch.uint8)
                 workspace_address = workspace.data_ptr()
-        x_scale_address = 0 if x_scale is None else x_scale.data_ptr()
-        plan.run(tokens, x.data_ptr(), y.data_ptr(), bias_address, x_scale_address, workspace_address, stream)
+        x_address, x_scale_address = x.data_ptr(), 0 if x_scale is None else x_scale.data_ptr()
+        if rounder is not None:
+            rounded = x.new_empty(rounder.result_bytes(tokens, self.columns), dtype=torch.uint8)
+            source, x_address = x_address, rounded.data_ptr()
+            x_scale_address = rounder.run(tokens, self.columns, source, x_address, stream)
+        plan.run(tokens, x_address, y.data_ptr(), bias_address, x_scale_address, workspace_address, stream)
         return y
 
-    def _call_for(self, x: Tensor, dtype: torch.dtype) -> tuple[Any, ...]:
-        """All that follows from X's shape and Y's type."""
-        if x.shape[-1:] != (self.columns,):
-            raise InputError(self._why_unfit("input", x, f"(..., {self.columns})", self.dtype))
+    def _call_for(self, x: Tensor, is_unscaled: bool, dtype: torch.dtype) -> tuple[Any, ...]:
+        """All that follows from X's shape, type and device, and from Y's type."""
+        rounds = self.rounds_input and is_unscaled
+        if rounds:
+            require_float(x.dtype)
+        x_dtype = x.dtype if rounds else self.dtype
+        if x.shape[-1:] != (self.columns,) or x.dtype is not x_dtype or x.device != self.device:
+            raise InputError(self._why_unfit("input", x, f"(..., {self.columns})", x_dtype))
         tokens = math.prod(x.shape[:-1])
-        return x.shape, dtype, (*x.shape[:-1], self.rows), tokens, self._plan(_core.rounded_tokens(tokens), dtype)
+        plan = self._plan(_core.rounded_tokens(tokens), dtype)
+        return (*x.shape[:-1], self.rows), tokens, plan, self._rounder(x_dtype) if rounds else None
+
+    def _rounder(self, dtype: torch.dtype) -> _core.InputRounder:
+        if dtype not in self._rounders:
+            scale = None if self.input_scale is None else PYTORCH.borrow(self.input_scale, 0)
+            types = dtype_name(dtype), dtype_name(self.dtype)
+            self._rounders[dtype] = _core.InputRounder(self.device.index, *types, self.input_rounding == "tensor", scale)
+        return self._rounders[dtype]
 
     def _plan(self, tokens: int, dtype: torch.dtype) -> _core.LayerPlan:
         if (tokens, dtype) not in self._plans:

@@ -19,10 +19,7 @@ def to_8_bits(
     over_ranks: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`over_ranks` takes the maximum over all ranks, if each has only a share of a token."""
-    if x.dtype not in FLOATS:
-        raise InputError(
-            f"The input is {x.dtype}, but a quantised layer takes float16, bfloat16 or float32. Convert it."
-        )
+    require_float(x.dtype)
     limits = _limits(dtype)
     x = x.detach().float()
     largest = x.abs().amax(-1, keepdim=True)
@@ -32,6 +29,11 @@ def to_8_bits(
         shared = _shared_scale(largest, limits.max, rounding, over_ranks) if input_scale is None else input_scale
         scale = torch.where(largest.isfinite(), shared, torch.nan)  # clamping must not hide a NaN or an Inf
     return nearest(x / scale, dtype), scale.contiguous()
+
+
+def require_float(dtype: torch.dtype) -> None:
+    if dtype not in FLOATS:
+        raise InputError(f"The input is {dtype}, but a quantised layer takes float16, bfloat16 or float32. Convert it.")
 
 
 def nearest(x: Tensor, dtype: torch.dtype) -> Tensor:

@@ -174,15 +174,17 @@ void multiply_in_f64(const CodePanels& w, const Product& product) {
   std::vector<float> x(product.tokens * w.columns);
   load_tile(product.x, product.x_dtype, {0, product.tokens}, {0, w.columns}, product.tokens, x.data());
   std::vector<double> weights(w.columns);
+  std::vector<float> sums(product.tokens * kPanelRows);
   for (std::int64_t row = 0; row < w.rows; ++row) {
     parts.read_row(row, weights);
     for (std::int64_t token = 0; token < product.tokens; ++token) {
       double sum = 0;
       for (std::int64_t column = 0; column < w.columns; ++column)
         sum += weights[column] * x[column * product.tokens + token];
-      std::array<float, kPanelRows> sums{static_cast<float>(sum)};
-      run_epilogue(product, {token, token + 1}, {row, row + 1}, sums.data());
+      sums[token * kPanelRows + row % kPanelRows] = static_cast<float>(sum);
     }
+    if ((row + 1) % kPanelRows == 0 || row + 1 == w.rows)
+      run_epilogue(product, {0, product.tokens}, {row - row % kPanelRows, row + 1}, sums.data());
   }
 }
 

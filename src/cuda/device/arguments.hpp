@@ -47,7 +47,8 @@ struct Output {
   bool stores_pairs;         ///< every even row of Y and the next are one aligned store
   bool stores_accumulators;  ///< Y gets s32 accumulators as they are
   bool outgrows_l2;          ///< Y can't stay there for its reader, and would only push X and W out
-  bool has_later_terms;      ///< C, an activation, out_scale or a clamp
+  bool has_later_terms;      ///< C, an activation, a gate, out_scale or a clamp
+  bool is_plain;             ///< there is no term, and Y takes pairs in X's type of 16 bits
 };
 
 /// Scratch memory for tiles whose sums span CTAs. It may hold anything when a launch starts.

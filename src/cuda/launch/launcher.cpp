@@ -90,7 +90,7 @@ kernels::TiledMatrix Launcher::rows_of(Strided<const void> x) const {
 }
 
 std::optional<kernels::TensorMap> Launcher::map_y(const Product& product) const {
-  if (choice_.config.is_sm80()) return std::nullopt;
+  if (choice_.config.is_sm80() || product.terms.gated) return std::nullopt;
   const int bytes = bit_width(product.y_dtype) / 8;
   const int box_tokens = choice_.config.staged_tokens;
   const Strided<const void> y{product.y.data, product.y.row_stride, product.y.column_stride};

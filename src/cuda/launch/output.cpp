@@ -9,7 +9,7 @@ constexpr std::int64_t kL2Bytes = 50 << 20;  // an H100's
 
 bool stores_pairs(const Product& product, std::int64_t rows) {
   const bool even_pitch = product.tokens == 1 || product.y.row_stride % 2 == 0;
-  return rows % 2 == 0 && product.y.column_stride == 1 && even_pitch &&
+  return !product.terms.gated && rows % 2 == 0 && product.y.column_stride == 1 && even_pitch &&
          reinterpret_cast<std::uintptr_t>(product.y.data) % byte_size(product.y_dtype, 2) == 0;
 }
 
@@ -31,8 +31,9 @@ kernels::Output output_of(const Product& product, std::int64_t rows) {
           .stores_pairs = stores_pairs(product, rows),
           .stores_accumulators = product.sums_are_final && product.y_dtype == DType::s32,
           .outgrows_l2 = byte_size(product.y_dtype, rows * product.tokens) > kL2Bytes,
-          .has_later_terms =
-              product.c.data != nullptr || terms.activation != epilogue::Curve::none || scales_output || terms.clamps};
+          .has_later_terms = product.c.data != nullptr || terms.activation != epilogue::Curve::none || terms.gated ||
+                             scales_output || terms.clamps,
+          .is_plain = product.sums_are_final && product.y_dtype == product.x_dtype && stores_pairs(product, rows)};
 }
 
 }  // namespace sievemm::gpu

@@ -16,7 +16,7 @@ constexpr const char* kScaleSuffix = "_scale";
 
 struct OptionalPart {
   const char* suffix;
-  std::optional<ConstTensor> QuantizedForm::* member;
+  std::optional<ConstTensor> QuantizedForm::*member;
 };
 
 constexpr std::array kOptionalParts = std::to_array<OptionalPart>({{"_zero_point", &QuantizedForm::zero_points},

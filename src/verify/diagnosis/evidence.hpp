@@ -59,7 +59,8 @@ class Evidence {
   const Rows& y() const { return y_; }
   DType y_dtype() const { return y_dtype_; }
   const Matrix& w(Index token) const { return w_[token / n()]; }
-  Index m() const { return operation().m; }
+  /// Y's columns, which are W's rows unless it is gated.
+  Index m() const { return operation().outputs(); }
   /// The tokens of one matrix.
   Index n() const { return operation().tokens_each; }
   Index k() const { return w_.front().columns(); }

@@ -101,6 +101,13 @@ class Inquiry {
     return {as_wrong(first_.verification, first_, "are many times what any adder leaves on these operands"), found};
   }
 
+  /// An element of a gated product has two sums, and the causes know of one. What remains is where the errors lie.
+  Examination of_gated_result() const {
+    if (bad_count() == 0) return {first_.verification};
+    return {first_.verification,
+            first_that_fits(evidence(Scrutiny::bounds), {find_unwritten, find_any_region, find_nothing})};
+  }
+
  private:
   Index bad_count() const { return first_.tally.suspect + first_.tally.wrong; }
 
@@ -150,6 +157,7 @@ bool is_final(const FirstLook& first) {
 }
 
 Examination second_look(const Product& product, const Inputs& inputs, const TensorView& y, const FirstLook& first) {
+  if (product.rule().operation.gated) return Inquiry(product, inputs, y, first).of_gated_result();
   if (!first.verification.ok()) return Inquiry(product, inputs, y, first).of_failed_result();
   return is_final(first) ? Examination{first.verification} : Inquiry(product, inputs, y, first).of_ok_result();
 }

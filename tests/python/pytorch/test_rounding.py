@@ -286,3 +286,23 @@ class WithProjection(transformers.LlamaForCausalLM):
 def test_the_input_of_an_unknown_module_is_not_guessed(tmp_path):
     with pytest.raises(sievemm.InputError, match=f"{DOWN} is to be rounded, but it loads into a Projection"):
         from_pretrained(write(tmp_path, *sample()[:2]), model_class=WithProjection)
+
+
+@pytest.mark.parametrize("rounding", ["token", "tensor", "fixed"])
+@pytest.mark.parametrize("codes", [torch.int8, FP8, torch.float8_e5m2])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_a_gpu_rounds_the_input_to_the_same_bits_as_the_cpu(gpu, rounding, codes, dtype):
+    """The weights only pick columns, so Y shows each rounded element times its scale."""
+    for tokens, columns in (1, 4096), (5, 1031), (16, 17000), (1200, 64):
+        picked = torch.linspace(0, columns - 1, 64).long()
+        weight = torch.nn.functional.one_hot(picked, columns).float().to(codes)
+        scales = {"weight_scale": 1, "input_scale": INPUT_SCALE if rounding == "fixed" else None}
+        x = (random(tokens, columns) * random(tokens, 1).exp()).to(dtype)
+        if tokens == 5:
+            x[1, -1], x[2, 7], x[3] = torch.nan, -torch.inf, 0
+        on_cpu, on_gpu = (
+            Linear.from_weight(weight.to(device), input_rounding=rounding, **scales)(x.to(device)).cpu()
+            for device in ("cpu", gpu)
+        )
+        assert on_gpu.isfinite().equal(on_cpu.isfinite())
+        assert on_gpu.nan_to_num(0, 0, 0).equal(on_cpu.nan_to_num(0, 0, 0))

@@ -107,7 +107,7 @@ std::int64_t Operands::tokens() const {
 
 Shape Operands::y_shape() const {
   Shape shape = x.shape;
-  shape.back() = w.front().rows();
+  shape.back() = output_columns(w.front().rows(), terms.options.gated);
   return shape;
 }
 

@@ -35,8 +35,9 @@ std::optional<LayerScales> Source::scales(const std::string& tensor_name) const 
       whole_file_->tensors.emplace(stored, [file, stored] { return file.read(stored); });
     }
   }
-  return about(fmt::format("{}: tensor '{}'", path(), tensor_name),
-               [&] { return io::read_scales({*whole_file_, io::Quantization(), tensor_name}); });
+  return about(fmt::format("{}: tensor '{}'", path(), tensor_name), [&] {
+    return io::read_scales({*whole_file_, io::Quantization(), tensor_name});
+  });
 }
 
 std::map<std::string, ConstTensor> Source::companions() const {

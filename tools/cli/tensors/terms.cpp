@@ -103,6 +103,7 @@ void TermFiles::add_options(std::vector<Option>& options) {
        {"--c", "FILE[:NAME]", "Added after scaling by --beta. It is stored as Y is", into(c)},
        {"--bias", "FILE[:NAME]", "A vector [m] to add to each token's outputs", into(bias)},
        {"--activation", "relu|gelu|gelu-tanh|silu", "Applied after the bias", into(activation, parse_activation)},
+       flag("--gated", "W's rows alternate gate and up, and Y is activation(gate) * up", gated),
        {"--out-scale", kValue, "Scales the activation's result", into(out_scale, parse_value)},
        {"--clamp", "LO,HI", "Limits each output, last of all", into(clamp, parse_clamp)}});
 }
@@ -139,6 +140,7 @@ Terms TermFiles::load(const TermShapes& shapes) const {
   }
   if (bias) run.bias = loader.tensor(*bias, {"--bias", rows, "a value for each row of W", kBiasTypes});
   run.activation = activation;
+  run.gated = gated;
   run.clamp = clamp;
   return terms;
 }

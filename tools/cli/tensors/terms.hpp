@@ -22,7 +22,7 @@ struct Terms {
 
 /// What decides the shapes that the terms can have.
 struct TermShapes {
-  Shape y;
+  Shape y;  ///< before a gate halves it
   bool batched = false;
   bool transposed_c = false;
 };
@@ -39,9 +39,10 @@ struct TermFiles {
   std::optional<std::string> c;
   std::optional<std::string> bias;
   Activation activation = Activation::none;
+  bool gated = false;
   std::optional<Clamp> clamp;
 
-  /// Appends --alpha, --w-scale, --x-scale, --beta, --c, --bias, --activation, --out-scale and --clamp.
+  /// Appends --alpha, --w-scale, --x-scale, --beta, --c, --bias, --activation, --gated, --out-scale and --clamp.
   void add_options(std::vector<Option>& options);
   /// The tensors that it names, but for C.
   std::vector<std::string> inputs() const;

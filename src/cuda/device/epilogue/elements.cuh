@@ -44,7 +44,7 @@ class Patch {
   __device__ void load(const StridedMatrix& matrix, float2 (&values)[kPairs]) const {
     uint2 bits[kPairs];
     with_word(matrix.type, [&]<class Word>(Word) {
-      for_each_pair<Word>(matrix, [&](int pair, const Word* first) {
+      for_each_pair<Word>(matrix, row_, [&](int pair, const Word* first) {
         bits[pair] = {ptx::load_if(has(pair), first),
                       ptx::load_if(has(pair) && has_second_row_, first + matrix.row_stride)};
       });
@@ -59,19 +59,24 @@ class Patch {
   __device__ void store(const Output& output, const uint2 (&bits)[kPairs]) const {
     with_word(output.y.type, [&]<class Word>(Word) {
       if (sizeof(Word) == 4 && output.stores_pairs && output.outgrows_l2) {
-        for_each_pair<Word>(output.y, [&](int pair, Word* first) { ptx::stream_if(has(pair), first, bits[pair]); });
+        for_each_pair<Word>(output.y, row_,
+                            [&](int pair, Word* first) { ptx::stream_if(has(pair), first, bits[pair]); });
         return;
       }
-      if (output.stores_pairs) {
-        for_each_pair<Word>(output.y, [&](int pair, Word* first) { store_both(has(pair), first, bits[pair]); });
-        return;
-      }
-      for_each_pair<Word>(output.y, [&](int pair, Word* first) {
+      if (output.stores_pairs) return store_pairs<Word>(output.y, bits);
+      // A gate and its up leave one result.
+      const bool stores_second = has_second_row_ && !output.terms.gated;
+      for_each_pair<Word>(output.y, output.terms.gated ? row_ / 2 : row_, [&](int pair, Word* first) {
         const u32 second = sizeof(Word) == 4 ? bits[pair].y : bits[pair].x >> 8 * sizeof(Word) % 32;
         ptx::store_if(has(pair), first, static_cast<Word>(bits[pair].x));
-        ptx::store_if(has(pair) && has_second_row_, first + output.y.row_stride, static_cast<Word>(second));
+        ptx::store_if(has(pair) && stores_second, first + output.y.row_stride, static_cast<Word>(second));
       });
     });
+  }
+
+  template <class Word>
+  __device__ void store_pairs(const StridedMatrix& y, const uint2 (&bits)[kPairs]) const {
+    for_each_pair<Word>(y, row_, [&](int pair, Word* first) { store_both(has(pair), first, bits[pair]); });
   }
 
  private:
@@ -79,8 +84,8 @@ class Patch {
   __device__ bool has(int pair) const { return step(pair) < tokens_left_; }
 
   template <class Word, class Visit>
-  __device__ void for_each_pair(const StridedMatrix& matrix, Visit visit) const {
-    Word* first = static_cast<Word*>(matrix.data) + token_ * matrix.token_stride + row_ * matrix.row_stride;
+  __device__ void for_each_pair(const StridedMatrix& matrix, u32 row, Visit visit) const {
+    Word* first = static_cast<Word*>(matrix.data) + token_ * matrix.token_stride + row * matrix.row_stride;
 #pragma unroll
     for (int pair = 0; pair < kPairs; ++pair) visit(pair, first + step(pair) * matrix.token_stride);
   }

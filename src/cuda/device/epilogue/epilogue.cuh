@@ -112,7 +112,14 @@ class Results {
       }
     }
     const float out_scale = terms.out_scale.at(0);
-    epilogue::with_activation(terms.activation, [&](auto activation) { transform(activation); });
+    epilogue::with_activation(terms.activation, [&](auto activation) {
+#pragma unroll
+      for (float2& pair : values_) pair = {activation(pair.x), terms.gated ? pair.y : activation(pair.y)};
+    });
+    if (terms.gated) {
+#pragma unroll
+      for (float2& pair : values_) pair.x *= pair.y;
+    }
     transform([&](float value) { return value * out_scale; });
     if (terms.clamps) transform([&](float value) { return epilogue::clamp(value, terms.low, terms.high); });
   }

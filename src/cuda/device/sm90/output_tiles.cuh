@@ -19,8 +19,6 @@ class OutputTiles {
 
   template <class Multiply>
   __device__ void produce(Multiply multiply) const {
-    // The launch ahead may still use Y, the epilogue's operands or the scratch memory.
-    ptx::wait_for_previous_launch();
     if constexpr (kConfig.cluster_reduction) {
       produce_in_cluster(multiply);
     } else {
@@ -43,6 +41,10 @@ class OutputTiles {
     u32 token;
   };
 
+  /// The launch ahead may use Y, the epilogue's operands or the scratch memory. X has arrived, so it has ended, and
+  /// this only makes its writes visible.
+  __device__ static void wait_for_memory() { ptx::wait_for_previous_launch(); }
+
   __device__ u32 warpgroup() const { return warp_ / kWarpgroupWarps; }
 
   __device__ Corner corner_of(u32 tile) const {
@@ -61,10 +63,17 @@ class OutputTiles {
     const Segment segment = schedule.segment_of(cta_.index, schedule.cut(cta_.index).tile);
     BlockAccumulators<kConfig> acc;
     multiply(acc, stretch_of(segment));
+    wait_for_memory();
     const Corner corner = corner_of(segment.tile);
     const u32 row = corner.top + own_row<kConfig>();
+    const ClusterReduction<kConfig> reduction(memory_, schedule.parts, warpgroup());
+    if (is_plain()) {
+      return reduction.complete(acc, [&](Piece& piece, u32 offset) {
+        store_plain<Piece::kChunks>(piece.chunks, row, corner.token + offset);
+      });
+    }
     const Scaling scaling(job_.output, row);
-    ClusterReduction<kConfig>(memory_, schedule.parts, warpgroup()).complete(acc, [&](Piece& piece, u32 offset) {
+    reduction.complete(acc, [&](Piece& piece, u32 offset) {
       scaling.apply<Piece>(piece.chunks, corner.token + offset);
       const Patch<kPairs> patch(job_.output, row, corner.token + offset + threadIdx.x % 4 * 2);
       uint2 bits[kPairs];
@@ -84,6 +93,7 @@ class OutputTiles {
       const bool is_own = walk.next(segment);
       if (is_own) {
         multiply(acc, stretch_of(segment));
+        wait_for_memory();
         if (segment.k_tiles() < job_.schedule.k_tiles) {
           partial.leave(acc, segment);
           continue;
@@ -99,6 +109,14 @@ class OutputTiles {
 
   __device__ void store(BlockAccumulators<kConfig>& acc, Corner corner, bool staged) const {
     const Output& output = job_.output;
+    if (is_plain()) {
+#pragma unroll
+      for (int tile = 0; tile < kConfig.warpgroup_tiles; ++tile) {
+        store_plain<TileAccumulators::kChunks>(&acc.chunks[tile * TileAccumulators::kChunks],
+                                               corner.top + tile * kWarpgroupRows + own_row<kConfig>(), corner.token);
+      }
+      return;
+    }
 #pragma unroll
     for (int tile = 0; tile < kConfig.warpgroup_tiles; ++tile) {
       Scaling(output, corner.top + tile * kWarpgroupRows + own_row<kConfig>())
@@ -120,6 +138,19 @@ class OutputTiles {
         patch.store(output, bits);
       }
     }
+  }
+
+  /// With few tokens the next launch waits for the epilogue, and each of its choices is a jump to code that no cache
+  /// holds yet. So the usual case goes straight through.
+  __device__ bool is_plain() const {
+    return kConfig.tokens <= 32 && !kHasYStage && bytes_of(kConfig.operands.x) == 2 && job_.output.is_plain;
+  }
+
+  template <int kChunks>
+  __device__ void store_plain(const uint4* chunks, u32 row, u32 token) const {
+    uint2 bits[2 * kChunks];
+    Results<kChunks>(chunks).template narrow<kConfig.operands.x>(bits);
+    Patch<2 * kChunks>(job_.output, row, token + threadIdx.x % 4 * 2).template store_pairs<u16>(job_.output.y, bits);
   }
 
   /// The usual case needs no choice for each piece, and no loop.
