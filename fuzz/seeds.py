@@ -24,6 +24,8 @@ WORDS = {
     "scipy_sparse": "csr csc coo bsr dia shape data indices indptr row col offsets s32 s64 u64 f16 f64 bool c64",
     "packed": f"sievemm.form. sievemm.checksum. =csr =bitmask .weight_zero_point .weight_packed {PARTS} "
     "mxfp4 int8 true _g_idx _global_scale f16 bf16 f64 e4m3 e4m3fnuz e2m1 e2m3 e8m0 c64 s8 s64 u8 u32 bool",
+    "quantized": "dynamic sym desc_act gptq_v2 actorder symmetric block block_structure channel tensor float false -1 "
+    "w.weight w.weight_g_idx w.weight_zero_point w.weight_scale_inv f16 bf16 f32 e4m3 e8m0 s8 s16 s32 s64 u8",
     "checkpoint": r"weight_map metadata ../out ./ .safetensors NaN -Infinity null [] {} \u0000 \u0000sievemm: "
     "quantization_config compression_config quant_method sparsity_config format_version quantization sievemm sparseml "
     "compressed-tensors config_groups kv_cache_scheme transform_config text_config vocab_size num_experts group "
@@ -151,6 +153,36 @@ def packed() -> list[bytes]:
     return [lines.encode() + b"\0" + data for lines, data in seeds]
 
 
+def quantized() -> list[bytes]:
+    def compressed(name: str, **weights: object) -> dict[str, Any]:
+        group = {"weights": {"num_bits": 4, "strategy": "group", "group_size": 16} | weights}
+        return {"quant_method": "compressed-tensors", "format": name, "config_groups": {"g": group}}
+
+    def method(name: str, **settings: object) -> dict[str, Any]:
+        return {"quant_method": name, "bits": 4, "group_size": 16} | settings
+
+    packed_parts = "weight_shape s64 2,weight_packed s32 3 3,weight_scale f16 3 2,weight_zero_point s32 1 2"
+    fp4_parts = "weight_packed u8 2 16,weight_scale e4m3 2 2,weight_global_scale f32 1"
+    seeds = [
+        (compressed("pack-quantized", symmetric=False), packed_parts),
+        (compressed("int-quantized", num_bits=8), "weight s8 2 20,weight_scale f32 2 2"),
+        (compressed("marlin-24"), "meta s16 1 128,weight_packed s32 1 128,scale_packed f16 2 64"),
+        (compressed("nvfp4-pack-quantized", type="float"), fp4_parts),
+        (compressed("mxfp4-pack-quantized", type="float", group_size=32), "weight_packed u8 2 16,weight_scale u8 2 1"),
+        (method("gptq"), "qweight s32 3 8,qzeros s32 2 1,scales f16 2 8,g_idx s32 24"),
+        (method("awq"), "qweight s32 17 1,qzeros s32 2 1,scales f16 2 8"),
+        (method("fp8", weight_block_size=[2, 4]), "weight e4m3 3 5,weight_scale_inv f32 2 2"),
+        (method("modelopt", quant_algo="NVFP4"), "weight u8 2 8,weight_scale e4m3 2 1,weight_scale_2 f32"),
+        (method("mxfp4"), "up_proj_blocks u8 2 2 1 16,up_proj_scales u8 2 2 1"),
+    ]
+    data = {"weight_shape": longs(3, 20), "meta": b"D" * 256}
+    return [
+        "{}\0w.{}\0".format(json.dumps(entry), parts.replace(",", "\nw.")).encode()
+        + data.get(parts.split()[0], b"D" * 99)
+        for entry, parts in seeds
+    ]
+
+
 def checkpoint() -> list[bytes]:
     shards = {"a": "a.safetensors", "b_orig": "./b.safetensors", "b_mask": "c.safetensors"}
     quantised = {
@@ -177,7 +209,7 @@ def tuning() -> list[bytes]:
 
 
 def main(folder: Path) -> None:
-    for target in (safetensors, npy, mtx, smtx, gzip, npz, scipy_sparse, packed, checkpoint, tuning):
+    for target in (safetensors, npy, mtx, smtx, gzip, npz, scipy_sparse, packed, quantized, checkpoint, tuning):
         corpus = folder / target.__name__
         corpus.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(target()):

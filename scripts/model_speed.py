@@ -1,25 +1,28 @@
 """Measures sievemm.torch against dense PyTorch on a GPU, and prints each figure as it gets it.
 
 First, the time of an eager call of small layers. Then a model of Llama 3 8B's shape, with random bf16 weights, decodes
-one sequence: dense, pruned to 50%, and pruned to 2:4. The three are built and compiled side by side, each in a process
-of its own, and are timed in turn while the others wait. No packed layer is timed before its results are checked.
+one sequence: dense, pruned, and loaded from quantised checkpoints. They are built and compiled side by side, each in a
+process of its own, and are timed in turn while the others wait. No model is timed before its results are checked.
 """
 
 import argparse
 import multiprocessing
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import sievemm.torch
 import torch
 import transformers
+from load_speed import require_right_product
+from random_checkpoint import FORMATS, llama_3_8b, write_checkpoint
 from torch import nn
 
-KINDS = ("dense", "50%", "2:4")
+KINDS = ("dense", "50%", "2:4", "int4", "int4 2:4", "NVFP4", "fp8 2:4")
 PROMPT_TOKENS = 16
-LLAMA_3_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
 
 
 def seconds(work: Callable[[], object], repeats: int) -> float:
@@ -66,8 +69,15 @@ def time_small_layers(device: str) -> None:
 
 
 def build(kind: str, device: str, layers: int) -> Any:
-    config = transformers.LlamaConfig(**LLAMA_3_8B, vocab_size=128256, num_hidden_layers=layers, eos_token_id=None)
+    config = llama_3_8b(layers)
     torch.manual_seed(0)
+    if kind in FORMATS:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = write_checkpoint(Path(scratch, "model"), kind, config)
+            model = sievemm.torch.from_pretrained(folder, device_map=device)
+            require_right_product(model, folder)
+        print(f"{kind}: {model.hf_quantizer.report}", flush=True)
+        return model
     with torch.device(device):
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     if kind == "dense":
@@ -81,6 +91,7 @@ def build(kind: str, device: str, layers: int) -> Any:
     print(f"{kind}: {sievemm.torch.sparsify(model)}", flush=True)
     error = float((model(tokens).logits - expected).norm() / expected.norm())
     print(f"{kind}: the logits differ from the dense run's by {error:.1%} of their norm", flush=True)
+    torch.cuda.empty_cache()
     assert error < 0.5  # bf16's rounding grows through the layers, but a wrong product would give about 1.4
     return model
 

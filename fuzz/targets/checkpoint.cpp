@@ -50,7 +50,7 @@ void run(std::string_view input) {
   }
   require_rewritable(checkpoint);
   use_each(checkpoint.contents);
-  checkpoint.quantization.scheme_of({"model.layers.0.mlp.up_proj"});
+  checkpoint.quantization.inputs_of({"model.layers.0.mlp.up_proj"});
 }
 
 }  // namespace sievemm::fuzz

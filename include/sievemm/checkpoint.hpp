@@ -25,10 +25,11 @@ bool names_a_checkpoint(const std::string& spec);
 
 /// Whether an 8-bit layer rounds X to the type of its weights, and what it divides X by first.
 enum class InputRounding : std::uint8_t {
-  none,    ///< only the weights are quantised
-  token,   ///< each token's largest magnitude becomes the type's
-  tensor,  ///< the same for all tokens together
-  fixed,   ///< the stored LayerScales::input
+  none,     ///< only the weights are quantised
+  token,    ///< each token's largest magnitude becomes the type's
+  tensor,   ///< the same for all tokens together
+  fixed,    ///< the stored LayerScales::input
+  skipped,  ///< the checkpoint rounds in some other way, and sievemm leaves X as it is
 };
 
 /// One layer of all the experts of a mixture, in one tensor: `experts` matrices of one size, one after another.
@@ -44,7 +45,8 @@ struct LayerScales {
 };
 
 /// An open folder, whose shards read as one file. A weight has its name and its shape in the model's state_dict,
-/// however it is stored: dense, with a mask, by compressed-tensors or packed.
+/// however it is stored: dense, with a mask, by compressed-tensors or packed. One that is_quantized() is the exception:
+/// it is [out, in], or [experts, out, in].
 class CheckpointReader : public FileReader {
  public:
   /// `spec` is "FOLDER", or "FOLDER/SHARD" for the tensors in that file; ":NAME" after either names one tensor. Refuses
@@ -71,12 +73,23 @@ class CheckpointReader : public FileReader {
   /// Empty unless it holds a layer of several experts.
   std::optional<ExpertStack> stack(const std::string& name) const;
 
-  /// Empty unless the weight `name` has 8-bit values and a scale. Refuses one whose values need anything else.
+  /// Whether read(name) gives a Matrix in the quantised form, which holds its own scales.
+  bool is_quantized(const std::string& name) const;
+  /// The tensors that hold such a weight in the checkpoint's format. Empty in sievemm's own.
+  std::map<std::string, ConstTensor> stored_tensors(const std::string& name) const;
+  /// A tensor as a model of floats has it, with every scale applied.
+  Tensor real_values(const std::string& name, DType dtype) const;
+  Shape real_shape(const std::string& name) const;
+  /// Empty unless the config names one.
+  std::optional<DType> model_dtype() const;
+
+  /// Empty unless read(name) gives 8-bit values that lack their scale. Refuses values that need anything else.
   std::optional<LayerScales> scales(const std::string& name) const;
-  /// Refuses a layer that does anything else to its activations. `layer` is its name in the loaded model, if that is
-  /// known: the config may go by either.
+  /// `layer` is its name in the loaded model, if that is known: the config may go by either.
   InputRounding input_rounding(const std::string& name, const std::string& layer = "") const;
-  /// The scales and zero points of its layer, as they are stored.
+  /// For InputRounding::fixed: one f32.
+  std::optional<ConstTensor> input_scale(const std::string& name) const;
+  /// The scales and zero points of its layer that are tensors of their own, as they are stored.
   std::map<std::string, ConstTensor> scale_tensors(const std::string& name) const;
 
   /// The files and subfolders that a copy leaves out, such as the same weights in other formats.
@@ -98,19 +111,28 @@ struct CheckpointOptions {
   bool replace = false;
 };
 
-/// Writes a folder, which appears whole or not at all. If add_packed() stores any matrix in a sparse form, this is a
-/// packed checkpoint, and its config says so.
+/// What a copy of a checkpoint does with quantised matrices.
+enum class QuantizedOutput : std::uint8_t {
+  as_stored,  ///< those that are unchanged keep the source's format, and others get sievemm's own
+  portable,   ///< the same, but compressed-tensors' in place of any format that only sievemm reads
+  plain,      ///< the config says nothing of quantisation. Any matrix that still has it gets sievemm's own format
+};
+
+/// Writes a folder, which appears whole or not at all. If any matrix is stored in a sparse form or in sievemm's own
+/// quantised one, this is a packed checkpoint, and its config says so.
 class CheckpointWriter final : public TensorWriter {
  public:
   /// Fails at once if `folder` can't be written, or holds anything.
   CheckpointWriter(const std::string& folder, CheckpointOptions options);
   /// Takes the config, the metadata and the other files from `source`, and puts each tensor in the shard that it had.
-  CheckpointWriter(const std::string& folder, const CheckpointReader& source);
+  CheckpointWriter(const std::string& folder, const CheckpointReader& source,
+                   QuantizedOutput quantized = QuantizedOutput::as_stored);
   ~CheckpointWriter() override;
 
   using TensorWriter::add;
   void add(const std::string& name, DType dtype, const Shape& shape, std::function<ConstTensor()> make) override;
   FormKind add_packed(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) override;
+  void add_quantized(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) override;
   /// Returns the size of all its files.
   std::int64_t commit() override;
 
@@ -128,7 +150,8 @@ std::map<std::string, ConstTensor> packed_tensors(const std::string& name, const
 /// Adds the entry that each other tensor of a packed checkpoint needs. For a host tensor.
 void record_checksum(const std::string& name, const TensorView& tensor, Metadata& metadata);
 
-/// The text of a config.json with the quantization_config of a packed checkpoint.
-std::string packed_config(const std::string& config);
+/// The text of a config.json with the quantization_config of a packed checkpoint. One with a quantised Matrix has
+/// version 2.
+std::string packed_config(const std::string& config, int version = 1);
 
 }  // namespace sievemm

@@ -79,6 +79,10 @@ class TensorWriter {
   /// `again`, which must make the same matrix, `matrix` is only measured, and need not stay in memory until commit().
   /// A quantised matrix stays so, which only a .safetensors file can hold.
   virtual FormKind add_packed(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) = 0;
+  /// As add_packed(), but a checkpoint stays one that other programs load, if it can.
+  virtual void add_quantized(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) {
+    add_packed(name, matrix, std::move(again));
+  }
 
   /// Returns the output's size in bytes. Call it once. Refuses names that would load as the parts of one weight.
   virtual std::int64_t commit() = 0;

@@ -44,4 +44,14 @@ std::vector<Matrix> unstacked(const Matrix& matrix);
 /// Copies one or more quantised matrices of one shape and format into a stack, which a file can hold.
 Matrix stacked(std::span<const Matrix> quantized);
 
+/// Rows or columns [first, last), with the same real values. A group that the cut splits becomes smaller groups. In
+/// fp4, whose groups are fixed, that is an InputError.
+Matrix rows_of(const Matrix& quantized, std::int64_t first, std::int64_t last);
+Matrix columns_of(const Matrix& quantized, std::int64_t first, std::int64_t last);
+
+/// Whether both can be rows of one matrix: they have the same format, groups of columns and scale of the matrix.
+bool can_join_rows(const Matrix& upper, const Matrix& lower);
+/// Copies one or more such matrices, one below the other.
+Matrix joined_rows(std::span<const Matrix> quantized);
+
 }  // namespace sievemm

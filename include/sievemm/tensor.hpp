@@ -39,7 +39,8 @@ struct BasicView {
   BasicView(Void* first, DType type, Shape sizes, Shape steps, Device where = cpu())
       : data(first), dtype(type), shape(std::move(sizes)), strides(std::move(steps)), device(where) {}
   template <class Mutable>
-  requires(std::is_const_v<Void> && !std::is_const_v<Mutable>) BasicView(const BasicView<Mutable>& other)
+    requires(std::is_const_v<Void> && !std::is_const_v<Mutable>)
+  BasicView(const BasicView<Mutable>& other)
       : BasicView(other.data, other.dtype, other.shape, other.strides, other.device) {}
 
   int rank() const { return static_cast<int>(shape.size()); }
@@ -75,8 +76,8 @@ struct Owning : BasicView<Void> {
   explicit Owning(BasicView<Void> view, std::shared_ptr<const void> memory = nullptr)
       : BasicView<Void>(std::move(view)), owner(std::move(memory)) {}
   template <class Mutable>
-  requires(std::is_const_v<Void> && !std::is_const_v<Mutable>) Owning(const Owning<Mutable>& other)
-      : BasicView<Void>(other), owner(other.owner) {}
+    requires(std::is_const_v<Void> && !std::is_const_v<Mutable>)
+  Owning(const Owning<Mutable>& other) : BasicView<Void>(other), owner(other.owner) {}
 };
 
 using Tensor = Owning<void>;

@@ -16,6 +16,7 @@
 #include "io/checkpoint/config.hpp"
 #include "io/checkpoint/experts.hpp"
 #include "io/checkpoint/scales.hpp"
+#include "io/formats/quantized.hpp"
 #include "io/inputs.hpp"
 #include "io/output_folder.hpp"
 
@@ -40,7 +41,7 @@ std::optional<std::pair<Array, std::optional<Array>>> scales(const CheckpointRea
 }
 
 std::string_view input_rounding(const CheckpointReader& folder, const std::string& name, const std::string& layer) {
-  constexpr std::array<std::string_view, 4> kWords = {"none", "token", "tensor", "fixed"};
+  constexpr std::array<std::string_view, 5> kWords = {"none", "token", "tensor", "fixed", "skipped"};
   return kWords.at(static_cast<std::size_t>(folder.input_rounding(name, layer)));
 }
 
@@ -50,10 +51,18 @@ bool are_transposed(const std::map<std::string, Shape>& stacks, std::set<std::st
       {.text = "", .model_types = std::move(model_types), .hidden_sizes = std::move(hidden_sizes)}, stacks);
 }
 
-/// The tensors that stand for a matrix in a packed checkpoint.
-Arrays packed_parts(const std::string& name, const Matrix& matrix) {
+/// The tensors that stand for a matrix in a packed checkpoint, and the entry that describes a quantised one.
+std::pair<Arrays, std::string> packed_parts(const std::string& name, const Matrix& matrix) {
   Metadata metadata;
-  return as_arrays(packed_tensors(name, matrix, metadata));
+  Arrays parts = as_arrays(packed_tensors(name, matrix, metadata));
+  return {std::move(parts), metadata[std::string(io::kQuantizedKeys) + name]};
+}
+
+/// The inverse for a quantised one. Its tensors go by what follows its name.
+Matrix from_quantized_parts(const std::string& entry, const Arrays& parts) {
+  io::QuantizedPieces pieces{io::description_in("weight", entry), {}};
+  for (const auto& [suffix, part] : parts) pieces.tensors.emplace(suffix, part.tensor);
+  return io::from_pieces(pieces);
 }
 
 Metadata checksum_entries(const std::string& name, const Array& array) {
@@ -97,17 +106,37 @@ void bind_checkpoint(nb::module_& module) {
       .def("is_transposed", &CheckpointReader::is_transposed)
       .def("scales", scales, WithoutGil())
       .def("input_rounding", input_rounding, WithoutGil())
+      .def("input_scale",
+           [](const CheckpointReader& self, const std::string& name) -> std::optional<Array> {
+             return self.input_scale(name);
+           })
+      .def("is_quantized", &CheckpointReader::is_quantized)
+      .def("real_shape", &CheckpointReader::real_shape, WithoutGil())
+      .def(
+          "real_values",
+          [](const CheckpointReader& self, const std::string& name) -> Array {
+            return self.real_values(name, DType::f32);
+          },
+          WithoutGil())
+      .def(
+          "stored_tensors",
+          [](const CheckpointReader& self, const std::string& name) { return as_arrays(self.stored_tensors(name)); },
+          WithoutGil())
       .def(
           "scale_tensors",
           [](const CheckpointReader& self, const std::string& name) { return as_arrays(self.scale_tensors(name)); },
           WithoutGil());
 
+  nb::list method_files;
+  for (const io::MethodFile& file : io::kMethodFiles) method_files.append(file.name);
+  module.attr("METHOD_FILES") = method_files;
   module.def("names_a_checkpoint", [](const fs::path& spec) { return names_a_checkpoint(spec); });
   module.def("are_transposed", are_transposed);
   module.def("is_scale", io::is_scale);
   module.def("packed_parts", packed_parts, WithoutGil());
+  module.def("from_quantized_parts", from_quantized_parts, WithoutGil());
   module.def("checksum_entries", checksum_entries, WithoutGil());
-  module.def("packed_config", packed_config);
+  module.def("packed_config", packed_config, nb::arg(), nb::arg() = 1);
   module.def("replace_checkpoint", replace_checkpoint, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
 }
 

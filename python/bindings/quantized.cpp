@@ -7,6 +7,7 @@
 
 #include "bindings.hpp"
 #include "sievemm/quantize.hpp"
+#include "sparsity/quantized/parts.hpp"
 
 namespace sievemm::python {
 namespace {
@@ -64,12 +65,35 @@ Array real_values(const Matrix& matrix, std::string_view dtype) {
   return Tensor({real.data, real.dtype, shape_of(StoredTensor(matrix))}, real.owner);
 }
 
+/// The codes and the f32 scales, if those say it all.
+std::optional<std::pair<Array, Array>> codes_and_scales(const Matrix& matrix) {
+  const QuantizedForm& form = QuantizedParts(matrix).form();
+  if (!has_plain_scales(form)) return std::nullopt;
+  return std::pair<Array, Array>(form.values, convert(form.scales, DType::f32));
+}
+
+/// The inverse, with a scale for each row.
+Matrix with_row_scales(const Array& codes, const Array& scales, std::string_view dtype) {
+  return {codes.tensor.shape.at(0), codes.tensor.shape.at(1),
+          QuantizedForm{.format = codes.tensor.dtype == DType::s8 ? WeightFormat::int8 : WeightFormat::e4m3,
+                        .group = Group::row(),
+                        .dtype = parse_dtype(dtype),
+                        .values = codes.tensor,
+                        .scales = scales.tensor}};
+}
+
 }  // namespace
 
 void bind_quantized(nb::module_& module) {
   module.def("quantize", quantize_matrices, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), WithoutGil());
   module.def("dequantize", real_values, WithoutGil());
   module.def("unstacked", unstacked, WithoutGil());
+  module.def("rows_of", rows_of, WithoutGil());
+  module.def("columns_of", columns_of, WithoutGil());
+  module.def("can_join_rows", can_join_rows);
+  module.def("joined_rows", [](const std::vector<Matrix>& matrices) { return joined_rows(matrices); }, WithoutGil());
+  module.def("codes_and_scales", codes_and_scales);
+  module.def("with_row_scales", with_row_scales);
   module.def("quantization_of", facts_of);
   module.def("to_plain_parts", to_plain_parts);
   module.def("from_plain_parts", from_plain_parts);

@@ -9,6 +9,7 @@ from ._dtypes import dtype_name, multipliable
 from .devices import device_index
 from .errors import InputError
 from .matrix import Matrix, Source
+from .quantized import Quantized
 from .weight import Layout, Precision
 
 
@@ -40,7 +41,7 @@ class Estimate:
 
 
 def estimate(
-    w: Array | Matrix,
+    w: Array | Matrix | Quantized,
     *,
     device: object = None,
     compute_capability: int | None = None,

@@ -48,7 +48,7 @@ class Archive {
 
  private:
   template <class Value>
-  requires std::is_trivially_copyable_v<Value>
+    requires std::is_trivially_copyable_v<Value>
   void field(Value& value) {
 #if __has_builtin(__builtin_clear_padding)
     __builtin_clear_padding(&value);

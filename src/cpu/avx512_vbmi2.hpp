@@ -51,7 +51,7 @@ class WholeColumns {
  private:
   static constexpr std::uint32_t kHighHalves = 0xaaaa'aaaa;
   alignas(64) static constexpr auto kEachRowTwice = [] {
-    std::array<std::uint16_t, std::size_t{2}* kPanelRows> rows = {};
+    std::array<std::uint16_t, std::size_t{2} * kPanelRows> rows = {};
     for (unsigned i = 0; i < rows.size(); ++i) rows[i] = i / 2;
     return rows;
   }();

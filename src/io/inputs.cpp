@@ -14,7 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// What says how to read a shard, even one that is named alone.
-constexpr std::array kDescriptions = {kConfigFile, kModelOptFile, kIndexFile};
+constexpr std::array kDescriptions = {kConfigFile, kMethodFiles[0].name, kMethodFiles[1].name, kMethodFiles[2].name,
+                                      kIndexFile};
 
 bool is_there(const fs::path& path) {
   std::error_code missing;

@@ -8,6 +8,7 @@
 #include "io/formats/packed.hpp"
 #include "io/formats/quantized.hpp"
 #include "io/json_text.hpp"
+#include "sievemm/quantize.hpp"
 #include "sparsity/elements.hpp"
 
 namespace sievemm::io {
@@ -72,6 +73,11 @@ Pending plain_tensor(const Declaration& tensor, std::function<ConstTensor()> mak
   return {tensor.name, {tensor}, [make = std::move(make)] { return std::vector{make()}; }};
 }
 
+Pending checkpoint_matrix(const std::string& matrix_name, const Matrix& matrix, std::function<Matrix()> again) {
+  if (is_quantized(matrix)) return guarded(pack_quantized(matrix_name, matrix, std::move(again)));
+  return with_placeholder(pack_matrix(matrix_name, matrix, std::move(again)));
+}
+
 void make_each(const Pending& pending, const std::function<void(const Declaration&, const ConstTensor&)>& take) {
   const std::vector<ConstTensor> tensors = pending.make();
   for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -84,9 +90,8 @@ void make_each(const Pending& pending, const std::function<void(const Declaratio
   }
 }
 
-void write_tensors(OutputFile& file, const std::vector<Pending>& pending, Metadata metadata, bool packed) {
+void write_tensors(OutputFile& file, const std::vector<Pending>& pending, Metadata metadata, bool packed, int version) {
   std::vector<Declaration> declarations;
-  int version = 1;
   for (const Pending& tensors : pending) {
     if (tensors.packed) record_matrix(metadata, tensors.name, *tensors.packed);
     metadata.insert(tensors.entries.begin(), tensors.entries.end());

@@ -21,10 +21,15 @@ void require_read_back(const std::vector<std::string>& names);
 
 Pending plain_tensor(const Declaration& tensor, std::function<ConstTensor()> make);
 
+/// A matrix of any form, as a packed checkpoint has it.
+Pending checkpoint_matrix(const std::string& matrix_name, const Matrix& matrix, std::function<Matrix()> again);
+
 /// Makes the tensors, checks them against their declarations, and hands each over without gaps.
 void make_each(const Pending& pending, const std::function<void(const Declaration&, const ConstTensor&)>& take);
 
-/// Writes all of the file, one Pending at a time. A `packed` file gets the format's version and checksums.
-void write_tensors(OutputFile& file, const std::vector<Pending>& pending, Metadata metadata, bool packed);
+/// Writes all of the file, one Pending at a time. A `packed` file gets checksums, and
+/// the first version from `version` on that can hold it.
+void write_tensors(OutputFile& file, const std::vector<Pending>& pending, Metadata metadata, bool packed,
+                   int version = 1);
 
 }  // namespace sievemm::io

@@ -1,12 +1,18 @@
 #include "sievemm/statistics.hpp"
 
 #include "core/parallel.hpp"
+#include "sievemm/quantize.hpp"
 #include "sparsity/nonzeros.hpp"
+#include "sparsity/survey.hpp"
 
 namespace sievemm {
 
 Statistics statistics(const Matrix& matrix) {
-  return with_nonzeros(zero_pattern(matrix), [&](const auto& nonzeros) {
+  if (is_quantized(matrix)) {  // a survey needs no memory for the whole pattern
+    const Survey survey = survey_on_host(matrix, Pattern::two_of_four, RowMask::kWordBits);
+    return {matrix.rows() * matrix.columns(), survey.nonzeros, survey.violating_tiles == 0};
+  }
+  return with_nonzeros(matrix, [&](const auto& nonzeros) {
     const std::int64_t rows = matrix.columns() > 0 ? matrix.rows() : 0;
     std::int64_t count = 0;
     bool violating = false;

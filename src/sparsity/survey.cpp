@@ -76,12 +76,13 @@ Survey survey_rows(const Source& source, const Matrix& matrix, Pattern pattern, 
 
 /// Each thread marks the nonzeros of 64 rows at a time.
 Survey survey_codes(const Matrix& quantized, Pattern pattern, int tile_columns) {
+  const std::int64_t rows = quantized.columns() > 0 ? quantized.rows() : 0;
   std::int64_t nonzeros = 0;
   std::int64_t violating_tiles = 0;
   FirstFailure failure;
 #pragma omp parallel for schedule(dynamic) reduction(+ : nonzeros, violating_tiles) \
-    num_threads(team_if(quantized.rows() > kSurveyTileRows))
-  for (std::int64_t top = 0; top < quantized.rows(); top += kSurveyTileRows) {
+    num_threads(team_if(rows > kSurveyTileRows))
+  for (std::int64_t top = 0; top < rows; top += kSurveyTileRows) {
     failure.attempt([&] {
       const Tensor marks =
           zeros(DType::s8, {std::min<std::int64_t>(kSurveyTileRows, quantized.rows() - top), quantized.columns()});

@@ -84,9 +84,8 @@ TEST_P(Batch, TakesMatricesInAnyFormAndASharedX) {
 }
 
 TEST_P(Batch, OneMatrixWithoutThePatternDecidesForAll) {
-  const Tensor w = stack([](auto row, auto column) {
-    return row == kBatchRows + 4 ? 1 : groups_of({1, 0, 1, 0})(row, column);
-  });
+  const Tensor w =
+      stack([](auto row, auto column) { return row == kBatchRows + 4 ? 1 : groups_of({1, 0, 1, 0})(row, column); });
   const Weight weight(w);
   EXPECT_EQ(weight.layout(), Layout::bitmap);
   EXPECT_EQ(weight.unpack().shape, w.shape);
@@ -110,9 +109,7 @@ TEST_P(Batch, RefusesWhatDoesNotFit) {
   EXPECT_THAT([&] { product(weight, reshaped(x, {kBatchColumns})); }, is_refused_with("X is 72", "batch of 3"));
   EXPECT_THAT([&] { product(weight, x, {.bias = ones(2, kBatchRows)}); }, is_refused_with("bias is 2x37", "or 3x37"));
   EXPECT_THAT(
-      [&] {
-        Plan(weight, {.tokens = 5}).run(x, empty(DType::f16, {kBatch, kBatchTokens, kBatchRows}, device));
-      },
+      [&] { Plan(weight, {.tokens = 5}).run(x, empty(DType::f16, {kBatch, kBatchTokens, kBatchRows}, device)); },
       is_refused_with("6 tokens", "at most 5"));
   EXPECT_THAT([&] { Weight(reshaped(x, {1, 1, 2, 2})); }, is_refused_with("1x1x2x2", "has 4"));
   EXPECT_THAT([&] { Weight(reshaped(x, {0, 2, 2})); }, is_refused_with("no matrix"));

@@ -25,11 +25,8 @@ TEST_P(TwoOfFour, TheByte0x80IsAWeightInS8) {
   const Weight weight(filled(3, 8, groups_of({-128, 0, 0, 1}), DType::s8));
   EXPECT_EQ(weight.nonzeros(), 12);
   EXPECT_THAT(product(weight, ones(8, 8, DType::s8)), Each(-254));
-  EXPECT_THAT(
-      [&] {
-        Weight(filled(3, 8, groups_of({-128, 1, 0, 1}), DType::s8), {.layout = Layout::two_of_four});
-      },
-      is_refused_with("row 0, columns 0-3"));
+  EXPECT_THAT([&] { Weight(filled(3, 8, groups_of({-128, 1, 0, 1}), DType::s8), {.layout = Layout::two_of_four}); },
+              is_refused_with("row 0, columns 0-3"));
 }
 
 TEST_P(TwoOfFour, MaskedNegativeWeightsAreZeros) {

@@ -75,11 +75,8 @@ TEST_P(Types, S8SumsAreExactUpToTheLargestK) {
                 .y_dtype = DType::s32,
                 .x_values = random_bytes(2)},
                Layout::automatic);
-  EXPECT_THAT(
-      [&] {
-        Weight(zeros(DType::s8, {1, kMax + 1}), {.device = device});
-      },
-      is_refused_with("131072", "131071", "overflow"));
+  EXPECT_THAT([&] { Weight(zeros(DType::s8, {1, kMax + 1}), {.device = device}); },
+              is_refused_with("131072", "131071", "overflow"));
 }
 
 TEST_P(Types, NarrowOnesAreWidenedInEitherOrder) {

@@ -81,13 +81,13 @@ class StructuredPeer final : public Peer {
     if (!check(w).ok()) fail("W is not 2:4.");
     const Tensor held = zeros(DType::u8, {kHeader + byte_size(w.dtype, w.size())});
     copy(w, {held.as<char>() + kHeader, w.dtype, w.shape});
-    return {
-        {"held", held, [problem, error = error_](const void* weights, const void* x, void* y, Stream) {
-           const DType dtype = problem.types.operands;
-           const Weight weight(TensorView(static_cast<const char*>(weights) + kHeader, dtype, {problem.m, problem.k}));
-           matmul(weight, {x, dtype, {problem.n, problem.k}}, {y, DType::f32, {problem.n, problem.m}},
-                  {.alpha = problem.alpha() * (1 + error)});
-         }}};
+    return {{"held", held, [problem, error = error_](const void* weights, const void* x, void* y, Stream) {
+               const DType dtype = problem.types.operands;
+               const Weight weight(
+                   TensorView(static_cast<const char*>(weights) + kHeader, dtype, {problem.m, problem.k}));
+               matmul(weight, {x, dtype, {problem.n, problem.k}}, {y, DType::f32, {problem.n, problem.m}},
+                      {.alpha = problem.alpha() * (1 + error)});
+             }}};
   }
 
  private:

@@ -103,8 +103,6 @@ def test_a_config_keeps_what_python_writes_and_editors_add(sievemm):
         ({"weight_scale": normal((8, 2))}, ["weight_scale", "group or block"]),
         ({"weight_scale": normal((2, 1))}, ["weight_scale", "block"]),
         ({"weight_zero_point": np.ones(1, np.int8)}, ["weight_zero_point"]),
-        ({"input_zero_point": np.ones(1, np.int8)}, ["input_zero_point"]),
-        ({"input_scale": normal(2)}, ["input_scale"]),
         ({"compressed": None}, ["compressed' is missing"]),
         ({"shape": None}, ["shape' is missing"]),
         ({"shape": np.array([8, 80])}, ["8x80"]),
@@ -125,12 +123,19 @@ def test_a_layer_that_would_be_misread_is_refused_by_name(sievemm, changes, part
 @pytest.mark.parametrize(
     ("entry", "part"),
     [
-        ({"quant_method": "gptq"}, "'gptq'"),
-        ({"quant_method": "sievemm", "format_version": 2}, "format_version 2"),
+        ({"quant_method": "gptq", "bits": 3, "group_size": 128}, "3 bits"),
+        ({"quant_method": "gptq", "bits": 4, "group_size": 128, "checkpoint_format": "marlin"}, "'marlin'"),
+        ({"quant_method": "gptq", "bits": 4, "format": "gptq", "checkpoint_format": "gptq_v2"}, "differ by 1"),
+        ({"quant_method": "awq", "bits": 4, "group_size": 128, "version": "GEMV"}, "'GEMV'"),
+        ({"quant_method": "fp8", "fmt": "e5m2"}, "'e5m2'"),
+        ({"quant_method": "fp8", "weight_block_size": [128]}, "[128]"),
+        ({"quant_method": "sievemm", "format_version": 3}, "format_version 3"),
+        ({"quant_method": "bitsandbytes"}, "'bitsandbytes'"),
         ({"transform_config": {"config_groups": {"u": {}}}}, "transform_config"),
         ({"sparsity_config": {"format": "marlin-24"}}, "'marlin-24'"),
-        ({"config_groups": {"g": {"weights": {"strategy": "group"}}}}, "group scales"),
-        ({"config_groups": {"g": {"weights": {"strategy": "block"}}}}, "block scales"),
+        ({"config_groups": {"g": {"weights": {"strategy": "group"}}}}, "group_size is null"),
+        ({"config_groups": {"g": {"weights": {"strategy": "block"}}}}, "blocks have the size 'null'"),
+        ({"config_groups": {"g": {"weights": {"strategy": "attn_head"}}}}, "attn_head scales"),
     ],
 )
 def test_an_unknown_quantisation_is_refused(sievemm, entry, part):

@@ -164,11 +164,11 @@ def test_a_conv1d_multiplies_as_its_layer_does(sievemm, config):
 def test_a_quantisation_is_found_wherever_it_is_stated(sievemm):
     save_checkpoint("model", llama_tensors(), {"text_config": {"quantization_config": {"quant_method": "awq"}}})
     sievemm.refuses("inspect model", "'awq'")
-    write_json("model/config.json", LLAMA | {"quantization_config": WEIGHTS_ONLY | {"format": "marlin-24"}})
-    sievemm.refuses("inspect model/model.safetensors", "'marlin-24'")
+    write_json("model/config.json", LLAMA | {"quantization_config": WEIGHTS_ONLY | {"format": "lut-b"}})
+    sievemm.refuses("inspect model/model.safetensors", "'lut-b'")
     write_json("model/config.json", LLAMA)
-    write_json("model/hf_quant_config.json", {"quantization": {"quant_algo": "NVFP4"}})
-    sievemm.refuses("pack model -o packed", "hf_quant_config.json", "'NVFP4'")
+    write_json("model/hf_quant_config.json", {"quantization": {"quant_algo": "NVFP4_AWQ"}})
+    sievemm.refuses("pack model -o packed", "hf_quant_config.json", "'NVFP4_AWQ'")
 
 
 def test_whatever_was_packed_can_be_unpacked(sievemm):

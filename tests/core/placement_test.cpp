@@ -13,11 +13,8 @@ TEST(Placement, OnlyAGpuNeedsAlignedElements) {
   EXPECT_NO_THROW(require_aligned({&kBuffer[1], DType::f16, {4}}, "X"));
   EXPECT_NO_THROW(require_aligned({&kBuffer[2], DType::f16, {4}, cuda()}, "X"));
   EXPECT_NO_THROW(require_aligned({&kBuffer[1], DType::e2m1, {4}, cuda()}, "X"));
-  EXPECT_THAT(
-      [] {
-        require_aligned({&kBuffer[2], DType::f32, {4}, cuda()}, "X");
-      },
-      testing::is_refused_with("X starts at", "f32", "multiples of 4"));
+  EXPECT_THAT([] { require_aligned({&kBuffer[2], DType::f32, {4}, cuda()}, "X"); },
+              testing::is_refused_with("X starts at", "f32", "multiples of 4"));
 }
 
 TEST(Placement, AnExtentFollowsNegativeStridesAndNarrowTypes) {

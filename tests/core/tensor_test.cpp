@@ -19,21 +19,15 @@ TEST(Tensor, ConvertFollowsStrides) {
 
 TEST(Tensor, ConvertNamesTheFirstValueThatOverflows) {
   const std::vector<float> values{1, 2, 3, 70000, 80000, 6};
-  EXPECT_THAT(
-      [&] {
-        convert({values.data(), DType::f32, {2, 3}}, DType::f16);
-      },
-      is_refused_with("70000", "[1, 0]", "f16"));
+  EXPECT_THAT([&] { convert({values.data(), DType::f32, {2, 3}}, DType::f16); },
+              is_refused_with("70000", "[1, 0]", "f16"));
 }
 
 TEST(Tensor, ConvertRefusesToChangeAValueIntoAnInteger) {
   for (const DType dtype : {DType::s8, DType::u8, DType::s16, DType::s32, DType::u64}) {
     const std::vector<float> values{3, -0.0F, 100.5, 0.25};
-    EXPECT_THAT(
-        [&] {
-          convert({values.data(), DType::f32, {4}}, dtype);
-        },
-        is_refused_with("100.5", "[2]", "no integer"));
+    EXPECT_THAT([&] { convert({values.data(), DType::f32, {4}}, dtype); },
+                is_refused_with("100.5", "[2]", "no integer"));
     const Tensor back = convert(convert({values.data(), DType::f32, {2}}, dtype), DType::f32);
     EXPECT_THAT(std::vector(back.as<float>(), back.as<float>() + 2), ::testing::ElementsAre(3, 0));
   }

@@ -142,11 +142,8 @@ TEST_F(Cache, AHitInANewProcessDoesNotLoadNvrtc) {
 }
 
 TEST_F(Compiler, AFailureCarriesTheCompilersWords) {
-  EXPECT_THAT(
-      [] {
-        compile({"cuda/device/passes/strided_copy.cuh", "no_such_kernel"}, "sm_90a");
-      },
-      ::testing::ThrowsMessage<SystemError>(HasSubstr("\"no_such_kernel\" is undefined")));
+  EXPECT_THAT([] { compile({"cuda/device/passes/strided_copy.cuh", "no_such_kernel"}, "sm_90a"); },
+              ::testing::ThrowsMessage<SystemError>(HasSubstr("\"no_such_kernel\" is undefined")));
 }
 
 }  // namespace

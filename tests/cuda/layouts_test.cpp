@@ -25,11 +25,8 @@ TEST(LayoutTable, ListsEveryLayoutOnceUnderANameThatParses) {
 TEST(LayoutTable, ANumberThatIsNoLayoutIsRefusedOnEachDevice) {
   const auto unknown = static_cast<Layout>(all_layouts().size() + 1);
   EXPECT_THAT([&] { why_unsupported(cuda(), DType::f16, unknown); }, ThrowsMessage<InputError>(HasSubstr("number")));
-  EXPECT_THAT(
-      [&] {
-        Weight(zeros(DType::f16, {4, 4}), {.layout = unknown});
-      },
-      ThrowsMessage<InputError>(HasSubstr("number")));
+  EXPECT_THAT([&] { Weight(zeros(DType::f16, {4, 4}), {.layout = unknown}); },
+              ThrowsMessage<InputError>(HasSubstr("number")));
 }
 
 TEST(LayoutTable, EachEstimatesItsTypicalMasksInWaysWithNamesOfTheirOwn) {

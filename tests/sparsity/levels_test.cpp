@@ -42,8 +42,7 @@ Bits random_bits(DType dtype, std::int64_t count, unsigned percent) {
 }
 
 Bits without_negative_zeros(DType dtype, Bits bits) {
-  std::ranges::replace_if(
-      bits, [=](std::uint64_t one) { return is_zero(dtype, one); }, 0);
+  std::ranges::replace_if(bits, [=](std::uint64_t one) { return is_zero(dtype, one); }, 0);
   return bits;
 }
 
@@ -52,8 +51,7 @@ std::vector<Matrix> in_every_shape(DType dtype, const Shape& shape, const Bits& 
   const Tensor dense = with_bits(dtype, shape, bits);
   std::vector<Matrix> all = in_each_form(dense);
   Bits marked = bits;
-  std::ranges::replace_if(
-      marked, [=](std::uint64_t one) { return one != 0; }, 1);
+  std::ranges::replace_if(marked, [=](std::uint64_t one) { return one != 0; }, 1);
   const Matrix places = to_form(with_bits(DType::u8, shape, marked), FormKind::bitmask);
   BitmaskForm form = std::get<BitmaskForm>(places.form());
   Bits stored = bits;

@@ -1,12 +1,12 @@
 // Quantised matrices with every code, whose products with small integers are exact in f32.
 #pragma once
 
-#include <cmath>
-#include <vector>
-
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <string>
+#include <vector>
+
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "sparsity/quantized/parts.hpp"

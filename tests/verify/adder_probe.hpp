@@ -32,16 +32,10 @@ class AdderProbe {
     if (bits < 22) found["instructions_a_run"] = instructions_a_run(bits);
     if (least_exponent(w_dtype_) == -126) found["subnormal_result"] = fate(dot({{0x1p-70, 0x1p-70}}), 0x1p-140);
     if (w_dtype_ == DType::f32) {
-      found["low_bits_of_w"] = rounding(
-          [&](double part) {
-            return dot({{std::copysign(1, part) + part / 1024, 1}});
-          },
-          1, 0x1p-10);
-      found["low_bits_of_x"] = rounding(
-          [&](double part) {
-            return dot({{1, std::copysign(1, part) + part / 1024}});
-          },
-          1, 0x1p-10);
+      found["low_bits_of_w"] =
+          rounding([&](double part) { return dot({{std::copysign(1, part) + part / 1024, 1}}); }, 1, 0x1p-10);
+      found["low_bits_of_x"] =
+          rounding([&](double part) { return dot({{1, std::copysign(1, part) + part / 1024}}); }, 1, 0x1p-10);
     }
     return found;
   }

@@ -59,7 +59,7 @@ class Operands {
   }
 
   /// Every `step`th of the first k columns is filled.
-  Tensor make(Values Kind::*side, const Shape& shape, std::int64_t k, int step) {
+  Tensor make(Values Kind::* side, const Shape& shape, std::int64_t k, int step) {
     Tensor tensor = zeros(dtype_, shape);
     const std::int64_t bytes = bit_width(dtype_) / 8;
     for (std::int64_t row = 0; row < shape[0]; ++row) {

@@ -135,8 +135,7 @@ void require_few_enough(double cases);
 void require_room(const Sweep& sweep);
 
 /// Times and verifies the sweep, and hands over each row as soon as it is known. A failure is only a row.
-void run(
-    const Sweep& sweep, Timer& timer, const RowSink& report, const StepSink& announce = [](const std::string&) {});
+void run(const Sweep& sweep, Timer& timer, const RowSink& report, const StepSink& announce = [](const std::string&) {});
 
 /// The same for pruning, checking and packing a matrix of each case's size and pattern, and on the CPU for the steps of
 /// unstructured weights too. It takes a cpu_timer() on every device. A failure ends it.

@@ -75,9 +75,7 @@ class HostSteps {
       const std::int64_t length = per == PruneScope::row ? layer_.k : layer_.m * layer_.k;
       time(
           Operation::prune, per == PruneScope::row ? "prune, by magnitude in each row" : "prune, by magnitude",
-          [&](std::int64_t copy) {
-            return prune(dense[copy], {layer_.sparsity, per});
-          },
+          [&](std::int64_t copy) { return prune(dense[copy], {layer_.sparsity, per}); },
           [&](const Tensor& result, Row& row) {
             row.bytes = 2 * bytes_;
             return wrong_unless(keeps_largest(dense[0], result, length, length - pruned_count(layer_.sparsity, length)),

@@ -51,8 +51,7 @@ void declare(CLI::App& app, const Option& option) {
     about(option.names.substr(option.names.rfind(',') + 1), [&] { option.set(text); });
   };
   if (option.value.empty()) {
-    app.add_flag_callback(
-        option.names, [set] { set(""); }, option.help);
+    app.add_flag_callback(option.names, [set] { set(""); }, option.help);
     return;
   }
   const auto set_each = [set](const CLI::results_t& texts) {

@@ -12,7 +12,8 @@ from torch import nn
 from ..errors import InputError
 from ..layouts import estimate
 from ..weight import Layout
-from .dense import FLOATS, QUANTISED, Dense
+from .coded import Coded, Weights, has_kernel_for_codes
+from .dense import FLOATS, QUANTISED
 from .input_hook import input_hook_of
 from .layers import NO_LONGER_8_BITS, has_lost_its_codes, has_own_forward, is_linear
 from .linear import Linear
@@ -79,11 +80,14 @@ class Choice:
         """Whether it is known not to change the input of its groups between their calls."""
         return self.fuse is True and type(parent).__module__.startswith("transformers.")
 
-    def judge(self, dense: Dense, dtype: torch.dtype | None) -> tuple[str, float | None]:
+    def judge(self, weights: Weights, dtype: torch.dtype | None) -> tuple[str, float | None]:
         """Why packing would not pay, or nothing; and the estimated speed-up."""
-        expected = estimate(dense.values, dtype=dense.operand_dtype(dtype), tokens=self.tokens)
+        operands = weights.operand_dtype(dtype)
+        if isinstance(weights, Coded) and not has_kernel_for_codes(weights.device, operands):
+            return "", None
+        expected = estimate(weights.values, device=weights.device, dtype=operands, tokens=self.tokens)
         speedup = expected.products[0].speedup if expected.products else None
-        if self.force or self.layout != "auto" or dense.weight_scale is not None:  # nn.Linear can't multiply 8 bits
+        if self.force or self.layout != "auto" or weights.is_quantised:  # nn.Linear can't multiply codes
             return "", speedup
         is_slower = speedup is not None and all(product.speedup < 1 for product in expected.products)
         if expected.layouts[0] == "dense" or (is_slower and expected.nbytes > _WORTH_SLOWING * expected.dense_bytes):
@@ -134,10 +138,3 @@ def why_unfit(model: nn.Module, name: str, holders: Sequence[str]) -> str:
     if input_hook_of(layer) and len(holders) > 1:
         return "it rounds its input, and shares its weight"
     return NO_LONGER_8_BITS if has_lost_its_codes(layer) else ""
-
-
-def sparsity_of(dense: Dense) -> float:
-    values = dense.values
-    if values.dtype.is_floating_point and values.dtype in QUANTISED:  # PyTorch can't count them; -0 is a zero
-        values = values.view(torch.uint8) & 0x7F
-    return 1 - int(torch.count_nonzero(values)) / values.numel() if values.numel() else 0

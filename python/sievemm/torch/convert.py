@@ -1,7 +1,7 @@
 """Swaps a model's dense layers for packed ones, and back."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import torch
@@ -9,8 +9,9 @@ from torch import nn
 
 from ..errors import InputError
 from ..weight import Layout
-from .choice import LEAST_SPARSITY, Choice, dense_layers, holders_of_weights, sparsity_of, why_unfit
-from .dense import FLOATS, Dense, stacked
+from .choice import LEAST_SPARSITY, Choice, dense_layers, holders_of_weights, why_unfit
+from .coded import Weights, stacked, to_pack
+from .dense import FLOATS, Dense
 from .input_hook import remove_input_hook
 from .layers import is_conv1d, is_linear, shape_of, take_over, weights_of
 from .linear import JoinedLayers, Linear
@@ -54,11 +55,11 @@ def sparsify(
 class Conversion:
     """One pass over a model.
 
-    For a model that is being loaded, `fill` gives a layer its weight just before its turn, or returns 8-bit ones.
+    For a model that is being loaded, `fill` gives a layer its weight just before its turn, or returns quantised ones.
     """
 
     def __init__(
-        self, model: nn.Module, choice: Choice, fill: Callable[[str], Dense | None] = lambda name: None
+        self, model: nn.Module, choice: Choice, fill: Callable[[str], Weights | None] = lambda name: None
     ) -> None:
         self._model, self._choice, self._fill = model, choice, fill
         self._aliases = dense_layers(model)
@@ -67,10 +68,10 @@ class Conversion:
         holders = holders_of_weights(model)
         self._holders = {name: holders.get(id(model.get_submodule(name).weight), [name]) for name in self._aliases}
 
-    def run(self) -> Report:
+    def run(self, progress: Callable[[Collection[str]], Iterable[str]] = iter) -> Report:
         groups = {name: group for group in self._choice.groups(self._model) if self._can_join(group) for name in group}
         with torch.no_grad():
-            for name in self._aliases:
+            for name in progress(self._aliases):
                 if name not in self._reports:
                     self._convert([one for one in groups.get(name, [name]) if one not in self._reports])
         places = {name: place for place, (name, _) in enumerate(self._model.named_modules(remove_duplicate=False))}
@@ -84,14 +85,14 @@ class Conversion:
         return all(self._aliases.get(name) == [name] and self._holders[name] == [name] for name in names)
 
     def _convert(self, names: Sequence[str]) -> None:
-        ready = {name: dense for name in names if (dense := self._pruned_weights(name)) is not None}
+        ready = {name: weights for name in names if (weights := self._pruned_weights(name)) is not None}
         parts = list(ready.values())
         is_one_type = len({self._dtype_of(name) for name in ready}) == 1
         if len(parts) > 1 and is_one_type and all(part.stacks_on(parts[0]) for part in parts):
             self._pack(list(ready), stacked(parts))
         else:
-            for name, dense in ready.items():
-                self._pack([name], dense)
+            for name, weights in ready.items():
+                self._pack([name], weights)
 
     def _dtype_of(self, name: str) -> torch.dtype | None:
         """That of a layer's input and output."""
@@ -99,33 +100,34 @@ class Conversion:
         assert isinstance(weight, torch.Tensor)
         return weight.dtype if weight.dtype in FLOATS else getattr(self._model, "dtype", None)
 
-    def _pruned_weights(self, name: str) -> Dense | None:
+    def _pruned_weights(self, name: str) -> Weights | None:
         """Reports the layer as dense, and gives its weights if that may change."""
         quantised, layer = self._fill(name), self._model.get_submodule(name)
-        weight = layer.weight if quantised is None else quantised.values
+        weight = layer.weight
         assert isinstance(weight, torch.Tensor)
+        device = weight.device if quantised is None else quantised.device
         twins = [holder for holder in self._holders[name] if holder in self._aliases] or [name]
         reasons = (self._choice.why_not_named(one) or why_unfit(self._model, one, self._holders[name]) for one in twins)
         reason = next(filter(None, reasons), "")
-        if not (reason or weight.is_cpu or weight.is_cuda):
-            reason = "offloaded" if hasattr(layer, "_hf_hook") else f"on {weight.device}"
-        dense = None if reason else quantised or weights_of(layer)
-        sparsity = None if dense is None else sparsity_of(dense)
-        if dense is not None and dense.weight_scale is None and (sparsity or 0) < LEAST_SPARSITY:
-            dense, reason = None, "not pruned"
-        size = weight.numel() * weight.element_size()
+        if not (reason or device.type in ("cpu", "cuda")):
+            reason = "offloaded" if hasattr(layer, "_hf_hook") else f"on {device}"
+        weights = None if reason else quantised or weights_of(layer)
+        sparsity = None if weights is None else weights.sparsity()
+        if weights is not None and not weights.is_quantised and (sparsity or 0) < LEAST_SPARSITY:
+            weights, reason = None, "not pruned"
+        size = weight.numel() * weight.element_size() if quantised is None else quantised.values.nbytes
         self._reports[name] = LayerReport(name, shape_of(layer), sparsity, size, size, reason=reason)
-        return dense
+        return weights and to_pack(weights, device, self._dtype_of(name), self._choice.layout)
 
-    def _pack(self, names: Sequence[str], dense: Dense) -> None:
+    def _pack(self, names: Sequence[str], weights: Weights) -> None:
         dtype = self._dtype_of(names[0])
-        reason, speedup = self._choice.judge(dense, dtype)
+        reason, speedup = self._choice.judge(weights, dtype)
         if reason:
             self._reports |= {name: replace(self._reports[name], reason=reason, speedup=speedup) for name in names}
             return
         sizes = [self._reports[name].shape[0] for name in names]
         try:
-            packed = Packed(dense, sizes, self._choice.layout, self._choice.tokens, dtype)
+            packed = Packed(weights, sizes, self._choice.layout, self._choice.tokens, dtype)
         except InputError as error:
             raise InputError(f"{', '.join(names)}: {error}") from None
         layers = [self._swap(name, packed) for name in names]
@@ -135,8 +137,14 @@ class Conversion:
             JoinedLayers(parent, attributes, self._choice.keeps_input(parent)).hand_out(packed, layers)
         for name, layer in zip(names, layers, strict=True):
             others = tuple(other for other in names if other != name)
-            changes = {"layout": layer.layout, "nbytes": layer.nbytes, "speedup": speedup, "runs_with": others}
-            self._reports[name] = replace(self._reports[name], **changes)  # type: ignore[arg-type]
+            self._reports[name] = replace(
+                self._reports[name],
+                layout=layer.layout,
+                nbytes=layer.nbytes,
+                speedup=speedup,
+                runs_with=others,
+                weight_format=layer.weight_format,
+            )
             for twin in self._holders[name]:
                 if twin != name and twin in self._aliases:
                     self._swap_twin(twin, name, packed)
@@ -161,7 +169,7 @@ class Conversion:
 
 def _report_of(stack: ExpertStack) -> LayerReport:
     matrices, size = stack.matrices(), stack.parameter.nbytes
-    sparsity = None if matrices.is_meta else sum(sparsity_of(Dense(one)) for one in matrices) / len(matrices)
+    sparsity = None if matrices.is_meta else sum(Dense(one).sparsity() for one in matrices) / len(matrices)
     shape = matrices.shape[1], matrices.shape[2]
     return LayerReport(stack.name, shape, sparsity, size, size, reason="stacked experts have no packed product")
 
@@ -169,7 +177,7 @@ def _report_of(stack: ExpertStack) -> LayerReport:
 def densify(model: nn.Module) -> None:
     """Swaps each packed layer for a dense one with the same weights, in place.
 
-    8-bit weights are dequantised, and no layer rounds its input any more.
+    Quantised weights get their real values, and no layer rounds its input any more.
     """
     if isinstance(model, Linear):
         raise InputError("densify swaps the layers inside a model. For one layer, use layer.weight.clone().")

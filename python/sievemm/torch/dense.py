@@ -1,4 +1,4 @@
-"""A layer's weights while they are not packed."""
+"""A layer's weights while they are not packed, as a tensor. coded.py has those that a Quantized holds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -61,6 +61,24 @@ class Dense:
         )
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def device(self) -> torch.device:
+        return self.values.device
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.weight_scale is not None
+
+    def sparsity(self) -> float:
+        values = self.values
+        if values.dtype.is_floating_point and values.dtype in QUANTISED:  # PyTorch can't count them; -0 is a zero
+            values = values.view(torch.uint8) & 0x7F
+        return 1 - int(torch.count_nonzero(values)) / values.numel() if values.numel() else 0
+
+    @property
     def float_dtype(self) -> torch.dtype | None:
         """The type of a layer's input and output, unless it is quantised."""
         return self.values.dtype if self.weight_scale is None else None
@@ -81,6 +99,13 @@ class Dense:
         scale = None if self.weight_scale is None else self.weight_scale[rows]
         return replace(self, values=self.values[rows], weight_scale=scale)
 
+    def columns(self, columns: slice) -> "Dense":
+        return replace(self, values=self.values[:, columns])
+
+    def copy_to(self, device: torch.device) -> "Dense":
+        values = self.values.to(device, copy=True, memory_format=torch.contiguous_format)
+        return Dense.of(values, self.weight_scale, self.input_scale, self.input_rounding)
+
     def times(self, factor: Callable[[Tensor], Tensor]) -> "Dense":
         """`factor` multiplies a tensor by a number."""
         if self.weight_scale is None:
@@ -92,8 +117,10 @@ class Dense:
             dtype
         )
 
-    def stacks_on(self, other: "Dense") -> bool:
+    def stacks_on(self, other: object) -> bool:
         """Whether both can be rows of one matrix."""
+        if not isinstance(other, Dense):
+            return False
         kinds = [
             (
                 one.values.shape[1],
@@ -106,13 +133,11 @@ class Dense:
         ]
         return kinds[0] == kinds[1]
 
-
-def stacked(parts: Sequence[Dense]) -> Dense:
-    if len(parts) == 1:
-        return parts[0]
-    scales = [part.weight_scale for part in parts if part.weight_scale is not None]
-    values = torch.cat([part.values for part in parts])
-    return replace(parts[0], values=values, weight_scale=torch.cat(scales) if scales else None)
+    def above(self, others: Sequence[Self]) -> "Dense":
+        parts = self, *others
+        scales = [part.weight_scale for part in parts if part.weight_scale is not None]
+        values = torch.cat([part.values for part in parts])
+        return replace(self, values=values, weight_scale=torch.cat(scales) if scales else None)
 
 
 def _scale(scale: Tensor | float | None, name: str, count: int, values: Tensor) -> Tensor | None:

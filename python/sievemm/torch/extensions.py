@@ -89,12 +89,13 @@ def _require_savable(model: Any, origin: Origin, folder: Path) -> None:
 
 
 def _earlier_files(model: Any, folder: Path, variant: str | None, has_card: bool) -> tuple[list[str], list[str]]:
-    """The weights that the new ones replace, whatever their shards; and the other files that may be written again."""
+    """The weights that the new ones replace, with what described them; and other files that may be written again."""
     names = [file.name for file in folder.iterdir()] if folder.is_dir() else []
     tag = re.escape(f".{variant}" if variant else "")
     weights = rf"model{tag}(-\d+-of-\d+)?\.safetensors|model\.safetensors\.index{tag}\.json"
     endings = ("config.json", *[".py"] * model.is_remote_code(), *["README.md"] * has_card)
-    return [name for name in names if re.fullmatch(weights, name)], [name for name in names if name.endswith(endings)]
+    outdated = [name for name in names if re.fullmatch(weights, name) or (name in _core.METHOD_FILES and not variant)]
+    return outdated, [name for name in names if name.endswith(endings) and name not in outdated]
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from torch import Tensor, fx, nn
 from torch.nn.utils.prune import BasePruningMethod
 
 from ..errors import InputError
+from .coded import Weights
 from .dense import Dense
 from .input_hook import input_hook_of
 
@@ -81,7 +82,7 @@ def _formula(node: object) -> str:
     return f"{getattr(node.target, '__name__', node.target)}({operands})"
 
 
-def weights_of(layer: nn.Module) -> Dense:
+def weights_of(layer: nn.Module) -> Weights:
     """Those of a dense layer that rounds its input are in 8 bits again, so that a packed one rounds too."""
     dense, hook = _held_weights(layer), input_hook_of(layer)
     if hook is None:
@@ -98,7 +99,7 @@ def has_lost_its_codes(layer: nn.Module) -> bool:
     return hook.in_8_bits(_held_weights(layer).dequantised(torch.float32)) is None
 
 
-def _held_weights(layer: nn.Module) -> Dense:
+def _held_weights(layer: nn.Module) -> Weights:
     if not is_linear(layer):
         raise InputError(f"A {type(layer).__name__} can't be packed. Pass an nn.Linear, or a Conv1D of transformers.")
     if hasattr(layer, "unpack"):  # it is packed already

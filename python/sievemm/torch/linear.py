@@ -9,12 +9,14 @@ from torch.compiler import is_dynamo_compiling
 
 from .._arrays import PYTORCH
 from .._dtypes import dtype_name
+from ..devices import device_name
 from ..errors import InputError
 from ..matrix import Matrix, row_scale
-from ..quantized import Quantized
+from ..quantized import Quantized, WeightFormat
 from ..weight import Layout
 from . import operators, state
-from .dense import FLOATS, Dense, InputRounding, stacked
+from .coded import Coded, Weights, stacked
+from .dense import FLOATS, Dense, InputRounding
 from .layers import bias_of, is_conv1d, shape_of, weights_of
 from .packed import Handle, Packed
 from .siblings import Siblings, traced_part
@@ -56,15 +58,15 @@ class Linear(nn.Linear):
     @classmethod
     def from_dense(cls, layer: nn.Module, *, layout: Layout = "auto") -> Self:
         """Packs an nn.Linear or a Conv1D of transformers, whatever its sparsity. Both then have the same bias."""
-        dense = weights_of(layer)
-        self = cls.in_place_of(layer, dense.values.device, dense.float_dtype)
-        self._hold(Packed(dense, layout=layout, dtype=self._like.dtype))
+        weights = weights_of(layer)
+        self = cls.in_place_of(layer, weights.device, weights.float_dtype)
+        self._hold(Packed(weights, layout=layout, dtype=self._like.dtype))
         return self.train(layer.training)
 
     @classmethod
     def from_weight(
         cls,
-        weight: Tensor | Matrix,
+        weight: Tensor | Matrix | Quantized,
         bias: Tensor | None = None,
         *,
         weight_scale: Tensor | float | None = None,
@@ -72,7 +74,7 @@ class Linear(nn.Linear):
         input_rounding: InputRounding | None = None,
         layout: Layout = "auto",
     ) -> Self:
-        """Packs a weight [out, in] on its device.
+        """Packs a weight [out, in] on its device. A `Quantized` brings its scales, and leaves the input as it is.
 
         Args:
             weight_scale: what int8 or fp8 weights are multiplied by: one number, or one for each output.
@@ -80,14 +82,21 @@ class Linear(nn.Linear):
                 Without it, each token is scaled by its largest magnitude.
             input_rounding: "none" leaves the input as it is, and "tensor" scales all tokens by their largest magnitude.
         """
+        weights: Weights
         if isinstance(weight, Quantized):
-            raise InputError(f"A Linear can't hold {weight.format} weights. Use sievemm.matmul, or dequantize() them.")
-        values = weight.to_dense(like=torch.empty(0)) if isinstance(weight, Matrix) else weight
-        if weight_scale is None and (scale := row_scale(weight)) is not None:
-            weight_scale = PYTORCH.adopt(scale)
-        dense = Dense.of(values, weight_scale, input_scale, input_rounding)
-        self = cls._with_bias(values.shape, bias, values.device, dense.float_dtype)
-        self._hold(Packed(dense, layout=layout, dtype=self._like.dtype))
+            has_more = weight_scale is not None or input_scale is not None or input_rounding not in (None, "none")
+            if len(weight.shape) != 2 or has_more:
+                raise InputError(
+                    f"The weight is {weight!r}, but a layer takes one such matrix, without further scales or rounding."
+                )
+            weights = Coded.of(weight._matrix, torch.device(device_name(weight._device)))
+        else:
+            values = weight.to_dense(like=torch.empty(0)) if isinstance(weight, Matrix) else weight
+            if weight_scale is None and (scale := row_scale(weight)) is not None:
+                weight_scale = PYTORCH.adopt(scale)
+            weights = Dense.of(values, weight_scale, input_scale, input_rounding)
+        self = cls._with_bias(weights.shape, bias, weights.device, weights.float_dtype)
+        self._hold(Packed(weights, layout=layout, dtype=self._like.dtype))
         return self
 
     @classmethod
@@ -168,13 +177,22 @@ class Linear(nn.Linear):
         packed = self._require_packed()
         return packed.weight.nbytes * self.out_features // max(packed.rows, 1)
 
-    def unpack(self) -> Dense:
-        """A new dense copy: `values` [out, in], and for 8-bit values their scales and `input_rounding`."""
-        return self._require_packed().dense(self._part)
+    @property
+    def weight_format(self) -> WeightFormat | None:
+        """None unless it multiplies by codes, with an input that is not rounded."""
+        return self._require_packed().weight.format
+
+    def unpack(self) -> Weights:
+        """A new copy: `values` [out, in], and for 8-bit values their scales and `input_rounding`.
+
+        With any other scales than one for each row, `values` is a `Quantized`.
+        """
+        return self._require_packed().unpack(self._part)
 
     def extra_repr(self) -> str:
         packed = f", {dtype_name(self._packed.dtype)}, layout={self.layout}" if self._packed else ""
-        return super().extra_repr() + packed
+        codes = f", weight_format={self.weight_format}" if self._packed and self.weight_format else ""
+        return super().extra_repr() + packed + codes
 
     def reset_parameters(self) -> None:
         raise InputError("A packed layer can't be initialised at random. Assign to its weight, or load a state_dict.")
@@ -192,20 +210,20 @@ class Linear(nn.Linear):
         super().__setstate__(state)  # type: ignore[no-untyped-call]
         self._hold(self._packed, self._part, self._siblings)  # unpickled weights have a new handle
 
-    def _load(self, dense: Dense, assign: bool) -> None:
+    def _load(self, weights: Weights, assign: bool) -> None:
         """With `assign` the layer takes the device and type of the weights, and otherwise they take the layer's."""
-        if dense.values.shape != (self.out_features, self.in_features):
+        if weights.shape != (self.out_features, self.in_features):
             expected = self.out_features, self.in_features
-            raise InputError(f"The weight is {tuple(dense.values.shape)}, but the layer's is {expected}.")
+            raise InputError(f"The weight is {weights.shape}, but the layer's is {expected}.")
         like = self._like
         if assign:
-            like = dense.values.new_empty(0, dtype=dense.float_dtype or like.dtype)
-        self._hold(None if like.is_meta else Packed(dense.to(like.device, like.dtype), dtype=like.dtype))
+            like = torch.empty(0, device=weights.device, dtype=weights.float_dtype or like.dtype)
+        self._hold(None if like.is_meta else Packed(weights.to(like.device, like.dtype), dtype=like.dtype))
         self._like = like
 
-    def _repack(self, dense: Dense) -> None:
+    def _repack(self, weights: Weights) -> None:
         """For weights with the zeros of the present ones, so that the layout which was asked for still fits."""
-        self._hold(Packed(dense, (), *self._require_packed().options, self._like.dtype))
+        self._hold(Packed(weights, (), *self._require_packed().options, self._like.dtype))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         like = _checked(fn(self._like))
@@ -240,10 +258,10 @@ class Linear(nn.Linear):
             missing_keys.append(prefix + "weight")
             return
         try:
-            is_quantised = self._packed is not None and self._packed.weight_scale is not None
+            is_quantised = self._packed is not None and self._packed.is_quantised
             rounding = self._require_packed().input_rounding if is_quantised else "token"
-            dense = state.read_tensors(own, self.transposed, rounding)
-            self._load(dense, assign=local_metadata.get("assign_to_params_buffers", False))
+            weights = state.read_tensors(own, self.transposed, rounding)
+            self._load(weights, assign=local_metadata.get("assign_to_params_buffers", False))
         except InputError as error:
             error_msgs.append(f"{prefix}weight: {error}")
 

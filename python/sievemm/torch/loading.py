@@ -7,6 +7,7 @@ are all its own work. Only the weight of a layer that may be packed is a stand-i
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,10 +15,13 @@ import transformers
 from torch import Tensor, nn
 from transformers.core_model_loading import WeightConverter, WeightRenaming, dot_natural_key, rename_source_key
 from transformers.integrations.accelerate import get_device
+from transformers.utils.logging import tqdm
 
 from .. import _core
+from .._arrays import PYTORCH
 from ..errors import InputError
 from .choice import Choice, dense_layers, holders_of_weights, why_unfit
+from .coded import Coded, Weights, to_pack
 from .convert import Conversion
 from .dense import Dense
 from .dense_inputs import hook_layers
@@ -38,6 +42,7 @@ class Loading:
         self._sources: dict[str, dict[str, Quantised]] = {}  # of each parameter that is made of quantised weights
         self._deferred: dict[str, str] = {}  # the stored name of each layer's weight that waits for `finish`
         self._devices: dict[str, torch.device] = {}
+        self._unrounded: list[str] = []
         self._info: Any = None
 
     def match(self, rules: list[Any]) -> None:
@@ -73,10 +78,15 @@ class Loading:
         for name in checkpoint.names:
             is_calibrated = name in checkpoint.calibrated_names and name in targets and f"{name}_scale" not in targets
             explain = checkpoint.calibrated if is_calibrated else checkpoint.quantised
-            if quantised := explain(name, layers.get(self._keys.get(name, ""), "")):
+            layer = layers.get(self._keys.get(name, ""), "")
+            if quantised := explain(name, layer):
                 self.origin.quantised[name] = quantised
                 for key in targets.get(name, ()):
                     self._sources.setdefault(key, {})[name] = quantised
+            if coded := checkpoint.coded(name):
+                self.origin.coded[name] = coded
+            if name in targets and (layer or quantised or coded) and checkpoint.skips_rounding(name, layer, quantised):
+                self._unrounded.append(name.removesuffix(".weight"))
         self._require_untied()
 
     def _require_untied(self) -> None:
@@ -95,8 +105,11 @@ class Loading:
         """About the bytes that each weight will take, for `device_map="auto"`."""
         if not key.endswith(".weight") or (name := self._deferred.get(key.removesuffix(".weight"))) is None:
             return parameter.element_size()
+        is_widened = parameter.dtype == torch.float32  # as on a GPU
         quantised = self.origin.quantised.get(name)
-        size = 1 if quantised and quantised.input_rounding != "none" else parameter.element_size()
+        if name in self.origin.coded and not is_widened:
+            return Coded.of(self._checkpoint.matrix(name), parameter.device).values.nbytes / parameter.numel()
+        size = 1 if quantised and (quantised.input_rounding != "none" or not is_widened) else parameter.element_size()
         return min(self._checkpoint.density(name) * size + 1 / 6, size)
 
     def load(self, load: Callable[..., Any], files: list[str], config: Any) -> Any:
@@ -115,7 +128,7 @@ class Loading:
             if name in self._keys or not _core.is_scale(name)
         }
         # What is offloaded to the disk is read from these files later, if it is in them as it is.
-        readable = files if self._checkpoint.is_plain and not self.origin.quantised else None
+        readable = files if self._checkpoint.is_plain and not self.origin.is_quantised else None
         to_reserve = [key for key in self._model.state_dict() if self.origin.names.get(key) not in deferred]
         self._info, index = load(self._model, tensors, readable, replace(config, hf_quantizer=None), to_reserve)
         if self._info.mismatched_keys and not config.ignore_mismatched_sizes:
@@ -137,11 +150,14 @@ class Loading:
         named = [name for name in self._model.config.architectures or () if hasattr(transformers, name)]
         is_same_model = not named or type(self._model).__name__ in named
         for name in self._checkpoint.names:
-            if name not in self._keys and (is_same_model or _core.is_scale(name)):
+            if name not in self._keys and name in self.origin.coded:
+                coded = self.origin.coded.pop(name)
+                self.origin.unused_codes |= {name: coded.read()} if is_same_model else {}
+            elif name not in self._keys and (is_same_model or _core.is_scale(name)):
                 self.origin.unused[name] = self._checkpoint.read(name)
 
     def _real(self, name: str) -> Tensor:
-        if quantised := self.origin.quantised.get(name):
+        if name not in self.origin.coded and (quantised := self.origin.quantised.get(name)):
             return quantised.real(self._codes(name))
         values = self._checkpoint.read(name)
         is_codes = values.dtype in (torch.int8, torch.uint8) and name in self._keys
@@ -150,6 +166,9 @@ class Loading:
         return values
 
     def _codes(self, name: str) -> Tensor:
+        if name in self.origin.coded and (parts := _core.codes_and_scales(self._checkpoint.matrix(name))):
+            codes: Tensor = PYTORCH.adopt(parts[0])
+            return codes
         calibrated = self.origin.quantised[name].calibrated
         return self._checkpoint.read(name) if calibrated is None else calibrated.codes()
 
@@ -164,7 +183,9 @@ class Loading:
             unrounded = hook_layers(self._model, dense)
         except InputError as error:
             raise InputError(f"{self._checkpoint.folder}: {error}") from None
-        return replace(Conversion(self._model, self._choice, self._fill).run(), unrounded=unrounded)
+        progress = partial(tqdm, desc="Packing layers", disable=None)  # None stands for "unless on a terminal"
+        report = Conversion(self._model, self._choice, self._fill).run(progress)
+        return replace(report, unrounded=(*self._unrounded, *unrounded))
 
     def _require_body(self) -> None:
         """transformers would go on with random weights. That is how a new head starts, and it ruins anything else."""
@@ -185,15 +206,18 @@ class Loading:
                 "Check that it is whole and of this model, or give a key_mapping."
             )
 
-    def _fill(self, name: str) -> Dense | None:
-        """Gives a layer its weight. One of 8 bits is returned instead, since only a packed layer can hold it."""
+    def _fill(self, name: str) -> Weights | None:
+        """Gives a layer its weight. A quantised one is returned instead, since only a packed layer can hold it."""
         if name not in self._deferred:
             return None
         layer, source, device = self._model.get_submodule(name), self._deferred[name], self._devices[name]
         if quantised := self.origin.quantised.get(source):
-            codes = self._codes(source).to(device)
+            codes = self._codes(source).to("cpu" if quantised.input_rounding == "none" else device)
             scales = quantised.weight_scale, quantised.input_scale, quantised.input_rounding
-            return Dense.of(codes.t() if is_conv1d(layer) else codes, *scales)
+            dense = Dense.of(codes.t() if is_conv1d(layer) else codes, *scales)
+            return to_pack(dense, device, layer.weight.dtype, self._choice.layout)
+        if source in self.origin.coded:
+            return Coded.of(self._checkpoint.matrix(source), device)
         layer.weight = nn.Parameter(self._real(source).to(device, layer.weight.dtype), layer.weight.requires_grad)
         return None
 

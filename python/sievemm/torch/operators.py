@@ -143,7 +143,7 @@ torch.library.register_autograd("sievemm::linear", _linear_backward, setup_conte
 def _input_gradient(gradient: Tensor, ticket: Tensor, columns: int) -> Tensor:
     """One operator, so that no compiler keeps the dense copy from the forward pass on."""
     with torch.autocast(gradient.device.type, enabled=False):
-        return (gradient @ Packed.of_ticket(ticket).dense().dequantised(gradient.dtype)).contiguous()
+        return Packed.of_ticket(ticket).input_gradient(gradient).contiguous()
 
 
 @_input_gradient.register_fake
@@ -155,7 +155,7 @@ def _input_gradient_shape(gradient: Tensor, ticket: Tensor, columns: int) -> Ten
 def unpack(ticket: Tensor, part: int, rows: int, columns: int, dtype: torch.dtype) -> Tensor:
     """One layer's weights as a new dense tensor."""
     packed = Packed.of_ticket(ticket)
-    values = packed.dense(part).dequantised(dtype)
+    values = packed.unpack(part).dequantised(dtype)
     return values if len(packed.sizes) == 1 else values.clone()
 
 

@@ -11,6 +11,7 @@ from .. import _core
 from .calibrated import Calibrated
 from .dense import FLOATS, InputRounding
 from .rounding import nearest
+from .stored_codes import MappedCodes, StoredCodes
 
 ORIGIN = "_sievemm_origin"  # the model's attribute
 
@@ -63,13 +64,22 @@ class Origin:
     names: dict[str, str] = field(default_factory=dict)  # the stored name for each of the model's that has one
     loaded: set[str] = field(default_factory=set)  # the model's names, also those that were cut or joined
     quantised: dict[str, Quantised] = field(default_factory=dict)
+    coded: dict[str, MappedCodes] = field(default_factory=dict)  # those that round their input are in both
     unused: dict[str, Tensor] = field(default_factory=dict)
+    unused_codes: dict[str, StoredCodes] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Origin()) | state)  # a pickle of format version 1 has no codes
+
+    @property
+    def is_quantised(self) -> bool:
+        return bool(self.quantised or self.coded or self.unused_codes)
 
     def dequantised(self) -> "Origin":
         """For a model whose weights are all floats from now on."""
-        if not self.quantised:
+        if not self.is_quantised:
             return self
         unused = {
             name: one for name, one in self.unused.items() if not (_core.is_scale(name) or name in self.quantised)
         }
-        return replace(self, quantization=None, quantised={}, unused=unused)
+        return replace(self, quantization=None, quantised={}, coded={}, unused=unused, unused_codes={})

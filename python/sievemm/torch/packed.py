@@ -11,8 +11,11 @@ from torch import _C, Tensor
 from .. import _core
 from .._arrays import PYTORCH
 from .._dtypes import dtype_name
+from ..devices import device_index
 from ..errors import InputError
-from ..weight import Layout, pack, unpack
+from ..matrix import Source
+from ..weight import Layout, pack, pack_source, unpack
+from .coded import Coded, Weights, has_kernel_for_codes, to_pack
 from .dense import Dense
 from .rounding import require_float
 from .state import read_tensors, stored_tensors
@@ -20,6 +23,8 @@ from .state import read_tensors, stored_tensors
 _BY_TICKET: "weakref.WeakValueDictionary[int, Packed]" = weakref.WeakValueDictionary()
 # torch.compile replays a CUDA graph if its inputs have the same addresses, so no later ticket may get one of these.
 _GPU_TICKETS: list[Tensor] = []
+
+_IDENTITY_ROWS = 2048
 
 # OpenMP's count of threads belongs to the calling thread. PyTorch hands its own to a new thread only when first asked.
 _adopt_thread_count = torch.get_num_threads
@@ -49,27 +54,37 @@ class Packed:
     PyTorch's operators take only tensors, so there it is known by the address of `ticket`. Layers of one shape thus
     share a compiled graph, as dense ones do.
 
-    8-bit values whose input is not rounded are widened to the layer's `dtype`, which holds them exactly.
+    Where no kernel takes the codes of a layer whose input is not rounded, they are widened to the layer's `dtype`.
     """
 
     def __init__(
         self,
-        dense: Dense,
+        weights: Weights,
         sizes: Sequence[int] = (),
         layout: Layout = "auto",
         tokens: Sequence[int] = (),
         dtype: torch.dtype | None = None,
     ) -> None:
-        self.rows, self.columns = dense.values.shape
-        self.sizes = tuple(sizes) or (self.rows,)
-        self.input_rounding, self.rounds_input = dense.input_rounding, dense.input_rounding != "none"
-        self._stored_dtype, self.device = dense.values.dtype, dense.values.device
-        self.dtype = dense.operand_dtype(dtype)
-        self.device_type, self._gpu = self.device.type, self.device.index if dense.values.is_cuda else None
-        self.weight_scale, self.input_scale = dense.weight_scale, dense.input_scale
-        values = dense.values.to(self.dtype, copy=layout == "dense")  # that one is used in place
         _adopt_thread_count()
-        self.weight = pack(values, layout=layout, tokens=tokens)
+        self.device, self.dtype = weights.device, weights.operand_dtype(dtype)
+        self.device_type, self._gpu = self.device.type, None if self.device.type == "cpu" else self.device.index
+        weights = to_pack(weights, self.device, dtype, layout)
+        self.rows, self.columns = weights.shape
+        self.sizes = tuple(sizes) or (self.rows,)
+        self.input_rounding, self.rounds_input = weights.input_rounding, weights.input_rounding != "none"
+        self.is_quantised = weights.is_quantised
+        self.weight_scale, self.input_scale = weights.weight_scale, weights.input_scale
+        self._widened_codes: Coded | None = None
+        if isinstance(weights, Dense):
+            self._stored_dtype = weights.values.dtype
+            values = weights.values.to(self.dtype, copy=layout == "dense")  # that one is used in place
+            self.weight = pack(values, layout=layout, tokens=tokens)
+        elif has_kernel_for_codes(self.device, self.dtype):
+            index = device_index(self.device)
+            self.weight = pack_source(Source(weights.values), index, layout, tokens=tokens, in_pytorch=True)
+        else:
+            self._widened_codes = weights
+            self.weight = pack(weights.dequantised(self.dtype), layout=layout, tokens=tokens)
         self.options = layout, tuple(tokens)
         self._plans: dict[tuple[int, torch.dtype], _core.LayerPlan] = {}
         self._rounders: dict[torch.dtype, _core.InputRounder] = {}
@@ -142,7 +157,9 @@ class Packed:
         if dtype not in self._rounders:
             scale = None if self.input_scale is None else PYTORCH.borrow(self.input_scale, 0)
             types = dtype_name(dtype), dtype_name(self.dtype)
-            self._rounders[dtype] = _core.InputRounder(self.device.index, *types, self.input_rounding == "tensor", scale)
+            self._rounders[dtype] = _core.InputRounder(
+                self.device.index, *types, self.input_rounding == "tensor", scale
+            )
         return self._rounders[dtype]
 
     def _plan(self, tokens: int, dtype: torch.dtype) -> _core.LayerPlan:
@@ -157,19 +174,34 @@ class Packed:
             f"on {self.device}. Convert the {what}, or call to() on the layer."
         )
 
-    def dense(self, part: int | None = None) -> Dense:
+    def unpack(self, part: int | None = None) -> Weights:
         """A new copy of all the weights, or of one layer's."""
         _adopt_thread_count()
-        values = unpack(self.weight, like=self.ticket).to(self._stored_dtype)
-        whole = Dense(values, self.weight_scale, self.input_scale, self.input_rounding)
-        return whole if part is None else whole.rows(slice(sum(self.sizes[:part]), sum(self.sizes[: part + 1])))
+        rows = slice(None) if part is None else slice(sum(self.sizes[:part]), sum(self.sizes[: part + 1]))
+        if self.weight.format is None and self._widened_codes is None:
+            values = unpack(self.weight, like=self.ticket).to(self._stored_dtype)
+            return Dense(values, self.weight_scale, self.input_scale, self.input_rounding).rows(rows)
+        coded = self._widened_codes or Coded.of(unpack(self.weight)._matrix, self.device)
+        return coded.rows(rows).simplest()
+
+    def input_gradient(self, gradient: Tensor) -> Tensor:
+        """gradient @ W"""
+        if self.weight.format is None or self._gpu is None:
+            return gradient @ self.unpack().dequantised(gradient.dtype)
+        # Codes unpack on the host, which is slow. A product with the identity gives W's columns where they are.
+        pieces = []
+        for first in range(0, self.columns, _IDENTITY_ROWS):
+            identity = gradient.new_zeros(min(_IDENTITY_ROWS, self.columns - first), self.columns, dtype=self.dtype)
+            identity.diagonal(first).fill_(1)
+            pieces.append(gradient @ self.multiply(identity, None, None, torch.float32).to(gradient.dtype).T)
+        return torch.cat(pieces, -1)
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Packed":
         """Packs anew, once for all the layers that share this."""
         if device == self.device and (dtype == self.dtype or self.rounds_input):
             return self
         if (known := self._conversions.get((device, dtype))) is None:
-            known = Packed(self.dense().to(device, dtype), self.sizes, *self.options, dtype)
+            known = Packed(self.unpack().to(device, dtype), self.sizes, *self.options, dtype)
             self._conversions[device, dtype] = known
         return known
 
@@ -178,10 +210,9 @@ class Packed:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The ticket carries the device, so that torch.load's map_location applies.
-        tensors = stored_tensors(self.dense(), False)
+        tensors = stored_tensors(self.unpack(), False)
         return _restore, (tensors, self.ticket.detach(), self.sizes, *self.options, self.dtype)
 
 
 def _restore(tensors: dict[str, Tensor], ticket: Tensor, sizes: Sequence[int], *options: Any) -> Packed:
-    dense = read_tensors(tensors, False)
-    return Packed(dense.to(ticket.device, dense.values.dtype), sizes, *options)
+    return Packed(read_tensors(tensors, False).copy_to(ticket.device), sizes, *options)

@@ -4,7 +4,6 @@ A column-parallel layer followed by a row-parallel one, as in an MLP or in atten
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import torch
@@ -16,13 +15,16 @@ from ..errors import InputError
 from ..weight import Layout
 from . import operators
 from .choice import Choice, holders_of_weights, why_unfit
+from .coded import Weights
 from .collectives import GROUP_OF_WEIGHTS, Split
-from .dense import FLOATS, Dense
+from .dense import FLOATS
 from .layers import bias_of, is_linear, shape_of, weights_of
 from .linear import Linear
 from .packed import Packed
 
 Device = torch.device | str | int | None
+
+_FIXED_GROUPS = {"mxfp4": 32, "nvfp4": 16}
 
 
 class ColumnParallelLinear(nn.Module):
@@ -46,12 +48,12 @@ class ColumnParallelLinear(nn.Module):
         layout: Layout = "auto",
     ) -> None:
         super().__init__()
-        dense = weights_of(layer)
-        self.out_features, self.in_features = dense.values.shape
+        weights = weights_of(layer)
+        self.out_features, self.in_features = weights.shape
         self.gather_output = gather_output
         self.split = Split.of(self.out_features, unit, group)
         rows = self.split.own
-        self.shard = _packed(Linear, dense.rows(rows), _copy_of_bias(layer, rows, device), layer, device, layout)
+        self.shard = _packed(Linear, weights.rows(rows), _copy_of_bias(layer, rows, device), layer, device, layout)
         self.train(layer.training)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -79,12 +81,12 @@ class RowParallelLinear(nn.Module):
         layout: Layout = "auto",
     ) -> None:
         super().__init__()
-        dense = weights_of(layer)
-        self.out_features, self.in_features = dense.values.shape
+        weights = weights_of(layer)
+        self.out_features, self.in_features = weights.shape
         self.split_input = split_input
         self.split = Split.of(self.in_features, unit, group)
-        share = replace(dense, values=dense.values[:, self.split.own])
-        self.shard = _packed(PartialLinear, share, None, layer, device, layout)
+        _require_whole_groups(layer, self.split)
+        self.shard = _packed(PartialLinear, weights.columns(self.split.own), None, layer, device, layout)
         vars(self.shard)["split"] = self.split
         self.bias = _copy_of_bias(layer, slice(None), device)  # added once, to the sum
         self.train(layer.training)
@@ -139,11 +141,23 @@ def parallelize(
         if is_column or is_row:
             if not isinstance(layer, Linear) and (reason := why_unfit(model, name, holders[id(layer.weight)])):
                 raise InputError(f"{name} can't be split: {reason}. Leave it out of the patterns.")
-            Split.of(shape_of(layer)[0 if is_column else 1], unit, group)  # refuses before any layer is swapped
+            split = Split.of(shape_of(layer)[0 if is_column else 1], unit, group)  # refuses before any is swapped
+            if is_row:
+                _require_whole_groups(layer, split)
             kinds[name] = ColumnParallelLinear if is_column else RowParallelLinear
     for name, kind in kinds.items():
         model.set_submodule(name, kind(model.get_submodule(name), group, unit=unit, device=device))
     return list(kinds)
+
+
+def _require_whole_groups(layer: nn.Module, split: Split) -> None:
+    """Every rank must refuse, not only those whose share starts within a group. Other formats' groups can be cut."""
+    codes = layer.weight_format if isinstance(layer, Linear) else None
+    if (width := _FIXED_GROUPS.get(codes or "")) and any(size % width for size in split.sizes[:-1]):
+        raise InputError(
+            f"The {sum(split.sizes)} inputs would be shared out as {split.sizes}, but {codes} has groups of {width}. "
+            f"Pass a unit that is a multiple of {width}."
+        )
 
 
 def _copy_of_bias(layer: nn.Module, rows: slice, device: Device) -> nn.Parameter | None:
@@ -152,13 +166,12 @@ def _copy_of_bias(layer: nn.Module, rows: slice, device: Device) -> nn.Parameter
 
 
 def _packed(
-    kind: type[Linear], share: Dense, bias: Tensor | None, layer: nn.Module, device: Device, layout: Layout
+    kind: type[Linear], share: Weights, bias: Tensor | None, layer: nn.Module, device: Device, layout: Layout
 ) -> Linear:
     assert isinstance(layer.weight, Tensor)
     dtype = layer.weight.dtype if layer.weight.dtype in FLOATS else None  # 8-bit values do not tell the type
     # A copy, because the dense layout uses its weights in place, and a view would keep all of them alive.
-    values = share.values.to(device, copy=True, memory_format=torch.contiguous_format)
-    share = Dense.of(values, share.weight_scale, share.input_scale, share.input_rounding)
-    shard = kind._with_bias(values.shape, bias, values.device, dtype)
+    share = share.copy_to(torch.empty(0, device=share.device).to(device).device)
+    shard = kind._with_bias(share.shape, bias, share.device, dtype)
     shard._hold(Packed(share, layout=layout, dtype=shard.weight.dtype))
     return shard

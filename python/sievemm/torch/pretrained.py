@@ -37,7 +37,7 @@ def from_pretrained(
     tokens: Sequence[int] = (),
     **options: Any,
 ) -> Any:
-    """Loads a packed or pruned checkpoint, and packs each layer as it is read, so the model is never dense as a whole.
+    """Loads a packed, pruned or quantised checkpoint. It packs each layer as it is read, so the model is never dense.
 
     `model.hf_quantizer.report` says what was packed. The keywords from `include` on are those of `sparsify`.
 
@@ -57,9 +57,8 @@ def from_pretrained(
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     hub_options = {name: value for name, value in downloading.items() if name != "trust_remote_code"}
-    transformers.utils.cached_file(  # transformers would not download it
-        path, "hf_quant_config.json", _raise_exceptions_for_missing_entries=False, **hub_options
-    )
+    for file in () if stored.get("quantization_config") else _core.METHOD_FILES:  # transformers would not download it
+        transformers.utils.cached_file(path, file, _raise_exceptions_for_missing_entries=False, **hub_options)
     folder = Path(path, options.get("subfolder") or "")
     if (folder / "model.safetensors").exists() or (folder / "model.safetensors.index.json").exists():
         _core.CheckpointReader(folder)  # checks the index and the shards before transformers opens them

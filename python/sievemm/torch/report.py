@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from ..quantized import WeightFormat
 from ..weight import Layout
 
 
@@ -16,6 +17,7 @@ class LayerReport:
         nbytes: its weights' memory now. `dense_bytes` is what they took before.
         speedup: the planner's estimate for the fewest tokens that it weighed, on a GPU. It is not a measurement.
         runs_with: the layers that are part of the same product.
+        weight_format: None unless it multiplies by codes, with an input that is not rounded.
     """
 
     name: str
@@ -27,6 +29,7 @@ class LayerReport:
     reason: str = ""
     speedup: float | None = None
     runs_with: tuple[str, ...] = ()
+    weight_format: WeightFormat | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +37,7 @@ class Report:
     """Each linear layer of the model, in its order. Print it for a summary.
 
     Attributes:
-        unrounded: stacked experts whose input the checkpoint would round, by their stored names. They run without that.
+        unrounded: the layers whose input the checkpoint would round and sievemm does not, by their stored names.
     """
 
     layers: tuple[LayerReport, ...]
@@ -52,13 +55,15 @@ class Report:
         lines = [f"Packed {len(self.packed)} of {len(self.layers)} linear layers"]
         if self.packed:
             before, after = sum(one.dense_bytes for one in self.packed), sum(one.nbytes for one in self.packed)
-            layouts = ", ".join(f"{count} {name}" for name, count in Counter(one.layout for one in self.packed).items())
+            kinds = Counter(f"{one.layout} {one.weight_format or ''}".strip() for one in self.packed)
+            layouts = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
             lines[0] += f" ({layouts}): {before / 1e6:,.1f} MB became {after / 1e6:,.1f} MB"
         for reason in dict.fromkeys(layer.reason for layer in self.dense):
             names = [layer.name for layer in self.dense if layer.reason == reason]
             lines.append(f"{names[0]}{f' and {len(names) - 1} more stay' if names[1:] else ' stays'} dense: {reason}")
         if self.unrounded:
             lines.append(
-                f"{len(self.unrounded)} layers of experts do not round their input, such as {self.unrounded[0]!r}"
+                f"{len(self.unrounded)} layers, such as {self.unrounded[0]!r}, do not round their input as the checkpoint "
+                "says. They leave it unrounded, which is more accurate"
             )
         return ".\n".join(lines) + "."

@@ -1,6 +1,5 @@
 """The tensors, the metadata and the quantization_config of a packed model's checkpoint."""
 
-import copy
 import json
 from dataclasses import replace
 from typing import Any
@@ -15,11 +14,14 @@ from .. import _core
 from .._arrays import borrow
 from ..errors import InputError
 from . import state
-from .dense import InputRounding
+from .coded import Coded
+from .dense import Dense
 from .input_hook import input_hook_of
 from .layers import NO_LONGER_8_BITS, is_linear
 from .linear import Linear
 from .origin import Origin, Quantised
+from .schemes import COMPRESSED_TENSORS, scheme_of, with_schemes
+from .stored_codes import StoredCodes
 
 _Parts = dict[str, Tensor]  # a packed layer's entries in the state_dict, by their names within it
 
@@ -28,17 +30,38 @@ class Saving:
     """Tensors get the names and the arrangement of the model's own checkpoints, unless `as_stored` is false."""
 
     def __init__(self, model: Any, origin: Origin, state_dict: dict[str, Tensor] | None, as_stored: bool) -> None:
-        self._model, self._origin = model, origin
+        self._model, self._origin, self._entry = model, origin, origin.quantization
+        self._hooked = {name for hook in map(input_hook_of, model.modules()) if hook for name in hook.sources}
+        conv1d = (name for name, one in model.named_modules() if isinstance(one, Linear) and one.transposed)
+        self._transposed = {origin.names.get(f"{name}.weight") for name in conv1d}
+        self._keeps_format = True
+        state_dict = state_dict or model.state_dict()
+        self._collect(state_dict, as_stored)
+        if self._entry is None or self._entry["quant_method"] == COMPRESSED_TENSORS:
+            return
+        if origin.coded and (self._schemes or self._descriptions):  # such a config can't single layers out
+            self._keeps_format, self._entry = False, None
+            self._collect(state_dict, as_stored)
+        elif self._descriptions and origin.quantised:
+            raise InputError(
+                f"Model Optimizer's config can't describe {min(self._descriptions)}. Call sievemm.torch.densify(model) "
+                "and then sparsify(model), to save the real values."
+            )
+
+    def _collect(self, state_dict: dict[str, Tensor], as_stored: bool) -> None:
+        model, origin = self._model, self._origin
         self.tensors: dict[str, Tensor] = {}
         self._forms: dict[str, str] = {}
+        self._descriptions: dict[str, str] = {}  # of the quantised weights in sievemm's own form
         self._unchanged: set[str] = set()  # of the quantised weights
         self._schemes: dict[str, dict[str, Any] | None] = {}  # of the layers that the origin's config is wrong about
-        self._hooked = {name for hook in map(input_hook_of, model.modules()) if hook for name in hook.sources}
-        tensors, layers = self._gather(state_dict or model.state_dict())
-        if origin.quantised:  # its scales and its config go by the stored names
+        tensors, layers = self._gather(state_dict)
+        if origin.is_quantised:  # its scales and its config go by the stored names
             for key in [key for key in (*tensors, *layers) if key in origin.names]:
                 self._add(origin.names[key], layers.pop(key) if key in layers else tensors.pop(key))
-        self._add_converted(tensors, layers, as_stored or bool(origin.quantised))
+        self._add_converted(tensors, layers, as_stored or origin.is_quantised)
+        for name, codes in origin.unused_codes.items():
+            self._add_codes(name, codes)
         if origin.quantization is not None:
             new = (
                 name for name, one in model.named_modules() if is_linear(one) and f"{name}.weight" not in origin.loaded
@@ -47,9 +70,8 @@ class Saving:
         for key, name in origin.names.items():  # transformers goes by the model's names, and others by the stored ones
             if (layer := name.removesuffix(".weight")) in self._schemes:
                 self._schemes[key.removesuffix(".weight")] = self._schemes[layer]
-        outdated = {
-            name for key, one in origin.quantised.items() if key not in self._unchanged for name in one.scale_names
-        }
+        scaled = origin.quantised | origin.coded
+        outdated = {name for key, one in scaled.items() if key not in self._unchanged for name in one.scale_names}
         outdated -= {
             name for key in origin.quantised.keys() & origin.unused for name in origin.quantised[key].scale_names
         }
@@ -58,16 +80,18 @@ class Saving:
     @property
     def metadata(self) -> dict[str, str]:
         entries = {f"sievemm.form.{name}": form for name, form in self._forms.items()}
-        for name, tensor in self.tensors.items() if self._forms else ():
+        entries |= {f"sievemm_quantized.{name}": text for name, text in self._descriptions.items()}
+        for name, tensor in self.tensors.items() if entries else ():
             entries |= _core.checksum_entries(name, borrow(tensor.cpu(), name))
-        return entries
+        return entries | ({"sievemm.format_version": "2"} if self._descriptions else {})
 
     @property
     def quantization_config(self) -> dict[str, Any] | None:
-        entry = _with_schemes(self._origin.quantization, self._schemes)
-        if not self._forms:
+        entry = with_schemes(self._entry, self._schemes)
+        if not (self._forms or self._descriptions):
             return entry
-        return dict(json.loads(_core.packed_config(json.dumps({"quantization_config": entry})))["quantization_config"])
+        config = _core.packed_config(json.dumps({"quantization_config": entry}), 2 if self._descriptions else 1)
+        return dict(json.loads(config)["quantization_config"])
 
     def _gather(self, state_dict: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, _Parts]]:
         model = self._model
@@ -89,7 +113,7 @@ class Saving:
         def convert(named: dict[str, Tensor]) -> dict[str, Tensor]:
             return revert_weight_conversion(self._model, dict(named)) if as_stored else named
 
-        outlines = {key: state.outline(parts) for key, parts in layers.items()}
+        outlines = {key: self._outline(key) for key in layers}
         trial = convert({key: one.to("meta") for key, one in tensors.items()} | outlines)
         only_renamed = {id(one) for one in trial.values()}
         parts_of = {id(outline): layers[key] for key, outline in outlines.items()}
@@ -100,6 +124,10 @@ class Saving:
             is_new = id(tensor) not in given  # such as one expert's matrix, which is a view of them all
             self._add(name, parts_of.get(id(tensor), tensor.clone() if is_new else tensor), pack=is_new)
 
+    def _outline(self, key: str) -> Tensor:
+        layer = self._model.get_submodule(key.removesuffix(".weight"))
+        return torch.empty(layer.weight.shape[:: -1 if layer.transposed else 1], device="meta")
+
     def _real(self, key: str, parts: _Parts) -> Tensor:
         layer = self._model.get_submodule(key.removesuffix(".weight"))
         weight = state.read_tensors(parts, layer.transposed).dequantised(layer.weight.dtype).to(layer.weight.device)
@@ -107,6 +135,14 @@ class Saving:
 
     def _add(self, name: str, tensor: Tensor | _Parts, pack: bool = False) -> None:
         stem, before = name.removesuffix(".weight"), self._origin.quantised.get(name)
+        if name in self._origin.coded:
+            if self._add_as_it_came(name, tensor, before):
+                return None
+            self._require_no_hook(name, tensor)
+            self._schemes[stem], before = None, None
+        if isinstance(tensor, dict) and state.DESCRIPTION in tensor:
+            self._schemes[stem] = None
+            return self._add_parts(name, tensor)
         if isinstance(tensor, dict) and "weight_scale" in tensor:
             return self._add_quantised(name, tensor, before)
         if before is not None:
@@ -114,12 +150,8 @@ class Saving:
             if (codes := before.codes_of(weight)) is not None:
                 self._unchanged.add(name)
                 tensor = before.to_store(codes)
-            elif name in self._hooked:  # saved as floats, it would load as another model
-                raise InputError(
-                    f"save_pretrained can't store {stem}: {NO_LONGER_8_BITS}. Call sievemm.torch.densify(model) and "
-                    "then sparsify(model), to run and save it in floats."
-                )
             else:
+                self._require_no_hook(name, tensor)
                 self._schemes[stem] = None
         if isinstance(tensor, dict):
             self._add_parts(name, tensor)
@@ -127,6 +159,48 @@ class Saving:
             self._add_parts(name, state.packed_parts(tensor))
         else:
             self.tensors[name] = tensor.contiguous()
+
+    def _require_no_hook(self, name: str, tensor: Tensor | _Parts) -> None:
+        """Saved as floats, it would load as another model."""
+        if name in self._hooked and not isinstance(tensor, dict):
+            raise InputError(
+                f"save_pretrained can't store {name.removesuffix('.weight')}: {NO_LONGER_8_BITS}. Call "
+                "sievemm.torch.densify(model) and then sparsify(model), to run and save it in floats."
+            )
+
+    def _add_as_it_came(self, name: str, tensor: Tensor | _Parts, before: Quantised | None) -> bool:
+        """Adds a weight of the origin's `coded`, unless it has changed."""
+        source, real = self._origin.coded[name], tensor
+        if isinstance(tensor, dict):
+            is_transposed = name in self._transposed
+            weights = state.read_tensors(tensor, is_transposed)
+            if weights.input_rounding != (before.input_rounding if before else "none"):
+                return False
+            real = weights.dequantised(torch.float32).mT if is_transposed else weights.dequantised(torch.float32)
+            if not _same(before.input_scale if before else None, weights.input_scale):
+                return False
+        assert isinstance(real, Tensor)
+        if not source.are(real):
+            return False
+        codes = source.read()
+        if before is None or (codes.tensors and self._keeps_format):
+            self._add_codes(name, codes)
+        else:  # sievemm's own form says nothing of the input
+            values = Coded(codes.values, torch.device("cpu")).simplest().values
+            assert isinstance(values, Tensor)
+            dense = Dense.of(values, before.weight_scale, before.input_scale, before.input_rounding)
+            self._add_quantised(name, state.stored_tensors(dense, False), None)
+        return True
+
+    def _add_codes(self, name: str, codes: StoredCodes) -> None:
+        if not (codes.tensors and self._keeps_format):
+            return self._add_parts(name, state.packed_parts(Coded(codes.values, torch.device("cpu"))))
+        self._unchanged.add(name)
+        for part, tensor in codes.tensors.items():
+            if part == name and tensor.dtype != torch.uint8:  # 8-bit codes, which may be pruned
+                self._add_parts(name, state.packed_parts(tensor))
+            else:
+                self.tensors[part] = tensor
 
     def _add_quantised(self, name: str, parts: _Parts, before: Quantised | None) -> None:
         rounding, dtype = state.rounding_of(parts), parts["weight"].dtype
@@ -146,14 +220,20 @@ class Saving:
             self._unchanged.add(name)
             return
         stem = name.removesuffix(".weight")
-        self._schemes[stem] = _scheme(dtype, rounding)
+        self._schemes[stem] = scheme_of(dtype, rounding)
         self.tensors[f"{name}_scale"] = weight_scale
         if input_scale is not None:
             self.tensors[f"{stem}.input_scale"] = input_scale
 
     def _add_parts(self, name: str, parts: _Parts) -> None:
         stem = name.removesuffix(".weight")
-        self.tensors |= {name if part == "weight" else f"{stem}.{part}": one for part, one in parts.items()}
+        for part, tensor in parts.items():
+            if part == state.DESCRIPTION:
+                self._descriptions[name] = state.description_of(parts)
+            else:
+                self.tensors[name + part.removeprefix("weight") if part.startswith("weight") else f"{stem}.{part}"] = (
+                    tensor
+                )
         if "compressed" in parts:
             self._forms[name] = "bitmask" if "bitmask" in parts else "csr"
 
@@ -167,39 +247,3 @@ def _same(stored: Tensor | None, held: Tensor | None) -> bool:
     if stored is None or held is None:
         return stored is held
     return stored.numel() in (1, held.numel()) and bool((held.flatten().cpu() == stored).all())
-
-
-def _scheme(dtype: torch.dtype, rounding: InputRounding) -> dict[str, Any]:
-    """In the words of compressed-tensors."""
-    bits = {"num_bits": 8, "type": "int" if dtype == torch.int8 else "float", "symmetric": True}
-    inputs = bits | {"strategy": "token" if rounding == "token" else "tensor", "dynamic": rounding != "fixed"}
-    return {
-        "format": f"{bits['type']}-quantized",
-        "weights": bits | {"strategy": "channel", "dynamic": False},
-        "input_activations": None if rounding == "none" else inputs,
-    }
-
-
-def _with_schemes(entry: dict[str, Any] | None, schemes: dict[str, dict[str, Any] | None]) -> dict[str, Any] | None:
-    """The quantization_config in which these layers have these schemes. None stands for float weights."""
-    added = {layer: scheme for layer, scheme in schemes.items() if scheme is not None}
-    if not schemes or (entry is None and not added):
-        return entry
-    entry = copy.deepcopy(entry) or {"quant_method": "compressed-tensors", "quantization_status": "compressed"}
-    is_modelopt = entry["quant_method"] != "compressed-tensors"
-    if is_modelopt and added:
-        raise InputError(
-            f"{min(added)} is no longer quantised as Model Optimizer's config says, and that can't describe it. Call "
-            "sievemm.torch.densify(model) and then sparsify(model), to save the real values."
-        )
-    holder, key = (entry["quantization"], "exclude_modules") if "quantization" in entry else (entry, "ignore")
-    holder[key] = [one for one in holder.get(key) or () if one not in schemes] + sorted(schemes.keys() - added.keys())
-    for layer, scheme in added.items():
-        words = scheme["weights"]["type"], *map(str, (scheme["input_activations"] or {}).values())
-        groups = entry["config_groups"] = entry.get("config_groups") or {}
-        for group in groups.values():
-            group["targets"] = [target for target in group.get("targets") or ["Linear"] if target != layer]
-        groups.setdefault("_".join(words), scheme | {"targets": []})["targets"].append(layer)
-        entry["config_groups"] = {name: group for name, group in groups.items() if group["targets"]}
-        entry["format"] = scheme["format"] if entry.get("format") in (None, scheme["format"]) else "mixed-precision"
-    return entry

@@ -9,36 +9,54 @@ from .. import _core
 from .._arrays import PYTORCH, borrow
 from ..errors import InputError
 from ..matrix import Source
+from .coded import Coded, Weights
 from .dense import INPUT_ROUNDINGS, Dense, InputRounding
 
+DESCRIPTION = "quantization"  # the text that a checkpoint has in its metadata, as bytes
+_QUANTIZED_PARTS = ("weight_scale", "weight_zero_point", "weight_g_idx", "weight_global_scale")
 KEYS = (
     *("weight", "shape", "bitmask", "columns", "row_offsets", "compressed"),
-    *("weight_scale", "input_scale", "input_rounding"),  # a checkpoint has the last in its config
+    *(DESCRIPTION, *_QUANTIZED_PARTS),
+    *("input_scale", "input_rounding"),  # a checkpoint has the last in its config
 )
 
 
-def packed_parts(matrix: Tensor) -> dict[str, Tensor]:
+def packed_parts(matrix: Tensor | Coded) -> dict[str, Tensor]:
     """Its smallest form, by the names within a layer."""
-    parts = _core.packed_parts("layer.weight", Source(matrix.contiguous().cpu()).only())
-    return {name.removeprefix("layer."): PYTORCH.adopt(part) for name, part in parts.items()}
-
-
-def stored_tensors(dense: Dense, transposed: bool) -> dict[str, Tensor]:
-    """With `transposed` the matrix is stored [in, out], as Conv1D has it."""
-    tensors = packed_parts(dense.values.t() if transposed else dense.values)
-    if dense.weight_scale is not None:
-        tensors["weight_scale"] = dense.weight_scale.to("cpu", copy=True)[:, None]
-        tensors["input_rounding"] = torch.tensor(INPUT_ROUNDINGS.index(dense.input_rounding), device="cpu")
-    if dense.input_scale is not None:
-        tensors["input_scale"] = dense.input_scale.to("cpu", copy=True)
+    source = matrix.matrix if isinstance(matrix, Coded) else Source(matrix.contiguous().cpu()).only()
+    parts, description = _core.packed_parts("layer.weight", source)
+    tensors = {name.removeprefix("layer."): PYTORCH.adopt(part) for name, part in parts.items()}
+    if description:
+        tensors[DESCRIPTION] = torch.tensor(list(description.encode()), dtype=torch.uint8, device="cpu")
     return tensors
 
 
-def read_tensors(tensors: Mapping[str, Tensor], transposed: bool, unless_stated: InputRounding = "token") -> Dense:
+def stored_tensors(weights: Weights, transposed: bool) -> dict[str, Tensor]:
+    """With `transposed` a tensor of values is stored [in, out], as Conv1D has it."""
+    if isinstance(weights, Coded):
+        return packed_parts(weights)
+    tensors = packed_parts(weights.values.t() if transposed else weights.values)
+    if weights.weight_scale is not None:
+        tensors["weight_scale"] = weights.weight_scale.to("cpu", copy=True)[:, None]
+        tensors["input_rounding"] = torch.tensor(INPUT_ROUNDINGS.index(weights.input_rounding), device="cpu")
+    if weights.input_scale is not None:
+        tensors["input_scale"] = weights.input_scale.to("cpu", copy=True)
+    return tensors
+
+
+def read_tensors(tensors: Mapping[str, Tensor], transposed: bool, unless_stated: InputRounding = "token") -> Weights:
     """The inverse, which also takes a dense `weight`."""
     values, scale = expand(tensors), tensors.get("weight_scale")
+    if DESCRIPTION in tensors:
+        parts = {"weight": values} | {name: tensors[name] for name in _QUANTIZED_PARTS if name in tensors}
+        borrowed = {name.removeprefix("weight"): borrow(one.cpu().contiguous(), name) for name, one in parts.items()}
+        return Coded.of(_core.from_quantized_parts(description_of(tensors), borrowed), values.device)
     rounding = None if scale is None else rounding_of(tensors, unless_stated)
     return Dense.of(values.t() if transposed else values, scale, tensors.get("input_scale"), rounding)
+
+
+def description_of(tensors: Mapping[str, Tensor]) -> str:
+    return bytes(tensors[DESCRIPTION].to(torch.uint8).flatten().tolist()).decode(errors="replace")
 
 
 def rounding_of(tensors: Mapping[str, Tensor], unless_stated: InputRounding = "token") -> InputRounding:
@@ -48,12 +66,6 @@ def rounding_of(tensors: Mapping[str, Tensor], unless_stated: InputRounding = "t
     if (number := tensors["input_rounding"].tolist()) not in range(len(INPUT_ROUNDINGS)):  # type: ignore[comparison-overlap]
         raise InputError(f"The packed weight's `input_rounding` is {number}, which is none of {INPUT_ROUNDINGS}.")
     return INPUT_ROUNDINGS[int(tensors["input_rounding"])]
-
-
-def outline(tensors: Mapping[str, Tensor]) -> Tensor:
-    """The stored matrix on the meta device."""
-    shape = tensors["shape"].tolist() if "shape" in tensors else tensors["weight"].shape
-    return torch.empty(shape, device="meta")
 
 
 def expand(tensors: Mapping[str, Tensor]) -> Tensor:

@@ -17,6 +17,7 @@ from .._arrays import PYTORCH, borrow
 from ..errors import InputError
 from .calibrated import Calibrated, code_type, expanded, is_rounded, require_stored_scales
 from .origin import Quantised
+from .stored_codes import MappedCodes
 
 
 class Checkpoint:
@@ -54,6 +55,17 @@ class Checkpoint:
     def quantised(self, name: str, layer: str) -> Quantised | None:
         """`layer` is the model's name for it, by which the config may go. It is empty unless that is a linear one."""
         return _quantised(self._reader, name, layer)
+
+    def coded(self, name: str) -> MappedCodes | None:
+        """For a weight that reads with its scales."""
+        if not self._reader.is_quantized(name):
+            return None
+        return MappedCodes(self._reader, name, tuple(self._reader.scale_tensors(name)))
+
+    def skips_rounding(self, name: str, layer: str, quantised: Quantised | None) -> bool:
+        """Whether the config has the layer's input rounded in a way that sievemm does not follow."""
+        reader = self._compressed_to(quantised.dtype) if quantised and quantised.calibrated else self._reader
+        return reader.input_rounding(name, layer) == "skipped"
 
     @cached_property
     def calibrated_names(self) -> set[str]:
@@ -99,12 +111,14 @@ class Checkpoint:
         return self._as_if_compressed[dtype]
 
     def read(self, name: str) -> Tensor:
-        """The stored values, expanded."""
-        return expanded(self._reader.read(name))
+        """The stored values, expanded. Of a `coded` weight they are the real ones."""
+        return expanded(self._reader.real_values(name) if self._reader.is_quantized(name) else self._reader.read(name))
+
+    def matrix(self, name: str) -> _core.Matrix:
+        return self._reader.read_matrix(name)
 
     def shape(self, name: str) -> tuple[int, ...]:
-        stored = self._reader.read(name)
-        return (stored.rows, stored.columns) if isinstance(stored, _core.Matrix) else stored.shape
+        return tuple(self._reader.real_shape(name))
 
     def density(self, name: str) -> float:
         """Of a matrix in a sparse form; 1 for any other tensor."""
@@ -115,16 +129,23 @@ class Checkpoint:
 
 
 def _quantised(reader: _core.CheckpointReader, name: str, layer: str) -> Quantised | None:
-    rounding = reader.input_rounding(name, layer) if layer else None
-    if (scales := reader.scales(name)) is None:
+    if not (layer or reader.is_quantized(name) or reader.scales(name)):
         return None
-    weight_scale, input_scale = (None if one is None else PYTORCH.adopt(one) for one in scales)
-    assert weight_scale is not None
-    rounding = rounding or reader.input_rounding(name, "")
+    rounding = reader.input_rounding(name, layer)
+    rounding = "none" if rounding == "skipped" else rounding
+    if reader.is_quantized(name):
+        parts = None if rounding == "none" else _core.codes_and_scales(reader.read_matrix(name))
+        stored = parts and (parts[0].dtype, parts[1])
+    else:
+        scales = reader.scales(name)
+        stored = scales and (reader.read(name).dtype, scales[0])
+    if stored is None:
+        return None
+    input_scale = reader.input_scale(name) if rounding == "fixed" else None
     return Quantised(
-        PYTORCH.dtype(reader.read(name).dtype),
-        weight_scale,
-        input_scale if rounding == "fixed" else None,
+        PYTORCH.dtype(stored[0]),
+        PYTORCH.adopt(stored[1]).flatten(),
+        None if input_scale is None else PYTORCH.adopt(input_scale),
         rounding,
         reader.is_transposed(name),
         tuple(reader.scale_tensors(name)),

@@ -42,7 +42,7 @@ struct Accumulators {
     return result;
   }
 
-  __device__ static float value_of(u32 bits) { return ptx::widen < kIntegers ? Type::s32 : Type::f32 > (bits); }
+  __device__ static float value_of(u32 bits) { return ptx::widen<kIntegers ? Type::s32 : Type::f32>(bits); }
 
  private:
   __device__ static u32 plus(u32 a, u32 b) { return kIntegers ? a + b : __float_as_uint(value_of(a) + value_of(b)); }

@@ -5,10 +5,11 @@
 #include <cmath>
 #include <limits>
 #include <span>
-
 #include <vector>
+
 #include "core/parallel.hpp"
 #include "cuda/plan/types.hpp"
+#include "sparsity/elements.hpp"
 #include "sparsity/quantized/parts.hpp"
 
 namespace sievemm::gpu {
@@ -20,8 +21,27 @@ using kernels::Quantization;
 constexpr int kUnbounded = 1000;  // as an exponent
 constexpr std::int64_t kMinScalesForThreads = 1 << 14;
 
-double stored_scale(const QuantizedForm& form, std::int64_t index) {
-  return std::abs(decode_scale(form.scales.dtype, load_bits(form.scales.data, bit_width(form.scales.dtype), index)));
+double magnitude_at(const TensorView& scales, std::int64_t index) {
+  return std::abs(decode_scale(scales.dtype, load_bits(scales.data, bit_width(scales.dtype), index)));
+}
+
+double stored_scale(const QuantizedForm& form, std::int64_t index) { return magnitude_at(form.scales, index); }
+
+/// Each value that the scales have, at least once. Narrow scales have far fewer values than a layer has groups.
+ConstTensor values_among(const ConstTensor& scales) {
+  const int width = bit_width(scales.dtype);
+  if (width > 16 || scales.size() >> width == 0) return scales;
+  std::vector<std::uint8_t> occurs(std::size_t{1} << width);
+  with_elements(scales.dtype, [&]<class Words>(Words) {
+    std::uint8_t* const flags = occurs.data();
+    const void* const all = scales.data;
+    for (std::int64_t i = 0, count = scales.size(); i < count; ++i) flags[Words::load(all, i)] = 1;
+  });
+  const Tensor values = zeros(scales.dtype, {std::ranges::count(occurs, 1)});
+  for (std::int64_t bits = 0, next = 0; bits < std::ssize(occurs); ++bits) {
+    if (occurs[bits] != 0) store_bits(values.data, width, next++, bits);
+  }
+  return values;
 }
 
 bool suits_f32(double value) {
@@ -37,8 +57,12 @@ std::span<const std::int8_t> zero_points_of(const QuantizedForm& form) {
 /// The converters take every code but e4m3's NaN, and in bf16 add an int4's zero point to 136, which must be exact.
 bool converts_exactly(const QuantizedForm& form, const Quantization& how) {
   if (how.code == Code::e4m3) {
-    const std::span codes(form.values.as<std::uint8_t>(), form.values.size());
-    return std::ranges::count_if(codes, [](std::uint8_t code) { return (code & 0x7f) == 0x7f; }) == 0;
+    const auto* codes = form.values.as<std::uint8_t>();
+    const std::int64_t count = form.values.size();
+    std::uint8_t most = 0;
+#pragma omp parallel for simd reduction(max : most) num_threads(team_if(count > kParallelWork))
+    for (std::int64_t i = 0; i < count; ++i) most = std::max<std::uint8_t>(most, codes[i] & 0x7f);
+    return most != 0x7f;
   }
   const bool is_tight = how.code == Code::int4 && form.dtype == DType::bf16;
   return !is_tight || std::ranges::all_of(zero_points_of(form), [](int zero) { return 136 + zero <= 256; });
@@ -132,12 +156,13 @@ std::optional<ScaleRange> scale_range(const Matrix& quantized, const Quantizatio
   if (how.scales == kernels::Scales::of_row) return range_by_row(form);
 
   const Window window(form, how);
-  const std::int64_t count = form.scales.size();
+  const ConstTensor scales = values_among(form.scales);
+  const std::int64_t count = scales.size();
   int lowest = -kUnbounded;
   double largest = 0;
 #pragma omp parallel for reduction(max : lowest, largest) num_threads(team_if(count > kMinScalesForThreads))
   for (std::int64_t i = 0; i < count; ++i) {
-    const double scale = stored_scale(form, i);
+    const double scale = magnitude_at(scales, i);
     lowest = std::max(lowest, window.lowest(scale));
     largest = std::max(largest, scale);
   }

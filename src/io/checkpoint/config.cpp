@@ -2,30 +2,20 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/numbers.hpp"
-#include "io/checkpoint/quantization.hpp"
+#include "io/checkpoint/methods.hpp"
+#include "io/checkpoint/settings.hpp"
 #include "io/contents.hpp"
+#include "io/formats/packed.hpp"
 #include "io/json_text.hpp"
 
 namespace sievemm::io {
 namespace {
-
-/// A checkpoint holds no quantised matrix, which is all that version 2 of a file adds.
-constexpr int kCheckpointVersion = 1;
 
 constexpr const char* kEntry = "quantization_config";
 constexpr const char* kOlderEntry = "compression_config";
 constexpr const char* kVersion = "format_version";
 constexpr const char* kQuantization = "quantization";
 constexpr const char* kOwnMethod = "sievemm";
-
-/// Scripts and editors write 7 as 7.0 or "7" too.
-std::optional<std::int64_t> as_size(const Json& value) {
-  const std::string text = text_of(value);
-  const double number = value.is_number() ? value.get<double>() : parse_number<double>(trim(text)).value_or(0.5);
-  if (!(std::abs(number) < 0x1p53) || number != std::floor(number)) return std::nullopt;
-  return static_cast<std::int64_t>(number);
-}
 
 /// Such as num_local_experts, n_routed_experts or moe_num_experts.
 bool counts_experts(std::string_view key) { return key.ends_with("_experts") || key == "num_experts_per_layer"; }
@@ -54,6 +44,16 @@ void read_model(const Json& object, Config& config) {
   }
 }
 
+std::optional<DType> model_dtype(const Json& object) {
+  for (const Json* part : {&object, &member(object, "text_config")}) {
+    for (const char* key : {"dtype", "torch_dtype"}) {
+      const std::string word = word_of(*part, key);
+      if (is_one_of(word, {"float16", "bfloat16", "float32"})) return parse_dtype(word);
+    }
+  }
+  return std::nullopt;
+}
+
 /// Removes it from every place where transformers looks for it. Null if there is none.
 Json take_entry(Json& object) {
   Json entry;
@@ -70,9 +70,9 @@ Json take_entry(Json& object) {
 Json without_packing(const Json& entry) {
   // A program that writes the config through transformers may leave the version to the shards.
   const Json& version = member(entry, kVersion);
-  if (!version.is_null() && (!version.is_number_unsigned() || version > kCheckpointVersion)) {
+  if (!version.is_null() && (!version.is_number_unsigned() || version > kFormatVersion)) {
     refuse("It has the {} {}, and this sievemm reads up to version {}. Upgrade sievemm.", kVersion,
-           excerpt(version.dump()), kCheckpointVersion);
+           excerpt(version.dump()), kFormatVersion);
   }
   return member(entry, kQuantization).empty() ? Json() : without_sparsity(member(entry, kQuantization));
 }
@@ -81,7 +81,7 @@ Json without_packing(const Json& entry) {
 
 Config read_config(std::string_view text) {
   Json object = parse_python_object(text);
-  Config config = {.text = std::string(text)};
+  Config config = {.text = std::string(text), .dtype = model_dtype(object)};
   const Json entry = take_entry(object);
   read_model(object, config);
   if (entry.empty()) return config;
@@ -95,9 +95,16 @@ Config read_config(std::string_view text) {
   return config;
 }
 
-std::string packed_config_text(std::string_view dense) {
+std::string with_quantization(std::string_view dense, const std::string& entry) {
   Json object = parse_python_object(dense);
-  Json entry = {{kMethod, kOwnMethod}, {kVersion, kCheckpointVersion}};
+  if (take_entry(object).empty() && entry.empty()) return std::string(dense);
+  if (!entry.empty()) object[kEntry] = parse_python_object(entry);
+  return python_text(object);
+}
+
+std::string packed_config_text(std::string_view dense, int version) {
+  Json object = parse_python_object(dense);
+  Json entry = {{kMethod, kOwnMethod}, {kVersion, version}};
   if (!member(object, kEntry).empty()) entry[kQuantization] = object[kEntry];
   object[kEntry] = entry;
   return python_text(object);

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
+
+#include "sievemm/dtype.hpp"
 
 namespace sievemm::io {
 
@@ -17,6 +20,7 @@ struct Config {
   /// Its quantization_config then, or empty.
   std::string quantization = {};
   bool packed = false;
+  std::optional<DType> dtype = {};
   std::set<std::string> model_types = {};
   std::set<std::int64_t> vocabularies = {};
   std::set<std::int64_t> hidden_sizes = {};
@@ -26,7 +30,8 @@ struct Config {
 /// Refuses a method of quantisation or a sparse format that sievemm does not read.
 Config read_config(std::string_view text);
 
-/// `dense` is the text of a Config.
-std::string packed_config_text(std::string_view dense);
+/// For the text of a Config. `entry` is that of its new quantization_config, or empty.
+std::string with_quantization(std::string_view dense, const std::string& entry);
+std::string packed_config_text(std::string_view dense, int version = 1);
 
 }  // namespace sievemm::io

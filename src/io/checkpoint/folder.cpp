@@ -11,6 +11,7 @@
 #include "io/checkpoint/layers.hpp"
 #include "io/checkpoint/scales.hpp"
 #include "io/formats/packed.hpp"
+#include "io/formats/quantized.hpp"
 #include "io/json_text.hpp"
 #include "io/tensor_file.hpp"
 
@@ -119,9 +120,11 @@ Config open_config(const fs::path& folder) {
 }
 
 Quantization open_quantization(const fs::path& folder, const Config& config) {
-  const bool has_own_file = config.quantization.empty() && is_file(folder / kModelOptFile);
-  return about(has_own_file ? kModelOptFile : kConfigFile, [&] {
-    Quantization result(has_own_file ? modelopt_entry(MappedFile(folder / kModelOptFile).bytes())
+  const auto* own =
+      std::ranges::find_if(kMethodFiles, [&](const MethodFile& file) { return is_file(folder / file.name); });
+  const bool has_own_file = config.quantization.empty() && own != kMethodFiles.end();
+  return about(has_own_file ? own->name : kConfigFile, [&] {
+    Quantization result(has_own_file ? entry_of_file(*own, MappedFile(folder / own->name).bytes())
                                      : config.quantization);
     if (!config.packed) result.require_known();  // whatever was packed can be unpacked
     return result;
@@ -197,10 +200,16 @@ Checkpoint open_checkpoint(const std::string& folder, Safetensors stored) {
   Config config = open_config(folder);
   Quantization quantization = open_quantization(folder, config);
   std::map<std::string, ExpertStack> stacks = find_stacks(config, stored);
+  Metadata described = stored.metadata;
   Contents contents = read_tensors(std::move(stored));
+  QuantizedLayers quantized = join_quantized_layers(contents, config, quantization);
+  for (const auto& [weight_name, entry] : take_entries(described, kQuantizedKeys)) {
+    quantized[weight_name] = {[read = contents.tensors.at(weight_name)] { return shape_of(read()); }};
+  }
   require_plain_scales(contents);
   require_fitting_scales(contents, config);
-  return {{folder, ""}, std::move(config), std::move(quantization), std::move(stacks), {}, std::move(contents)};
+  return {{folder, ""}, std::move(config),   std::move(quantization), std::move(stacks),
+          {},           std::move(contents), std::move(quantized)};
 }
 
 Checkpoint open_checkpoint(const Spec& spec) {
@@ -219,7 +228,13 @@ Checkpoint open_checkpoint(const Spec& spec) {
   checkpoint.spec = spec;
   checkpoint.shards = std::move(shards);
   for (auto& [tensor_name, read] : checkpoint.contents.tensors) {
-    const std::size_t home = checkpoint.shard_of[tensor_name] = home_of(tensor_name, homes);
+    std::size_t home = home_of(tensor_name, homes);
+    if (const auto layer = checkpoint.quantized.find(tensor_name); layer != checkpoint.quantized.end()) {
+      const auto& parts = layer->second.stored;
+      for (const auto& part : parts) checkpoint.shard_of[part.first] = home_of(part.first, homes);
+      if (!parts.empty()) home = checkpoint.shard_of[parts[0].first];
+    }
+    checkpoint.shard_of[tensor_name] = home;
     read = [file = checkpoint.shards.files[home], make = std::move(read)] { return about(file, make); };
   }
   return checkpoint;

@@ -7,6 +7,7 @@
 
 #include "io/checkpoint/config.hpp"
 #include "io/checkpoint/quantization.hpp"
+#include "io/checkpoint/quantized/joining.hpp"
 #include "io/contents.hpp"
 #include "io/format.hpp"
 #include "io/formats/safetensors.hpp"
@@ -30,7 +31,8 @@ struct Checkpoint {
   std::map<std::string, ExpertStack> stacks;
   Shards shards;
   Contents contents;                                 ///< of all shards
-  std::map<std::string, std::size_t> shard_of = {};  ///< for each of the contents, a place in shards.files
+  QuantizedLayers quantized;                         ///< among the contents
+  std::map<std::string, std::size_t> shard_of = {};  ///< for each of the contents and parts, a place in shards.files
 
   /// The tensors that `spec` names.
   Contents selected() const;

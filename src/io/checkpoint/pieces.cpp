@@ -10,7 +10,9 @@
 namespace sievemm {
 
 std::map<std::string, ConstTensor> packed_tensors(const std::string& name, const Matrix& matrix, Metadata& metadata) {
-  const io::Pending pending = io::with_placeholder(io::pack_matrix(name, matrix, nullptr));
+  const io::Pending pending = io::checkpoint_matrix(name, matrix, nullptr);
+  metadata.insert(pending.entries.begin(), pending.entries.end());
+  if (pending.version > 1) io::record_version(metadata, pending.version);
   io::record_matrix(metadata, name, pending.packed.value_or(FormKind::dense));
   std::map<std::string, ConstTensor> tensors;
   io::make_each(pending, [&](const io::Declaration& declared, const ConstTensor& tensor) {
@@ -26,8 +28,8 @@ void record_checksum(const std::string& name, const TensorView& tensor, Metadata
   io::record_checksum(metadata, {name, tensor.dtype, tensor.shape}, checksum(bytes.data(), bytes.size()));
 }
 
-std::string packed_config(const std::string& config) {
-  return about(io::kConfigFile, [&] { return io::packed_config_text(io::read_config(config).text); });
+std::string packed_config(const std::string& config, int version) {
+  return about(io::kConfigFile, [&] { return io::packed_config_text(io::read_config(config).text, version); });
 }
 
 }  // namespace sievemm

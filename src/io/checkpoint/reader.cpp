@@ -1,9 +1,13 @@
+#include <algorithm>
+
+#include "core/allocation.hpp"
 #include "core/context.hpp"
 #include "io/checkpoint/companions.hpp"
 #include "io/checkpoint/folder.hpp"
 #include "io/checkpoint/layers.hpp"
 #include "io/checkpoint/scales.hpp"
 #include "sievemm/checkpoint.hpp"
+#include "sievemm/quantize.hpp"
 #include "sparsity/elements.hpp"
 
 namespace sievemm {
@@ -19,10 +23,29 @@ std::shared_ptr<const io::Checkpoint> open_shared(const std::string& folder, io:
       about(folder, [&] { return io::open_checkpoint(folder, std::move(stored)); }));
 }
 
+bool is_stored_transposed(const io::Checkpoint& checkpoint, const std::string& name) {
+  return io::is_transposed(checkpoint.config, name) && !checkpoint.quantized.contains(name);
+}
+
+/// `rows` has a matrix or a stack of that shape.
+Tensor each_transposed(const Tensor& rows, Shape shape) {
+  const std::int64_t height = shape[shape.size() - 2];
+  const std::int64_t width = shape.back();
+  std::swap(shape.back(), shape[shape.size() - 2]);
+  const Tensor result = uninitialized(rows.dtype, shape);
+  const std::int64_t bytes = byte_size(rows.dtype, height * width);
+  for (std::int64_t at = 0; at < byte_size(rows.dtype, rows.size()); at += bytes) {
+    const Tensor one = convert(TensorView(rows.as<char>() + at, rows.dtype, {height, width}).transposed(), rows.dtype);
+    std::copy_n(one.as<char>(), bytes, result.as<char>() + at);
+  }
+  return result;
+}
+
 template <class Read>
 auto read_layer(const io::Checkpoint& checkpoint, const std::string& name, const Read& read) {
   return about(fmt::format("{}: tensor '{}'", checkpoint.spec.path, name), [&] {
-    return read({checkpoint.contents, checkpoint.quantization, name, io::is_transposed(checkpoint.config, name)});
+    return read({checkpoint.contents, checkpoint.quantization, name, is_stored_transposed(checkpoint, name),
+                 checkpoint.quantized.contains(name)});
   });
 }
 
@@ -55,13 +78,15 @@ bool CheckpointReader::is_linear(const std::string& name, const StoredTensor& te
   return io::is_linear(checkpoint_->config, name, dtype_of(tensor), shape_of(tensor));
 }
 
-bool CheckpointReader::is_transposed(const std::string& name) const {
-  return io::is_transposed(checkpoint_->config, name);
-}
+bool CheckpointReader::is_transposed(const std::string& name) const { return is_stored_transposed(*checkpoint_, name); }
 
 bool CheckpointReader::is_router(const std::string& name) const { return io::is_router(checkpoint_->config, name); }
 
 std::optional<ExpertStack> CheckpointReader::stack(const std::string& name) const {
+  if (is_quantized(name)) {
+    const Shape shape = real_shape(name);
+    return shape.size() == 3 ? std::optional(ExpertStack{shape[0]}) : std::nullopt;
+  }
   const auto found = checkpoint_->stacks.find(name);
   return found != checkpoint_->stacks.end() ? std::optional(found->second) : std::nullopt;
 }
@@ -74,6 +99,43 @@ InputRounding CheckpointReader::input_rounding(const std::string& name, const st
   return read_layer(*checkpoint_, name,
                     [&](const io::StoredLayer& stored) { return io::read_input_rounding(stored, layer); });
 }
+
+std::optional<ConstTensor> CheckpointReader::input_scale(const std::string& name) const {
+  return read_layer(*checkpoint_, name, io::read_input_scale);
+}
+
+bool CheckpointReader::is_quantized(const std::string& name) const { return checkpoint_->quantized.contains(name); }
+
+std::map<std::string, ConstTensor> CheckpointReader::stored_tensors(const std::string& name) const {
+  std::map<std::string, ConstTensor> tensors;
+  if (!is_quantized(name)) return tensors;
+  for (const auto& [part, make] : checkpoint_->quantized.at(name).stored) {
+    tensors.emplace(part, io::dense(about(path(), make)));
+  }
+  return tensors;
+}
+
+Shape CheckpointReader::real_shape(const std::string& name) const {
+  if (!is_quantized(name)) return shape_of(read(name));
+  Shape shape = about(fmt::format("{}: tensor '{}'", path(), name), checkpoint_->quantized.at(name).shape);
+  if (shape.size() == 3 || io::is_transposed(checkpoint_->config, name))
+    std::swap(shape.back(), shape[shape.size() - 2]);
+  return shape;
+}
+
+Tensor CheckpointReader::real_values(const std::string& name, DType dtype) const {
+  const StoredTensor tensor = read(name);
+  const std::optional<LayerScales> factors = scales(name);
+  return about(fmt::format("{}: tensor '{}'", path(), name), [&] {
+    if (factors) return io::times_scales(io::dense(tensor), factors->weight, is_transposed(name), dtype);
+    if (!is_quantized(name)) return convert(io::dense(tensor), dtype);
+    const Tensor rows = dequantize(std::get<Matrix>(tensor), dtype);
+    const Shape shape = shape_of(tensor);
+    return shape.size() == 3 || io::is_transposed(checkpoint_->config, name) ? each_transposed(rows, shape) : rows;
+  });
+}
+
+std::optional<DType> CheckpointReader::model_dtype() const { return checkpoint_->config.dtype; }
 
 std::map<std::string, ConstTensor> CheckpointReader::scale_tensors(const std::string& name) const {
   std::map<std::string, ConstTensor> tensors;

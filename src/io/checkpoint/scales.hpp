@@ -14,6 +14,13 @@ namespace sievemm::io {
 /// Whether a tensor of that name says how others are quantised: a scale, a zero point or an index of groups.
 bool is_scale(std::string_view tensor_name);
 
+/// Whether it is one of a key-value cache.
+bool is_cache_scale(std::string_view tensor_name);
+/// Whether it is that, or one of a layer's input or output.
+bool leaves_weights_alone(std::string_view tensor_name);
+/// For one that sievemm does not know.
+[[noreturn]] void refuse_scale(const std::string& tensor_name);
+
 /// Those that belong to the layer of a weight.
 std::vector<std::string> scales_beside(const Contents& contents, const std::string& weight_name);
 
@@ -26,6 +33,7 @@ struct StoredLayer {
   const Quantization& quantization;
   const std::string& weight_name;
   bool is_transposed = false;
+  bool has_own_scales = false;  ///< it reads as a Matrix in the quantised form
 };
 
 /// Refuses a weight_scale that is neither one number nor one for each output of `weight`.
@@ -34,7 +42,11 @@ void require_fitting_scale(const Shape& weight, bool is_transposed, std::int64_t
 /// Empty if the stored values are the weights. Refuses a layer whose weights are anything but those times the scale.
 std::optional<LayerScales> read_scales(const StoredLayer& layer);
 
-/// Refuses what sievemm's layers can't do to their activations.
+/// Empty unless it has one that is a single number.
+std::optional<ConstTensor> read_input_scale(const StoredLayer& layer);
 InputRounding read_input_rounding(const StoredLayer& layer, const std::string& name_in_model);
+
+/// The real values of a matrix of codes, whose `scales` are those of LayerScales::weight.
+Tensor times_scales(const ConstTensor& codes, const ConstTensor& scales, bool is_transposed, DType dtype);
 
 }  // namespace sievemm::io

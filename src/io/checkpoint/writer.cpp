@@ -6,12 +6,13 @@
 #include "core/context.hpp"
 #include "io/checkpoint/companions.hpp"
 #include "io/checkpoint/folder.hpp"
-#include "io/formats/packed.hpp"
+#include "io/checkpoint/quantized/copying.hpp"
 #include "io/inputs.hpp"
 #include "io/json_text.hpp"
 #include "io/output_folder.hpp"
 #include "io/tensor_file.hpp"
 #include "sievemm/checkpoint.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm {
 namespace {
@@ -52,10 +53,12 @@ std::vector<std::string> output_folder_of(const io::Checkpoint* source, const st
 }  // namespace
 
 struct CheckpointWriter::State {
-  State(std::string folder_path, CheckpointOptions chosen, std::shared_ptr<const io::Checkpoint> original)
+  State(std::string folder_path, CheckpointOptions chosen, std::shared_ptr<const io::Checkpoint> original,
+        QuantizedOutput output)
       : path(std::move(folder_path)),
         options(std::move(chosen)),
         source(std::move(original)),
+        quantized(source, output),
         folder(path, output_folder_of(source.get(), path),
                options.replace ? std::optional(earlier_checkpoint(path)) : std::nullopt) {
     io::require_storable(options.metadata);
@@ -82,8 +85,30 @@ struct CheckpointWriter::State {
       if (!names.insert(tensor.name).second) refuse("The name '{}' would stand twice in the checkpoint.", tensor.name);
     }
     checksums |= tensors.packed.has_value();
-    packed |= tensors.packed.value_or(FormKind::dense) != FormKind::dense;
+    packed |= tensors.packed.value_or(FormKind::dense) != FormKind::dense || !tensors.entries.empty();
+    version = std::max(version, tensors.version);
     shard_for(tensors).push_back(std::move(tensors));
+  }
+
+  void add_quantized(const std::string& name, const Matrix& matrix, std::function<Matrix()> again, bool packs) {
+    for (io::Pending& tensors : quantized.tensors_of(name, matrix, std::move(again), packs)) add(std::move(tensors));
+  }
+
+  std::string config_text() const {
+    std::set<std::string> layers;
+    for (const auto& shard : shards) {
+      for (const io::Pending& tensors : shard) {
+        const bool is_matrix = tensors.declarations.size() > 1 || tensors.declarations[0].shape.size() == 2;
+        if (is_matrix && tensors.name.ends_with(io::kWeight)) layers.insert(io::layer_of(tensors.name));
+      }
+    }
+    const std::string text = quantized.config(options.config, std::move(layers));
+    return packed ? io::packed_config_text(text, version) : text;
+  }
+
+  bool is_outdated(const std::string& companion) const {
+    return !quantized.keeps_config() &&
+           std::ranges::any_of(io::kMethodFiles, [&](const io::MethodFile& file) { return companion == file.name; });
   }
 
   /// For a file that is made from these files of the source, or that replaces an earlier checkpoint.
@@ -95,7 +120,7 @@ struct CheckpointWriter::State {
 
   std::int64_t write_shard(const std::string& name, const std::vector<io::Pending>& tensors, mode_t permissions) const {
     io::OutputFile file(folder.place(name, permissions));
-    io::write_tensors(file, tensors, options.metadata, checksums);
+    io::write_tensors(file, tensors, options.metadata, checksums, version);
     return file.commit();
   }
 
@@ -118,10 +143,9 @@ struct CheckpointWriter::State {
     for (const auto& shard : shards)
       std::ranges::transform(shard, std::back_inserter(tensor_names), &io::Pending::name);
     io::require_read_back(tensor_names);
-    std::int64_t bytes = folder.write(io::kConfigFile, packed ? io::packed_config_text(options.config) : options.config,
-                                      permissions_from({io::kConfigFile}));
+    std::int64_t bytes = folder.write(io::kConfigFile, config_text(), permissions_from({io::kConfigFile}));
     for (const std::string& name : source ? io::find_companions(*source).copied : std::vector<std::string>()) {
-      bytes += folder.copy(name, source->spec.path);
+      if (!is_outdated(name)) bytes += folder.copy(name, source->spec.path);
     }
     const io::Shards layout = source ? source->shards : usual_shards(shards.size());
     const mode_t permissions = permissions_from(layout.files);  // a weight's parts may come from any shard
@@ -139,21 +163,25 @@ struct CheckpointWriter::State {
   std::string path;
   CheckpointOptions options;
   std::shared_ptr<const io::Checkpoint> source;  ///< may be null
+  io::QuantizedCopy quantized;
   io::OutputFolder folder;
   std::vector<std::vector<io::Pending>> shards;
   std::int64_t last_shard_bytes = 0;
   std::set<std::string> names;
   bool checksums = false;
-  bool packed = false;  ///< whether any matrix is in a sparse form
+  bool packed = false;  ///< whether any matrix is in a form of sievemm's own
+  int version = 1;
 };
 
 CheckpointWriter::CheckpointWriter(const std::string& folder, CheckpointOptions options)
-    : state_(about(folder, [&] { return std::make_unique<State>(folder, std::move(options), nullptr); })) {}
+    : state_(about(folder, [&] {
+        return std::make_unique<State>(folder, std::move(options), nullptr, QuantizedOutput::as_stored);
+      })) {}
 
-CheckpointWriter::CheckpointWriter(const std::string& folder, const CheckpointReader& source)
+CheckpointWriter::CheckpointWriter(const std::string& folder, const CheckpointReader& source, QuantizedOutput quantized)
     : state_(about(folder, [&] {
         return std::make_unique<State>(folder, CheckpointOptions{source.config(), source.metadata()},
-                                       source.checkpoint_);
+                                       source.checkpoint_, quantized);
       })) {}
 
 CheckpointWriter::~CheckpointWriter() = default;
@@ -164,10 +192,18 @@ void CheckpointWriter::add(const std::string& name, DType dtype, const Shape& sh
 }
 
 FormKind CheckpointWriter::add_packed(const std::string& name, const Matrix& matrix, std::function<Matrix()> again) {
-  io::Pending tensors = io::with_placeholder(io::pack_matrix(name, matrix, std::move(again)));
+  if (is_quantized(matrix)) {
+    about(state_->path, [&] { state_->add_quantized(name, matrix, std::move(again), true); });
+    return FormKind::quantized;
+  }
+  io::Pending tensors = io::checkpoint_matrix(name, matrix, std::move(again));
   const FormKind form = tensors.packed.value_or(FormKind::dense);
   about(state_->path, [&] { state_->add(std::move(tensors)); });
   return form;
+}
+
+void CheckpointWriter::add_quantized(const std::string& name, const Matrix& matrix, std::function<Matrix()> again) {
+  about(state_->path, [&] { state_->add_quantized(name, matrix, std::move(again), false); });
 }
 
 std::int64_t CheckpointWriter::commit() {

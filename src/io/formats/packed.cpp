@@ -8,7 +8,6 @@
 #include "core/arithmetic.hpp"
 #include "core/checksum.hpp"
 #include "core/numbers.hpp"
-#include "sievemm/quantize.hpp"
 #include "sievemm/statistics.hpp"
 
 namespace sievemm::io {
@@ -181,8 +180,6 @@ Contents read_packed(Safetensors file) {
 }
 
 Pending pack_matrix(const std::string& matrix_name, const Matrix& matrix, std::function<Matrix()> again) {
-  if (is_quantized(matrix))
-    refuse("'{}' is quantised, which a checkpoint can't hold. Write a .safetensors file.", matrix_name);
   if (!again) again = [matrix] { return matrix; };
   const std::int64_t nonzeros = statistics(matrix).nonzeros;
   const FormKind form = form_to_store(matrix, nonzeros);

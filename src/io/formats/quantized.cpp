@@ -16,19 +16,12 @@ constexpr const char* kScaleSuffix = "_scale";
 
 struct OptionalPart {
   const char* suffix;
-  std::optional<ConstTensor> QuantizedForm::*member;
+  std::optional<ConstTensor> QuantizedForm::* member;
 };
 
 constexpr std::array kOptionalParts = std::to_array<OptionalPart>({{"_zero_point", &QuantizedForm::zero_points},
                                                                    {"_g_idx", &QuantizedForm::group_index},
                                                                    {"_global_scale", &QuantizedForm::matrix_scales}});
-
-/// Version 1 knows 8-bit weights with a float scale for each row, or for all.
-bool fits_version_1(const QuantizedForm& form) {
-  const bool has_more = form.zero_points || form.group_index || form.matrix_scales || form.batch;
-  return description_of(form.format).bits == 8 && !has_more && bit_width(form.scales.dtype) > 8 &&
-         (form.group == Group::row() || form.group == Group::matrix());
-}
 
 /// Calls read(the parsed description), whose own complaints about it become refusals.
 template <class Read>
@@ -90,10 +83,14 @@ Matrix from_pieces(const QuantizedPieces& pieces) {
                        .values = *codes,
                        .scales = *scales,
                        .divides = json.at("divides").get<bool>()};
+    const std::int64_t rows = integer(json.at("shape").at(0));
+    if (codes->rank() == 1 && rows > 0 && codes->size() % rows == 0) {  // as in a checkpoint
+      form.values = ConstTensor({codes->data, codes->dtype, {rows, codes->size() / rows}}, codes->owner);
+    }
     if (!json.at("batch").is_null()) form.batch = integer(json["batch"]);
     for (const auto& [suffix, member] : kOptionalParts) form.*member = take(suffix);
     if (!tensors.empty()) refuse("It has the unknown part '{}'. {}", excerpt(tensors.begin()->first), kQuantizedRemedy);
-    return Matrix(integer(json.at("shape").at(0)), integer(json.at("shape").at(1)), std::move(form));
+    return Matrix(rows, integer(json.at("shape").at(1)), std::move(form));
   });
 }
 
@@ -116,16 +113,31 @@ Pending pack_quantized(const std::string& matrix_name, const Matrix& quantized, 
     return tensors;
   };
   pending.entries = {{std::string(kQuantizedKeys) + matrix_name, with_checksum(pieces.description)}};
-  pending.version = fits_version_1(form) ? 1 : 2;
+  pending.version = has_plain_scales(form) ? 1 : 2;
   return pending;
+}
+
+Pending guarded(Pending quantized) {
+  quantized.version = 2;
+  if (quantized.packed != FormKind::dense) return with_placeholder(std::move(quantized));
+  quantized.declarations[0].shape = {element_count(quantized.declarations[0].shape)};
+  quantized.make = [make = std::move(quantized.make)] {
+    std::vector<ConstTensor> parts = make();
+    parts[0] = ConstTensor({parts[0].data, parts[0].dtype, {parts[0].size()}}, parts[0].owner);
+    return parts;
+  };
+  return quantized;
+}
+
+std::string description_in(const std::string& matrix_name, const std::string& entry) {
+  std::string description = entry.substr(0, entry.rfind(' '));
+  if (entry == with_checksum(description)) return description;
+  refuse("The description of '{}' does not match its checksum. {}", excerpt(matrix_name), kQuantizedRemedy);
 }
 
 void join_quantized_weights(Contents& contents) {
   for (const auto& [matrix_name, entry] : take_entries(contents.metadata, kQuantizedKeys)) {
-    const std::string description = entry.substr(0, entry.rfind(' '));
-    if (entry != with_checksum(description)) {
-      refuse("The description of '{}' does not match its checksum. {}", excerpt(matrix_name), kQuantizedRemedy);
-    }
+    const std::string description = description_in(matrix_name, entry);
     std::map<std::string, std::function<StoredTensor()>> parts;
     for (const std::string& suffix : suffixes_in(description)) {
       const auto part = contents.tensors.extract(matrix_name + suffix);

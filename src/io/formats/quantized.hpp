@@ -22,6 +22,13 @@ Matrix from_pieces(const QuantizedPieces& pieces);
 /// As pack_matrix().
 Pending pack_quantized(const std::string& matrix_name, const Matrix& quantized, std::function<Matrix()> again);
 
+/// For a checkpoint, where a wrong shape must stop a reader that would take the codes for the weights. If they are
+/// dense, they become a vector.
+Pending guarded(Pending quantized);
+
+/// Checks the entry of the metadata against its checksum.
+std::string description_in(const std::string& matrix_name, const std::string& entry);
+
 /// Replaces the parts of each matrix that the metadata describes with that matrix.
 void join_quantized_weights(Contents& contents);
 

@@ -5,6 +5,7 @@
 
 #include "core/allocation.hpp"
 #include "core/fail.hpp"
+#include "sparsity/elements.hpp"
 #include "sparsity/quantized/parts.hpp"
 #include "sparsity/rows.hpp"
 
@@ -13,7 +14,23 @@ namespace {
 
 constexpr std::int64_t kMaxGroupSide = std::int64_t{1} << 32;
 
+/// A model has billions of scales, so this looks only at their bits.
+bool are_finite(const TensorView& scales) {
+  const ElementFormat& format = element_format(scales.dtype);
+  const std::uint64_t fraction = format.encoding == Encoding::ieee ? (1U << format.fraction_bits) - 1 : 0;
+  const std::uint64_t top = scales.dtype == DType::e8m0 ? 0xff : (format.sign_bit() - 1) & ~fraction;
+  return with_elements(scales.dtype, [&]<class Words>(Words) {
+    const auto mask = static_cast<typename Words::Word>(top);
+    typename Words::Word most = 0;
+    for (std::int64_t i = 0, count = scales.size(); i < count; ++i) {
+      most = std::max<typename Words::Word>(most, Words::load(scales.data, i) & mask);
+    }
+    return most != mask;
+  });
+}
+
 void require_finite(const TensorView& scales, std::string_view what, bool may_be_zero) {
+  if (may_be_zero && are_finite(scales)) return;
   for (std::int64_t i = 0, count = scales.size(); i < count; ++i) {
     const double value = decode_scale(scales.dtype, load_bits(scales.data, bit_width(scales.dtype), i));
     if (std::isfinite(value) && (may_be_zero || value != 0)) continue;

@@ -1,9 +1,9 @@
 #include "sparsity/quantized/formats.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include <algorithm>
 #include "core/element.hpp"
 #include "core/fail.hpp"
 #include "core/numbers.hpp"

@@ -1,7 +1,6 @@
 #include "sparsity/quantized/parts.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "core/fail.hpp"
 #include "core/options.hpp"
 #include "core/parallel.hpp"
+#include "sparsity/elements.hpp"
 
 namespace sievemm {
 namespace {
@@ -42,6 +42,12 @@ void for_each_real_row(const Matrix& matrix, const Visit& visit) {
 }
 
 }  // namespace
+
+bool has_plain_scales(const QuantizedForm& form) {
+  const bool has_more = form.zero_points || form.group_index || form.matrix_scales || form.batch;
+  return description_of(form.format).bits == 8 && !has_more && bit_width(form.scales.dtype) > 8 &&
+         (form.group == Group::row() || form.group == Group::matrix());
+}
 
 void require_elements(const Matrix& matrix) {
   if (!is_quantized(matrix)) return;
@@ -88,25 +94,75 @@ void QuantizedParts::read_row(std::int64_t row, std::span<double> out) const {
   std::vector<std::pair<double, int>> groups(groups_across());
   for (std::int64_t group = 0; group < groups_across(); ++group)
     groups[group] = {scale(row, group), zero_point(row, group)};
-  for (std::int64_t column = 0; column < columns_; ++column) {
-    const auto [factor, zero] = groups[group_of(row, column)];
-    out[column] = factor * (code(row, column) - zero) + 0.0;  // which turns -0 into +0
+  const auto* codes = form_.values.as<std::uint8_t>() + row * form_.values.shape[1];
+  const std::int64_t run = form_.group_index ? 1 : form_.group.columns == Group::kAll ? columns_ : form_.group.columns;
+  const char* index = form_.group_index ? form_.group_index->as<char>() + row / matrix_rows_ * columns_ * 4 : nullptr;
+  for (std::int64_t left = 0, next = 0; left < columns_; left += run, ++next) {
+    const auto [factor, zero] = groups[index != nullptr ? load_bits(index, 32, left) : next];
+    for (std::int64_t column = left, end = std::min(left + run, columns_); column < end; ++column) {
+      const unsigned code = bits_ == 8 ? codes[column] : codes[column >> 1] >> (column & 1) * 4 & 15;
+      out[column] = factor * (values_[code] - zero) + 0.0;  // which turns -0 into +0
+    }
   }
 }
 
 void QuantizedParts::mark_nonzeros(std::int64_t row, char* marks) const {
-  const std::int64_t width = form_.group.columns == Group::kAll ? columns_ : form_.group.columns;
-  const std::int64_t run = form_.group_index ? 1 : width;
+  // A weight is zero if these bits of its code are its group's `zero`.
+  const FormatDescription& format = description_of(form_.format);
+  const auto bits = static_cast<std::uint8_t>(format.is_integer() ? 0xff : (1 << (bits_ - 1)) - 1);
+  const int offset = format.is_integer() && bits_ == 4 ? kInt4Offset : 0;
+  const std::int64_t columns = columns_;
   const auto* codes = form_.values.as<std::uint8_t>() + row * form_.values.shape[1];
-  for (std::int64_t left = 0; left < columns_; left += run) {
-    const std::int64_t group = group_of(row, left);
-    const bool has_scale = scale(row, group) != 0;
-    const double zero = zero_point(row, group);
-    for (std::int64_t column = left; column < std::min(left + run, columns_); ++column) {
-      const unsigned code = bits_ == 8 ? codes[column] : codes[column / 2] >> column % 2 * 4 & 15;
-      marks[column] = static_cast<char>(has_scale && values_[code] != zero);
+  if (bits_ == 8) std::copy_n(codes, columns, marks);
+  if (bits_ == 4) {
+    for (std::int64_t pair = 0; pair < columns / 2; ++pair) {
+      marks[2 * pair] = static_cast<char>(codes[pair] & 15);
+      marks[2 * pair + 1] = static_cast<char>(codes[pair] >> 4);
+    }
+    if (columns % 2 != 0) marks[columns - 1] = static_cast<char>(codes[columns / 2] & 15);
+  }
+
+  const std::int64_t first = index_of(row, 0);
+  const auto* zero_points = form_.zero_points ? form_.zero_points->as<std::int8_t>() + first : nullptr;
+  const std::int64_t width = form_.group.columns == Group::kAll ? columns : form_.group.columns;
+  const auto mark = [=](std::int64_t left, std::int64_t right, int zero_point) {
+    const auto zero = static_cast<std::uint8_t>(zero_point + offset);
+    for (std::int64_t column = left; column < right; ++column) {
+      marks[column] = static_cast<char>((static_cast<std::uint8_t>(marks[column]) & bits) != zero);
+    }
+  };
+  if (zero_points == nullptr) {
+    mark(0, columns, 0);
+  } else if (form_.group_index) {
+    const char* index = form_.group_index->as<char>() + row / matrix_rows_ * columns * 4;
+    for (std::int64_t column = 0; column < columns; ++column) {
+      mark(column, column + 1, zero_points[load_bits(index, 32, column)]);
+    }
+  } else {
+    for (std::int64_t left = 0; left < columns; left += width) {
+      mark(left, std::min(left + width, columns), zero_points[left / width]);
     }
   }
+
+  if (!has_scale_of_zero(row)) return;
+  for (std::int64_t column = 0; column < columns; ++column) {
+    if (scale(row, group_of(row, column)) == 0) marks[column] = 0;
+  }
+}
+
+bool QuantizedParts::has_scale_of_zero(std::int64_t row) const {
+  if (form_.matrix_scales && is_zero(DType::f32, load_bits(form_.matrix_scales->data, 32, row / matrix_rows_))) {
+    return true;
+  }
+  if (form_.scales.dtype == DType::e8m0) return false;
+  const std::uint64_t magnitude = element_format(form_.scales.dtype).nonzero_bits();
+  return with_elements(form_.scales.dtype, [&]<class Words>(Words) {
+    auto least = static_cast<typename Words::Word>(magnitude);
+    for (std::int64_t i = index_of(row, 0), end = i + groups_across(); i < end; ++i) {
+      least = std::min<typename Words::Word>(least, Words::load(form_.scales.data, i) & magnitude);
+    }
+    return least == 0;
+  });
 }
 
 Matrix zero_pattern(const Matrix& matrix) {
@@ -126,12 +182,16 @@ Tensor dequantize(const Matrix& quantized, DType dtype) {
   Tensor result = uninitialized(dtype, {quantized.rows(), quantized.columns()});
   const int width = bit_width(dtype);
   for_each_real_row(quantized, [&](std::int64_t row, const std::vector<double>& real) {
+    // The processor rounds to f32 many times as fast.
+    const auto fits_f32 = [](double value) { return std::abs(value) <= std::numeric_limits<float>::max(); };
+    if (dtype == DType::f32 && std::ranges::all_of(real, fits_f32)) {
+      std::ranges::transform(real, result.as<float>() + row * quantized.columns(),
+                             [](double value) { return static_cast<float>(value); });
+      return;
+    }
     for (std::int64_t column = 0; column < std::ssize(real); ++column) {
       const double value = real[column];
-      // The processor rounds to f32 many times as fast.
-      const bool is_quick = dtype == DType::f32 && std::abs(value) <= std::numeric_limits<float>::max();
-      const std::optional<std::uint64_t> bits =
-          is_quick ? std::bit_cast<std::uint32_t>(static_cast<float>(value)) : encode(dtype, value);
+      const std::optional<std::uint64_t> bits = encode(dtype, value);
       if (!bits)
         refuse("The weight at {}, {} is {:g}, which overflows {}. Choose a wider type.", row, column, value,
                name(dtype));

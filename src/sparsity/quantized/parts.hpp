@@ -16,6 +16,9 @@ constexpr std::int64_t group_count(std::int64_t size, std::int64_t group) {
   return group == Group::kAll ? 1 : ceil_div(size, group);
 }
 
+/// Whether it is one matrix of 8-bit codes with a float scale for each row, or for all, and nothing else.
+bool has_plain_scales(const QuantizedForm& form);
+
 /// Refuses the quantised form, for what works on elements.
 void require_elements(const Matrix& matrix);
 
@@ -57,6 +60,8 @@ class QuantizedParts {
   void mark_nonzeros(std::int64_t row, char* marks) const;
 
  private:
+  bool has_scale_of_zero(std::int64_t row) const;
+
   const QuantizedForm& form_;
   const std::array<double, 256>& values_;
   int bits_;

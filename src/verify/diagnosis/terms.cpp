@@ -21,9 +21,7 @@ std::vector<Misuse> misuses() {
           {Cause::missing_term, "beta · C was not added.", [](Facts& f, Spot) { f.affine.beta = f.affine.c = 0; }},
           {Cause::missing_term, "The activation was not applied.", [](Facts& f, Spot) { f.finish.gate = Gate::none; }},
           {Cause::missing_term, "The clamp was not applied.",
-           [](Facts& f, Spot) {
-             f.finish.clamp = {-infinity(), infinity()};
-           }},
+           [](Facts& f, Spot) { f.finish.clamp = {-infinity(), infinity()}; }},
           {Cause::missing_scale, "alpha was not applied.", [](Facts& f, Spot) { f.affine.alpha = 1; }},
           {Cause::missing_scale, "w_scale was not applied.", [](Facts& f, Spot) { f.affine.w_scale = 1; }},
           {Cause::missing_scale, "x_scale was not applied.", [](Facts& f, Spot) { f.affine.x_scale = 1; }},

@@ -33,10 +33,13 @@ def layer(name=DOWN, dtype=torch.int8, **others):
 
 
 def write(folder, changes, entry, kind="llama", **options):
-    tiny_model(kind, intermediate_size=64, num_hidden_layers=1, **options).save_pretrained(folder)
+    tiny_model(kind, **{"intermediate_size": 64, "num_hidden_layers": 1} | options).save_pretrained(folder)
     file = folder / "model.safetensors"
     tensors = {name: one.clone() for name, one in load_file(file).items()}
-    save_file(tensors | (changes(tensors) if callable(changes) else changes), file, {"format": "pt"})
+    changes = changes(tensors) if callable(changes) else changes
+    for name in [name for name in changes if name.endswith(("weight_packed", "qweight"))]:
+        del tensors[name.rpartition(".")[0] + ".weight"]
+    save_file(tensors | changes, file, {"format": "pt"})
     config = json.loads((folder / "config.json").read_text())
     if entry is not None and "producer" in entry:
         (folder / "hf_quant_config.json").write_text(json.dumps(entry))
@@ -56,18 +59,23 @@ def outputs(model, name=DOWN):
     return model.get_submodule(name)(x)[:, 0].round(decimals=3).tolist()
 
 
+def unpack(source, folder, *options):
+    command = Path(sievemm.__file__).with_name("bin") / "sievemm"
+    subprocess.run([command, "unpack", source, "-o", folder, *options], check=True, stdout=subprocess.DEVNULL)
+    return folder
+
+
 def saved_and_unpacked(model, folder):
     model.save_pretrained(folder / "saved")
-    command = Path(sievemm.__file__).with_name("bin") / "sievemm"
-    subprocess.run([command, "unpack", "saved", "-o", "unpacked"], cwd=folder, check=True, capture_output=True)
+    unpack(folder / "saved", folder / "unpacked")
     config = json.loads((folder / "unpacked/config.json").read_text())
     return load_file(folder / "unpacked/model.safetensors"), config.get("quantization_config")
 
 
 def assert_same_tensors(found, folder):
-    expected = load_file(folder / "model.safetensors")
+    expected = {name: one for file in folder.glob("*.safetensors") for name, one in load_file(file).items()}
     assert {name: one.dtype for name, one in found.items()} == {name: one.dtype for name, one in expected.items()}
-    as_floats = ({name: one.float() for name, one in tensors.items()} for tensors in (found, expected))
+    as_floats = ({name: one.double() for name, one in tensors.items()} for tensors in (found, expected))
     torch.testing.assert_close(*as_floats, atol=0, rtol=0)
 
 

@@ -67,6 +67,19 @@ def rows_split_their_input_between_groups_of_four(device):
     assert_same_output_and_gradient(compiled(parallel), layer, integers(1, 26).to(device))
 
 
+def quantised_layers_are_cut_within_their_groups(device):
+    """Groups of 128 with the scales 1, 2 and 4."""
+    weight = torch.ones(8, 384) * 2 ** (torch.arange(384) // 128)
+    weight[:, ::16] *= -8
+    whole = Linear.from_weight(sievemm.quantize(weight.half())).to(device)
+    x = integers(3, 384).half().to(device)
+    for parallel in (RowParallelLinear(whole, split_input=True), ColumnParallelLinear(whole, gather_output=True)):
+        assert parallel.shard.weight_format == "int4"
+        assert_same_output_and_gradient(parallel, whole, x)
+    with pytest.raises(sievemm.InputError, match=r"96 inputs .* groups of 32"):
+        RowParallelLinear(Linear.from_weight(sievemm.quantize(weight[:, :96], "mxfp4")))
+
+
 def an_mlp_needs_no_gather(device):
     whole = nn.Sequential(pruned_layer(16, 44, device), nn.ReLU(), pruned_layer(44, 16, device))
     parallel = copy.deepcopy(whole).cpu()
@@ -155,6 +168,7 @@ def mistakes_are_refused(device):
 CASES = [
     columns_gather_uneven_shares,
     rows_split_their_input_between_groups_of_four,
+    quantised_layers_are_cut_within_their_groups,
     an_mlp_needs_no_gather,
     a_rank_holds_only_its_share,
     quantised_layers_keep_their_scales,

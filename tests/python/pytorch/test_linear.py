@@ -331,8 +331,3 @@ def test_8_bit_weights_need_a_scale_for_the_layer_or_each_row():
 def test_it_is_an_nn_linear():
     assert isinstance(pair()[1], nn.Linear)
     assert "in_features=128, out_features=48, bias=True, f16, layout=" in repr(pair()[1])
-
-
-def test_quantised_weights_are_refused_by_name():
-    with pytest.raises(sievemm.InputError, match="int4"):
-        Linear.from_weight(sievemm.quantize(torch.ones(4, 32)))

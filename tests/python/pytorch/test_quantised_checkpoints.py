@@ -95,12 +95,9 @@ def test_layers_with_other_roundings_do_not_share_a_product(tmp_path):
 @pytest.mark.parametrize(
     ("tensors", "entry", "word"),
     [
-        (layer(), compressed_tensors(group(BY_TOKEN | {"symmetric": False})), "not symmetric"),
-        (layer(), compressed_tensors(group(BY_TOKEN | {"num_bits": 4})), "num_bits 4"),
-        (layer(), compressed_tensors(group(BY_TOKEN | {"strategy": "group"})), "dynamic group"),
-        (layer(), compressed_tensors(group(BY_TOKEN | {"type": "float"})), "input_activations are e4m3"),
+        (layer(), compressed_tensors(group(BY_TOKEN | {"type": "log"})), "input_activations are"),
+        (layer(input_scale=[1.0, 2.0]), compressed_tensors(group(bits(strategy="tensor"))), "must be one number"),
         (layer(), compressed_tensors(group(bits(strategy="tensor"))), "input_scale' is missing"),
-        (layer(), compressed_tensors(group(output_activations=BY_TOKEN)), "output_activations"),
         (layer(), compressed_tensors(group(BY_TOKEN, ["a"]), group(None, ["b"])), "targets"),
         (layer(), compressed_tensors(group(weights=bits(symmetric=False))), "weight_zero_point' is missing"),
         (layer(), compressed_tensors(group(), format="lut-b"), "lut-b"),
@@ -112,13 +109,66 @@ def test_layers_with_other_roundings_do_not_share_a_product(tmp_path):
         (layer(dtype=FP8, weight_scale=None, weight_scale_inv=[[2.0]]), None, "weight_scale_inv"),
         (layer(dtype=FP8, pre_quant_scale=torch.ones(64)), modelopt("FP8"), "pre_quant_scale"),
         (layer(dtype=FP8, **{"input_quantizer._pre_quant_scale": torch.ones(64)}), modelopt("FP8"), "pre_quant_scale"),
-        ({}, compressed_tensors(group(BY_TOKEN, weights=None)), "its weights are not"),
         (layer(), modelopt("INT8_SQ"), "hf_quant_config.json.*INT8_SQ"),
     ],
 )
 def test_what_it_does_not_know_is_refused_by_name(tmp_path, tensors, entry, word):
     with pytest.raises(sievemm.InputError, match=word):
         from_pretrained(write(tmp_path, tensors, entry))
+
+
+@pytest.mark.parametrize(
+    ("tensors", "entry"),
+    [
+        (layer(), compressed_tensors(group(BY_TOKEN | {"symmetric": False}))),
+        (layer(), compressed_tensors(group(BY_TOKEN | {"num_bits": 4}))),
+        (layer(), compressed_tensors(group(BY_TOKEN | {"strategy": "group"}))),
+        (layer(), compressed_tensors(group(BY_TOKEN | {"type": "float"}))),
+        (layer(), compressed_tensors(group(BY_TOKEN, output_activations=BY_TOKEN))),
+        (layer(input_scale=[4.0], input_zero_point=torch.ones(1).char()), None),
+        ({f"{DOWN}.weight": CODES / 2}, compressed_tensors(group(BY_TOKEN, [DOWN], weights=None))),
+        (
+            layer(dtype=torch.float32, weight=0.625 * CODES),
+            compressed_tensors(group(BY_TOKEN | {"symmetric": False}), quantization_status="frozen"),
+        ),
+    ],
+)
+def test_any_other_way_to_round_the_input_is_left_out_and_reported(tmp_path, tensors, entry):
+    source = write(tmp_path / "source", tensors, entry)
+    model = from_pretrained(source)
+    assert outputs(model) == [16, 16]
+    assert model.hf_quantizer.report.unrounded == (DOWN,) and "unrounded" in repr(model.hf_quantizer.report)
+    assert_same_tensors(saved_and_unpacked(model, tmp_path)[0], source)
+
+
+FP8_METHOD = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+IN_WORDS = {"weight": None, "weight_packed": (CODES + 128).byte().view(torch.int32), "weight_shape": [64, 64]}
+
+
+@pytest.mark.parametrize("exclude", [(), DOWN])
+@pytest.mark.parametrize(
+    ("tensors", "entry", "expected"),
+    [
+        (layer(dtype=FP8), FP8_METHOD, [0, 16]),
+        (
+            layer(dtype=FP8, weight_scale=None, weight_scale_inv=0.5, activation_scale=4096.0),
+            FP8_METHOD | {"activation_scheme": "static"},
+            [0, 0],
+        ),
+        (layer(**IN_WORDS), compressed_tensors(group(BY_TOKEN), format="pack-quantized"), [0, 16]),
+        (layer(**IN_WORDS), compressed_tensors(group(), format="pack-quantized"), [16, 16]),
+    ],
+)
+def test_8_bits_in_another_spelling_round_their_input_too(tmp_path, tensors, entry, expected, exclude):
+    source = write(tmp_path / "source", tensors, entry)
+    model = from_pretrained(source, exclude=exclude)
+    assert outputs(model) == expected and not model.hf_quantizer.report.unrounded
+    found, quantization = saved_and_unpacked(model, tmp_path)
+    assert_same_tensors(found, source)
+    assert quantization == entry
+    model.set_submodule(OUT, Linear.from_weight(sievemm.quantize(CODES, "int4", group=32)))
+    saved_and_unpacked(model, tmp_path / "changed")
+    assert outputs(from_pretrained(tmp_path / "changed/unpacked")) == expected
 
 
 def in_8_bits(tensors, dtype):

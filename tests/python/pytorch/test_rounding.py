@@ -252,11 +252,11 @@ def test_calibrated_weights_that_float16_cannot_tell_apart_are_saved_as_they_cam
 @pytest.mark.parametrize(
     ("tensors", "entry", "words"),
     [
-        (floats(), frozen(group(BY_TOKEN | {"symmetric": False})), "not symmetric"),
         (floats(), frozen(group(STATIC)), "input_scale' is missing"),
-        (floats(), frozen(group(output_activations=BY_TOKEN)), "output_activations"),
+        (floats(), frozen(group(weights=bits(strategy="group", group_size=32))), "calibrated but not compressed"),
         (floats(weight_scale=torch.ones(3, 1)), frozen(), "neither one nor one a row"),
-        (floats(), frozen(group(weights=bits("float", num_bits=4))), "float with num_bits 4"),
+        (floats(), frozen(group(weights=bits("float", num_bits=4))), "calibrated but not compressed"),
+        (floats(), frozen(group(weights=bits("float", num_bits=6))), "float with num_bits 6"),
         (floats(), frozen(group(), group(targets=["re:.*attn"], kind="float")), "float8 and int8"),
         (floats(weight_scale=None), frozen(group(weights=bits(dynamic=True))), "weights are dynamic"),
         (floats(torch.nan), frozen(), "holds NaN"),

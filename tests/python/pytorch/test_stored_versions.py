@@ -1,4 +1,4 @@
-"""What a release stored still opens. The files in `version_1` stay as they are, whatever later versions write."""
+"""What a release stored still opens. The files of each version stay as they are, whatever later versions write."""
 
 import pickle
 from pathlib import Path
@@ -7,7 +7,7 @@ import sievemm
 import torch
 from sievemm.torch import Linear, from_pretrained
 
-VERSION_1 = Path(__file__).with_name("version_1")
+VERSION_1, VERSION_2 = (Path(__file__).with_name(f"version_{number}") for number in (1, 2))
 
 
 def stored_values(*shape):
@@ -41,3 +41,12 @@ def test_a_pickled_weight():
     w = pickle.loads((VERSION_1 / "weight.pickle").read_bytes())
     assert w.layout == "bitmap"
     assert (sievemm.unpack(w) == stored_values(8, 32).numpy()).all()
+
+
+def test_quantised_layers_of_version_2():
+    """They are int4 in groups of 32, and each starts with a -8, so the scales are 1."""
+    model, layer = from_pretrained(VERSION_2 / "checkpoint"), torch.load(VERSION_2 / "layer.pt", weights_only=False)
+    for one in (layer, model.model.layers[0].mlp.up_proj):
+        expected = stored_values(*one.weight.shape)
+        expected[:, ::32] = -8
+        assert one.weight_format == "int4" and torch.equal(one.weight, expected)

@@ -37,7 +37,7 @@ std::vector<double> round_ticks(double low, double high) {
 /// From values to places along one side of the picture.
 class AxisScale {
  public:
-  AxisScale(const Axis& axis, const std::vector<Series>& all, double Point::*side, double start, double end)
+  AxisScale(const Axis& axis, const std::vector<Series>& all, double Point::* side, double start, double end)
       : axis_(axis), start_(start), end_(end) {
     std::set<double> values;
     for (const Series& series : all) {

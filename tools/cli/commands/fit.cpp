@@ -105,7 +105,7 @@ class Fit final : public Command {
     }
     if (!only_checks_) fitted_[ops.layout] = tune::fit_rates(ops.layout, timings, fitted_);
     const tune::Score after = tune::score(ops.layout, timings, fitted_);
-    const auto cell = [&](double tune::Score::*part) {
+    const auto cell = [&](double tune::Score::* part) {
       return format_percent(std::expm1(before.*part)) +
              (only_checks_ ? "" : " -> " + format_percent(std::expm1(after.*part)));
     };

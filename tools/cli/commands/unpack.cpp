@@ -1,5 +1,6 @@
 #include "cli/tensors/rewrite.hpp"
 #include "core/context.hpp"
+#include "io/checkpoint/scales.hpp"
 #include "sievemm/quantize.hpp"
 
 namespace sievemm::cli {
@@ -17,30 +18,39 @@ class Unpack final : public Rewrite {
  private:
   Taken taken() const override { return Taken::everything; }
 
-  static ConstTensor real_values(const StoredTensor& tensor) {
-    const Tensor real = dequantize(std::get<Matrix>(tensor), dtype_of(tensor));
-    return ConstTensor({real.data, real.dtype, shape_of(tensor)}, real.owner);
+  QuantizedOutput quantized_output() const override {
+    return dequantizes_ ? QuantizedOutput::plain : QuantizedOutput::portable;
+  }
+
+  static ConstTensor real_values(const Source& source, const std::string& tensor_name, const StoredTensor& tensor,
+                                 DType dtype) {
+    if (source.checkpoint() != nullptr) return source.checkpoint()->real_values(tensor_name, dtype);
+    const std::optional<LayerScales> scales = source.scales(tensor_name);
+    return about(fmt::format("tensor '{}'", tensor_name), [&] {
+      if (scales) return ConstTensor(io::times_scales(io::dense(tensor), scales->weight, false, dtype));
+      const Tensor real = dequantize(std::get<Matrix>(tensor), dtype);
+      return ConstTensor({real.data, real.dtype, shape_of(tensor)}, real.owner);
+    });
   }
 
   void rewrite(const Chosen& chosen, TensorWriter& output, Listed& row) const override {
-    row = chosen.source.listed(chosen.name, chosen.tensor);
-    const bool was_quantized = row.form == FormKind::quantized;
-    if (was_quantized && !dequantizes_) {
-      output.add_packed(row.name, std::get<Matrix>(chosen.tensor),
-                        [again = chosen.again] { return std::get<Matrix>(again()); });
-      return;
-    }
-    // Its scale is a tensor of its own, which would stay beside the codes.
-    if (dequantizes_ && bit_width(row.dtype) == 8 && chosen.source.scales(row.name)) {
-      refuse("{}: '{}' has a separate scale, which --dequantize does not apply. Drop the flag to keep both.",
-             chosen.source.path(), row.name);
+    const auto& [source, tensor_name, tensor, again] = chosen;
+    row = source.listed(tensor_name, tensor);
+    const bool holds_its_scales = row.form == FormKind::quantized;
+    if (holds_its_scales && !dequantizes_) {
+      return output.add_quantized(row.name, std::get<Matrix>(tensor),
+                                  [read = again] { return std::get<Matrix>(read()); });
     }
     row.form = FormKind::dense;
     row.quantization.reset();
-    output.add(row.name, row.dtype, row.shape, [was_quantized, tensor_name = row.name, again = chosen.again] {
-      return was_quantized ? about(fmt::format("tensor '{}'", tensor_name), [&] { return real_values(again()); })
-                           : io::dense(again());
-    });
+    if (!holds_its_scales && !(dequantizes_ && source.scales(row.name))) {
+      return output.add(row.name, row.dtype, row.shape, [read = again] { return io::dense(read()); });
+    }
+    const CheckpointReader* model = source.checkpoint();
+    if (!holds_its_scales) row.dtype = (model != nullptr ? model->model_dtype() : std::nullopt).value_or(DType::f32);
+    if (model != nullptr) row.shape = model->real_shape(row.name);
+    output.add(row.name, row.dtype, row.shape,
+               [&input = source, &row, read = again] { return real_values(input, row.name, read(), row.dtype); });
   }
 
   bool dequantizes_ = false;

@@ -33,8 +33,7 @@ void Progress::show(std::size_t done, std::string_view subject) const {
   std::string line = fmt::format("{} [{:<{}}] {}/{} {}", activity_, bar, kBarWidth, done + 1, steps_, subject);
   // A line that wraps can't be erased, and a name from a file must not command the terminal.
   line.resize(std::min(line.size(), terminal_columns() - 1));
-  std::ranges::replace_if(
-      line, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
+  std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
   std::cerr << kEraseLine + line;
 }
 

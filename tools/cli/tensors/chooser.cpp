@@ -80,6 +80,10 @@ bool Chooser::is_wanted(const Source& input, const std::string& tensor_name, con
   return !by_layer || input.stack(tensor_name) || input.checkpoint()->is_linear(tensor_name, tensor);
 }
 
+bool Chooser::is_named(const std::string& tensor_name) const {
+  return (include_.empty() || matches_any(include_, tensor_name)) && !matches_any(exclude_, tensor_name);
+}
+
 bool Chooser::takes(const Source& input, const std::string& tensor_name, const StoredTensor& tensor, Taken taken) {
   if (!is_wanted(input, tensor_name, tensor, taken)) return false;
   if (!is_numeric(dtype_of(tensor)) || matches_any(exclude_, tensor_name)) return false;

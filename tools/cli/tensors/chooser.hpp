@@ -27,6 +27,8 @@ class Chooser {
   /// Also refuses an --include that matches nothing.
   Source open(const Report& report) { return open(spec_, report); }
   Source open(const std::string& spec, const Report& report);
+  /// Whether the filters let it pass.
+  bool is_named(const std::string& tensor_name) const;
   /// A tensor that it takes is a Matrix, or with Taken::experts perhaps a stack.
   bool takes(const Source& input, const std::string& tensor_name, const StoredTensor& tensor, Taken taken);
   /// After the last takes(): refuses if none was chosen, and notes weights that were passed over for their rank.

@@ -1,13 +1,16 @@
 #include "cli/tensors/rewrite.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "cli/interruption.hpp"
 #include "cli/output/progress.hpp"
 #include "cli/threads.hpp"
 #include "core/fail.hpp"
+#include "io/checkpoint/scales.hpp"
 #include "io/contents.hpp"
 #include "io/format.hpp"
+#include "sievemm/quantize.hpp"
 
 namespace sievemm::cli {
 namespace {
@@ -17,15 +20,18 @@ void pass_through(const Source& input, const std::string& tensor_name, const Sto
                   const std::function<StoredTensor()>& again, TensorWriter& output) {
   const auto* matrix = std::get_if<Matrix>(&tensor);
   const bool may_pack = input.checkpoint() == nullptr || input.checkpoint()->is_packed();
-  if (may_pack && matrix != nullptr && form_kind(*matrix) != FormKind::dense) {
+  if (matrix != nullptr && is_quantized(*matrix) && !may_pack) {
+    output.add_quantized(tensor_name, *matrix, [again] { return std::get<Matrix>(again()); });
+  } else if (may_pack && matrix != nullptr && form_kind(*matrix) != FormKind::dense) {
     output.add_packed(tensor_name, *matrix, [again] { return std::get<Matrix>(again()); });
   } else {
     output.add(tensor_name, dtype_of(tensor), shape_of(tensor), [again] { return io::dense(again()); });
   }
 }
 
-std::unique_ptr<TensorWriter> open_output(const std::string& path, const Source& input, bool as_folder) {
-  if (as_folder) return std::make_unique<CheckpointWriter>(path, *input.checkpoint());
+std::unique_ptr<TensorWriter> open_output(const std::string& path, const Source& input, bool as_folder,
+                                          QuantizedOutput quantized) {
+  if (as_folder) return std::make_unique<CheckpointWriter>(path, *input.checkpoint(), quantized);
   const bool has_metadata = io::known_format(path) == io::Format::safetensors;
   return std::make_unique<FileWriter>(path, has_metadata ? input.metadata() : Metadata(), std::vector{input.path()});
 }
@@ -39,6 +45,21 @@ void add_companions(const Source& input, const std::string& path, TensorWriter& 
     }
     output.add(tensor_name, tensor);
   }
+}
+
+/// The scales that a model of real values has no use for.
+std::set<std::string> spent_scales(const Source& input, const Chooser& chooser) {
+  const bool has_config = input.checkpoint() != nullptr && !input.checkpoint()->quantization().empty();
+  std::set<std::string> spent;
+  for (const std::string& tensor_name : input.names()) {
+    if (has_config && io::is_cache_scale(tensor_name)) spent.insert(tensor_name);
+    const std::vector<std::string> beside = input.scales_beside(tensor_name);
+    if (beside.empty() || io::is_scale(tensor_name) || !chooser.is_named(tensor_name)) continue;
+    if ((has_config && tensor_name.ends_with(io::kWeight)) || input.scales(tensor_name)) {
+      spent.insert(beside.begin(), beside.end());
+    }
+  }
+  return spent;
 }
 
 void note_left_out(const Source& input, const std::vector<std::string>& names, const Report& report) {
@@ -70,13 +91,21 @@ Status Rewrite::run(Report& report) {
   const std::vector<std::string> left_out = as_folder ? input.checkpoint()->left_out() : std::vector<std::string>();
 
   check_input(input);
+  const bool dequantizes = quantized_output() == QuantizedOutput::plain;
+  if (dequantizes && as_folder && chooser_.has_filters()) {
+    refuse(
+        "{}: --dequantize takes a whole model, since its config can't describe a part. Drop --include and --exclude.",
+        input.path());
+  }
   std::optional<Interruption> interruption;  // outlives the output, which removes what is unfinished
   if (as_folder || names.size() > 1) interruption.emplace();
-  const std::unique_ptr<TensorWriter> output = open_output(output_, input, as_folder);
+  const std::unique_ptr<TensorWriter> output = open_output(output_, input, as_folder, quantized_output());
   std::optional<Progress> progress(std::in_place, "Reading", names.size());
   std::vector<Listed> rows;
   rows.reserve(names.size());  // rewrite() may keep a reference to its row
+  const std::set<std::string> spent = dequantizes ? spent_scales(input, chooser_) : std::set<std::string>();
   for (const std::string& tensor_name : names) {
+    if (spent.contains(tensor_name)) continue;
     const auto read = [&input, &progress, &tensor_name] {
       Interruption::check();
       if (progress) progress->step(tensor_name);
@@ -90,7 +119,7 @@ Status Rewrite::run(Report& report) {
     }
   }
   progress.reset();
-  add_companions(input, output_, *output);
+  if (!dequantizes) add_companions(input, output_, *output);
   // unpack also moves a tensor of any rank from one format to another.
   if (taken() != Taken::everything) chooser_.require_some(input, report);
 

@@ -32,6 +32,7 @@ class Rewrite : public Command {
   virtual void check_options() const {}
   virtual void check_input(const Source& /*input*/) const {}
   virtual Taken taken() const = 0;
+  virtual QuantizedOutput quantized_output() const { return QuantizedOutput::as_stored; }
   /// Adds the changed matrix to `output`, and fills `row` in, at the latest during the commit.
   virtual void rewrite(const Chosen& chosen, TensorWriter& output, Listed& row) const = 0;
 

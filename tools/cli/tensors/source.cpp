@@ -3,6 +3,7 @@
 #include "core/context.hpp"
 #include "io/checkpoint/scales.hpp"
 #include "io/format.hpp"
+#include "sievemm/quantize.hpp"
 #include "sievemm/weight.hpp"
 #include "sparsity/elements.hpp"
 
@@ -25,19 +26,29 @@ std::optional<ExpertStack> Source::stack(const std::string& tensor_name) const {
   return checkpoint_ ? checkpoint_->stack(tensor_name) : std::nullopt;
 }
 
+const io::Contents& Source::whole_file() const {
+  if (whole_file_) return *whole_file_;
+  whole_file_.emplace();
+  if (io::input_format(path()) != io::Format::safetensors) return *whole_file_;
+  const FileReader file(path());
+  for (const std::string& stored : file.names()) {
+    whole_file_->tensors.emplace(stored, [file, stored] { return file.read(stored); });
+  }
+  return *whole_file_;
+}
+
 std::optional<LayerScales> Source::scales(const std::string& tensor_name) const {
   if (checkpoint_) return checkpoint_->scales(tensor_name);
-  if (io::input_format(path()) != io::Format::safetensors) return std::nullopt;
-  if (!whole_file_) {
-    const FileReader file(path());
-    whole_file_.emplace();
-    for (const std::string& stored : file.names()) {
-      whole_file_->tensors.emplace(stored, [file, stored] { return file.read(stored); });
-    }
-  }
-  return about(fmt::format("{}: tensor '{}'", path(), tensor_name), [&] {
-    return io::read_scales({*whole_file_, io::Quantization(), tensor_name});
-  });
+  const io::Contents& file = whole_file();
+  return about(fmt::format("{}: tensor '{}'", path(), tensor_name),
+               [&] { return io::read_scales({file, io::Quantization(), tensor_name}); });
+}
+
+std::vector<std::string> Source::scales_beside(const std::string& tensor_name) const {
+  if (!checkpoint_) return io::scales_beside(whole_file(), tensor_name);
+  std::vector<std::string> names;
+  for (const auto& scale : checkpoint_->scale_tensors(tensor_name)) names.push_back(scale.first);
+  return names;
 }
 
 std::map<std::string, ConstTensor> Source::companions() const {
@@ -63,6 +74,9 @@ Matrix Source::oriented(const std::string& tensor_name, const Matrix& matrix) co
 
 std::vector<Matrix> Source::weights(const std::string& tensor_name, const StoredTensor& tensor) const {
   const std::optional<ExpertStack> experts = stack(tensor_name);
+  if (const auto* matrix = std::get_if<Matrix>(&tensor); matrix != nullptr && is_quantized(*matrix)) {
+    return unstacked(*matrix);
+  }
   if (!experts) return {oriented(tensor_name, std::get<Matrix>(tensor))};
   const ConstTensor values = contiguous(io::dense(tensor));
   const std::int64_t rows = values.rank() == 3 ? values.shape[1] : values.shape[0] / experts->experts;

@@ -28,6 +28,8 @@ class Source : public FileReader {
   std::optional<ExpertStack> stack(const std::string& tensor_name) const;
   /// What its values are multiplied by, even in a file without a config. Refuses values that need anything else.
   std::optional<LayerScales> scales(const std::string& tensor_name) const;
+  /// The names of its layer's scales and zero points, where those are tensors of their own.
+  std::vector<std::string> scales_beside(const std::string& tensor_name) const;
   /// The tensors that a checkpoint's weight brings along if it is named alone.
   std::map<std::string, ConstTensor> companions() const;
 
@@ -45,6 +47,7 @@ class Source : public FileReader {
  private:
   Source(const std::string& spec, std::optional<CheckpointReader> checkpoint);
   bool is_transposed(const std::string& tensor_name) const;
+  const io::Contents& whole_file() const;
 
   std::optional<CheckpointReader> checkpoint_;
   bool is_model_;

@@ -109,14 +109,14 @@ class TileReader<1> : public RunCursor<1> {
 /// One field of decoding(), as eight bytes that one instruction looks four codes up in.
 class DecodingTable {
  public:
-  __device__ explicit DecodingTable(u8 Decoding::*field)
+  __device__ explicit DecodingTable(u8 Decoding::* field)
       // threadIdx.y is 0, but ptxas can't know. It would load a known constant again before every use.
       : low_(four_entries(field, 0) + threadIdx.y), high_(four_entries(field, 4)) {}
 
   __device__ u32 look_up(u32 nibbles) const { return ptx::permute(low_, high_, nibbles); }
 
  private:
-  static constexpr u32 four_entries(u8 Decoding::*field, u32 first) {
+  static constexpr u32 four_entries(u8 Decoding::* field, u32 first) {
     u32 bytes = 0;
     for (u32 i = 0; i < 4; ++i) bytes |= u32{decoding(first + i).*field} << 8 * i;
     return bytes;

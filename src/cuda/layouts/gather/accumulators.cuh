@@ -24,7 +24,7 @@ class BandAccumulators {
   }
 
   /// Unless it is 0, moves a lane's accumulators of one track to `slot`.
-  __device__ void take(u32 slot, uint4 (&acc)[kPlanes], u32 uint4::*of_track) const {
+  __device__ void take(u32 slot, uint4 (&acc)[kPlanes], u32 uint4::* of_track) const {
     if (slot == 0) return;
     Tokens<1>& place = *reinterpret_cast<Tokens<1>*>(reinterpret_cast<u8*>(slots_ + slot) + own_token_);
     Tokens<1> total = place;

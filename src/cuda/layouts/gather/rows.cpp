@@ -45,9 +45,8 @@ void GatherRows::append(const Matrix& matrix) {
 #pragma omp parallel for schedule(dynamic, 64) num_threads(team_if(source.is_large()))
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
     Entry* next = entries_.data() + starts_[first + row];
-    source.in_row(row, [&](std::int64_t column, std::uint16_t bits) {
-      *next++ = {static_cast<std::uint32_t>(column), bits};
-    });
+    source.in_row(
+        row, [&](std::int64_t column, std::uint16_t bits) { *next++ = {static_cast<std::uint32_t>(column), bits}; });
   }
 }
 

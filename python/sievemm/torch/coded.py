@@ -1,0 +1,118 @@
+"""A layer's weights while they are not packed, as codes with scales that multiply an input which is not rounded."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self, TypeAlias
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._arrays import PYTORCH, borrow
+from .._dtypes import dtype_name
+from ..matrix import statistics
+from ..quantized import Quantized
+from ..weight import Layout
+from .dense import Dense, InputRounding
+
+_LAYOUTS_OF_CODES = ("auto", "dense", "2:4", "bitmap")
+_GATHER_SPARSITY = 0.9  # from here on that layout is the fastest, and it takes no codes
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Serves wherever a Dense does. The codes are on the host, whatever the layer's `device` is."""
+
+    values: Quantized
+    device: torch.device
+
+    weight_scale: ClassVar[None] = None
+    input_scale: ClassVar[None] = None
+    input_rounding: ClassVar[InputRounding] = "none"
+    is_quantised: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, matrix: _core.Matrix, device: torch.device) -> Self:
+        return cls(Quantized(matrix, PYTORCH), device)
+
+    @property
+    def matrix(self) -> _core.Matrix:
+        return self.values._matrix
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.rows, self.matrix.columns
+
+    def sparsity(self) -> float:
+        return statistics(self.values).sparsity
+
+    @property
+    def float_dtype(self) -> torch.dtype:
+        dtype: torch.dtype = PYTORCH.dtype(self.values.dtype)
+        return dtype
+
+    def operand_dtype(self, layer_dtype: torch.dtype | None) -> torch.dtype:
+        return layer_dtype or self.float_dtype
+
+    def simplest(self) -> "Weights":
+        """A Dense, if 8-bit values and a scale for each row say it all."""
+        if (parts := _core.codes_and_scales(self.matrix)) is None:
+            return self
+        codes, scales = map(PYTORCH.adopt, parts)
+        return Dense.of(codes.to(self.device), scales, None, "none")
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "Coded":
+        return Coded.of(self.matrix.with_dtype(dtype_name(dtype)), device)
+
+    def copy_to(self, device: torch.device) -> "Coded":
+        return Coded(self.values, device)  # packing copies
+
+    def rows(self, rows: slice) -> "Coded":
+        return Coded.of(_core.rows_of(self.matrix, *rows.indices(self.shape[0])[:2]), self.device)
+
+    def columns(self, columns: slice) -> "Coded":
+        return Coded.of(_core.columns_of(self.matrix, *columns.indices(self.shape[1])[:2]), self.device)
+
+    def times(self, factor: Callable[[Tensor], Tensor]) -> Dense:
+        """In floats, since a scale of 8 or 16 bits could not hold its product."""
+        return Dense(factor(self.dequantised(torch.float32)).to(self.float_dtype))
+
+    def dequantised(self, dtype: torch.dtype) -> Tensor:
+        real: Tensor = self.values.dequantize()
+        return real.to(dtype).to(self.device)
+
+    def stacks_on(self, other: object) -> bool:
+        return (
+            isinstance(other, Coded) and self.device == other.device and _core.can_join_rows(other.matrix, self.matrix)
+        )
+
+    def above(self, others: Sequence[Self]) -> "Coded":
+        return Coded.of(_core.joined_rows([self.matrix, *(other.matrix for other in others)]), self.device)
+
+
+Weights: TypeAlias = Dense | Coded
+
+
+def stacked(parts: Sequence[Weights]) -> Weights:
+    """Of parts that each `stacks_on` the first."""
+    return parts[0].above(parts[1:]) if parts[1:] else parts[0]  # type: ignore[arg-type]
+
+
+def has_kernel_for_codes(device: torch.device, dtype: torch.dtype) -> bool:
+    return device.type == "cpu" or dtype != torch.float32
+
+
+def to_pack(weights: Weights, device: torch.device, dtype: torch.dtype | None, layout: Layout) -> Weights:
+    """The same weights as they are best packed for a layer. 8-bit values stay codes wherever a kernel takes those."""
+    dtype = weights.operand_dtype(dtype)
+    takes_codes = has_kernel_for_codes(device, dtype) and layout in _LAYOUTS_OF_CODES
+    if isinstance(weights, Coded):
+        return weights.to(device, dtype) if takes_codes else weights.to(device, dtype).simplest()
+    if weights.weight_scale is None:
+        return weights
+    is_coded = weights.input_rounding == "none" and weights.values.dtype != torch.float8_e5m2
+    if not (is_coded and takes_codes) or (layout == "auto" and weights.sparsity() >= _GATHER_SPARSITY):
+        return weights.to(device, dtype)
+    parts = weights.values, weights.weight_scale[:, None]
+    codes, scales = (borrow(part.cpu().contiguous(), "The weight") for part in parts)
+    return Coded.of(_core.with_row_scales(codes, scales, dtype_name(dtype)), device)
