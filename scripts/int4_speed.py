@@ -87,8 +87,9 @@ def machete(w: Tensor) -> Layer:
     return real, copy
 
 
-def humming(w: Tensor, **options: bool) -> Layer:
+def humming(w: Tensor, **changes: bool) -> Layer:
     from humming.layer import HummingLayer
+    from humming.tune import get_heuristics_config
 
     def unpacked() -> Any:
         return HummingLayer(*w.shape, {"dtype": "int4", "group_size": GROUP}, torch_dtype=w.dtype).cuda()
@@ -100,7 +101,10 @@ def humming(w: Tensor, **options: bool) -> Layer:
         layer = unpacked()
         layer.load_from_tensors(tensors)
         layer.transform()
-        return partial(layer, **options)
+        # Its own choices. It compiles a kernel for each range of tokens, so those that are not timed are left out.
+        ranges = get_heuristics_config(layer.humming_config)
+        timed = [(low, high, one | changes) for low, high, one in ranges if any(low < n <= high for n in TOKENS)]
+        return partial(layer, tuning_config=json.dumps(timed))
 
     return schema.dequant_tensors(tensors).float(), copy
 
