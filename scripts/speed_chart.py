@@ -26,13 +26,15 @@ LINES = (
     Line("90%", "90% sparse, over cuBLASLt", "#e69500", "s"),
     Line("70%", "70% sparse, over cuBLASLt", "#8f5fd6", "^"),
     Line("50%", "50% sparse, over cuBLASLt", "#2b7fd9", "D"),
+    Line("2:4", "2:4 int4, over cuBLASLt", "#c2255c", "P"),
+    Line("int4", "Dense int4, over cuBLASLt", "#0c8599", "X"),
     Line("f16", "2:4, over cuSPARSELt", "#2f9e62", "v"),
 )
 
 
 def speedups(page: str, row: str) -> list[float]:
     (found,) = (line for line in page.splitlines() if line.startswith(f"| **{row}"))
-    return [float(cell) for cell in found.split("|")[2:-1]]
+    return [float(cell) for cell in found.split("|")[2 : 2 + len(TOKENS)]]
 
 
 def chart_of(page: str) -> Figure:

@@ -189,3 +189,12 @@ def test_bad_shapes(sievemm, w_shape, x_shape, parts):
     np.save("w.npy", np.zeros(w_shape, np.int8))
     np.save("x.npy", np.zeros(x_shape, np.int8))
     sievemm.refuses("matmul w.npy x.npy -o y.npy", *parts)
+
+
+def test_gate_and_up_in_one_product(sievemm, device):
+    w, x = patterned((2 * M, K)), normal((N, K)) / 16
+    save("in.safetensors", {"w": w, "x": x})
+    y, _ = multiply(sievemm, device, "--gated --activation silu --out-dtype f32")
+    gate, up = sums(w, x)[:, 0::2], sums(w, x)[:, 1::2]
+    np.testing.assert_allclose(y, gate / (1 + np.exp(-gate)) * up, rtol=1e-4, atol=1e-4)
+    sievemm(f"verify {OPERANDS} y.safetensors --gated --activation gelu --device {device}", 1)

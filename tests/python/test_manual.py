@@ -49,11 +49,11 @@ def test_the_chart_shows_the_figures_of_the_performance_page():
     kept = ElementTree.parse(ROOT / "docs/images/speed.svg").getroot()
     drawn = ElementTree.fromstring(subprocess.check_output([sys.executable, ROOT / "scripts/speed_chart.py"]))
     zero, one = (points_of(kept, name)[0, 1] for name in ("zero", "parity"))
-    for row in ("50", "70", "90", "95", "f16"):
+    for row in ("50", "70", "90", "95", "2:4", "int4", "f16"):
         (cells,) = re.findall(rf"^\| \*\*{row}\b[^|]*\|(.*)\|$", page, flags=re.MULTILINE)
         points = points_of(kept, f"row-{row}")
         shown = (points[:, 1] - zero) / (one - zero)
-        np.testing.assert_allclose(shown, np.array(cells.split("|"), float), atol=1e-3, err_msg=remedy)
+        np.testing.assert_allclose(shown, np.array(cells.split("|")[:8], float), atol=1e-3, err_msg=remedy)
         np.testing.assert_allclose(points, points_of(drawn, f"row-{row}"), atol=1e-2, err_msg=remedy)
     kept_words, drawn_words = ([text.text for text in chart.iterfind(".//{*}text")] for chart in (kept, drawn))
     assert kept_words == drawn_words, remedy

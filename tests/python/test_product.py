@@ -53,6 +53,16 @@ def test_every_term(device):
     assert sievemm.verify(w, x, y, **terms).ok
 
 
+def test_gate_and_up_in_one_product(device):
+    w, x, bias = pruned(8, 32, dtype=np.float16), integers(3, 32, dtype=np.float16), integers(8, seed=4)
+    terms = {"bias": bias, "activation": "relu", "gated": True}
+    y, inner = sievemm.matmul(sievemm.pack(w, device=device), x, out_dtype=np.float32, **terms), product(w, x) + bias
+    assert (y == np.maximum(inner[:, 0::2], 0) * inner[:, 1::2]).all()
+    assert sievemm.verify(w, x, y, **terms).ok and not sievemm.verify(w, x, y + 1, **terms).ok
+    with pytest.raises(sievemm.InputError, match="7 rows"):
+        sievemm.matmul(w[:7], x, gated=True)
+
+
 def test_out_may_be_strided_and_may_be_c():
     w, x, out = pruned(8, 32), integers(3, 32), np.ones((8, 3), np.float32).T
     assert sievemm.matmul(w, x, out=out, c=out, beta=2) is out
