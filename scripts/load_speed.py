@@ -26,7 +26,7 @@ def require_right_product(model: torch.nn.Module, folder: Path) -> None:
     name = "model.layers.0.self_attn.k_proj"
     layer, stored = model.get_submodule(name), sievemm.load(folder)[f"{name}.weight"]
     x = torch.randn(4, stored.shape[1], dtype=torch.bfloat16)
-    y = layer(x.to(layer.weight.device)).cpu()
+    y = layer(x.to(next(model.parameters()).device)).cpu()
     expected = sievemm.matmul(stored, x.float())
     assert (y - expected).norm() < 0.05 * expected.norm()  # fp8 inputs are off by 3%
 

@@ -144,7 +144,7 @@ def write_checkpoint(folder: Path, kind: str, config: Any) -> Path:
         parts = parts_of(layer.rpartition(".")[2], outline.shape)
         shards.setdefault(block, {}).update({f"{layer}.{part}": one for part, one in parts.items()})
     folder.mkdir(parents=True)
-    homes = {}
+    homes: dict[str, str] = {}
     for number, tensors in enumerate(shards.values(), 1):
         file = f"model-{number:05}-of-{len(shards):05}.safetensors"
         save_file(tensors, folder / file, {"format": "pt"})

@@ -72,7 +72,7 @@ void pass_layout_problem(Archive& archive, WeightData& data) {
 
 void pass_weight(Archive& archive, WeightData& data) {
   std::vector<Layout> layouts;
-  for (const Packing& packing : data.packings) layouts.push_back(packing.layout);
+  std::ranges::transform(data.packings, std::back_inserter(layouts), &Packing::layout);
   bool is_quantized = data.quantization.has_value();
   archive(data.batch, data.rows, data.columns, data.dtype, data.precision, layouts, is_quantized);
   if (is_quantized) {

@@ -1,9 +1,9 @@
 """Checkpoints of 4 and 8 bits are read exactly, and there is a way out of each.
 
 samples/quantised.safetensors has a layer of random codes for each case, and its quantization_config in the metadata.
-The format's own library stored it: compressed-tensors 0.17, or 0.12.2 for marlin-24, or 0.9.3; AutoGPTQ 0.7.1; GPTQModel;
-AutoAWQ; Model Optimizer 0.49; or transformers. gpt-oss's is random bytes. `y` is the product of its real values, as that
-library has them, with `probe`.
+The format's own library stored it: compressed-tensors 0.17, or 0.12.2 for marlin-24, or 0.9.3; AutoGPTQ 0.7.1;
+GPTQModel; AutoAWQ; Model Optimizer 0.49; or transformers. gpt-oss's is random bytes. `y` is the product of `probe`
+and the real values, as that library reads them or was given them.
 """
 
 import json

@@ -57,7 +57,8 @@ TEST_P(QuantizedKernel, IsExact) {
                 .epilogue = ExactEpilogue::whole(DType::bf16)},
                3);
   // Full tiles leave the ring of a bitmap the least room.
-  if (config.operands.is_expanded()) expect_exact({.m = 2 * config.rows, .k = 4096, .n = 3}, 2, random_integers(1, 1));
+  if (config.operands.is_expanded())
+    expect_exact({.m = std::int64_t{2} * config.rows, .k = 4096, .n = 3}, 2, random_integers(1, 1));
 }
 
 INSTANTIATE_TEST_SUITE_P(Common, QuantizedKernel, ::testing::ValuesIn(common_quantized_configs()), quantized_test_name);

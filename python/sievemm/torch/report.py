@@ -62,8 +62,7 @@ class Report:
             names = [layer.name for layer in self.dense if layer.reason == reason]
             lines.append(f"{names[0]}{f' and {len(names) - 1} more stay' if names[1:] else ' stays'} dense: {reason}")
         if self.unrounded:
-            lines.append(
-                f"{len(self.unrounded)} layers, such as {self.unrounded[0]!r}, do not round their input as the checkpoint "
-                "says. They leave it unrounded, which is more accurate"
-            )
+            count, example = len(self.unrounded), self.unrounded[0]
+            lines.append(f"The checkpoint rounds the input of {count} layers, such as {example!r}")
+            lines.append("They run with that input unrounded, which is more accurate")
         return ".\n".join(lines) + "."

@@ -80,7 +80,7 @@ class Window {
     }
     least_code_exponent_ = std::ilogb(least);
     int farthest = 0;
-    for (const int zero : zero_points_of(form)) farthest = std::max(farthest, std::abs(zero));
+    for (const std::int8_t zero : zero_points_of(form)) farthest = std::max(farthest, std::abs(zero));
     largest_code_ += farthest;
   }
 

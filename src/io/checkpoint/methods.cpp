@@ -82,7 +82,8 @@ WeightScheme read_weight_scheme(const Json& weights, const std::string& format) 
   if (word_of(weights, "type") != "float") return scheme;
   const bool is_mx =
       format == "mxfp4-pack-quantized" || (format != "nvfp4-pack-quantized" && scheme.group.columns == 32);
-  scheme.storage = scheme.bits != 4 ? Storage::floats : is_mx ? Storage::mxfp4 : Storage::nvfp4;
+  scheme.storage = is_mx ? Storage::mxfp4 : Storage::nvfp4;
+  if (scheme.bits != 4) scheme.storage = Storage::floats;
   return scheme;
 }
 

@@ -95,7 +95,7 @@ void QuantizedParts::read_row(std::int64_t row, std::span<double> out) const {
   for (std::int64_t group = 0; group < groups_across(); ++group)
     groups[group] = {scale(row, group), zero_point(row, group)};
   const auto* codes = form_.values.as<std::uint8_t>() + row * form_.values.shape[1];
-  const std::int64_t run = form_.group_index ? 1 : form_.group.columns == Group::kAll ? columns_ : form_.group.columns;
+  const std::int64_t run = form_.group_index ? 1 : group_width();
   const char* index = form_.group_index ? form_.group_index->as<char>() + row / matrix_rows_ * columns_ * 4 : nullptr;
   for (std::int64_t left = 0, next = 0; left < columns_; left += run, ++next) {
     const auto [factor, zero] = groups[index != nullptr ? load_bits(index, 32, left) : next];
@@ -124,7 +124,7 @@ void QuantizedParts::mark_nonzeros(std::int64_t row, char* marks) const {
 
   const std::int64_t first = index_of(row, 0);
   const auto* zero_points = form_.zero_points ? form_.zero_points->as<std::int8_t>() + first : nullptr;
-  const std::int64_t width = form_.group.columns == Group::kAll ? columns : form_.group.columns;
+  const std::int64_t width = group_width();
   const auto mark = [=](std::int64_t left, std::int64_t right, int zero_point) {
     const auto zero = static_cast<std::uint8_t>(zero_point + offset);
     for (std::int64_t column = left; column < right; ++column) {

@@ -60,6 +60,7 @@ class QuantizedParts {
   void mark_nonzeros(std::int64_t row, char* marks) const;
 
  private:
+  std::int64_t group_width() const { return form_.group.columns == Group::kAll ? columns_ : form_.group.columns; }
   bool has_scale_of_zero(std::int64_t row) const;
 
   const QuantizedForm& form_;

@@ -15,7 +15,7 @@ class Packet {
 
  public:
   __device__ Packet(const RoundTokensArguments& job, u32 token, u32 index) {
-    const u8* first = static_cast<const u8*>(job.x) + (u64{token} * job.columns + index * kCount) * kBytes;
+    const u8* first = static_cast<const u8*>(job.x) + (u64{token} * job.columns + u64{index} * kCount) * kBytes;
     if (job.is_aligned) {
 #pragma unroll
       for (int i = 0; i < kBytes / 2; ++i) {
@@ -77,7 +77,7 @@ __device__ void store_rounded(const RoundTokensArguments& job, u32 token, u32 in
 #pragma unroll
   for (int i = 0; i < kCount; i += 2)
     words[i / 4] |= (ptx::narrow<kTo>({packet.at(i) / scale, packet.at(i + 1) / scale}).x & 0xffff) << i % 4 * 8;
-  u8* first = job.rounded + u64{token} * job.columns + index * kCount;
+  u8* first = job.rounded + u64{token} * job.columns + u64{index} * kCount;
   if (job.is_aligned) {
     *reinterpret_cast<uint2*>(first) = {words[0], words[1]};
     return;
@@ -93,7 +93,8 @@ __device__ void store_rounded(const RoundTokensArguments& job, u32 token, u32 in
 template <Type kFrom, Type kTo>
 __global__ void __launch_bounds__(RoundTokensArguments::kThreads, 2) round_tokens(const RoundTokensArguments job) {
   constexpr u32 kThreads = RoundTokensArguments::kThreads;
-  constexpr float kLimit = kTo == Type::s8 ? 127 : kTo == Type::e4m3 ? 448 : 57344;
+  constexpr float kLargestFloat = kTo == Type::e4m3 ? 448 : 57344;
+  constexpr float kLimit = kTo == Type::s8 ? 127 : kLargestFloat;
   constexpr u32 kInfinity = 0x7f800000;
   extern __shared__ u32 room[];
 

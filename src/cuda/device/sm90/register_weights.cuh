@@ -76,16 +76,7 @@ class RegisterWeights : public Ring {
       const int first = batch / kTiles * kBatch;
       uint4 fragments[kBatch];
       u32 metadata[kBatch] = {};
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        fragments[i] = readers[tile].load(first + i);
-        if constexpr (kConfig.operands.is_sparse()) metadata[i] = readers[tile].metadata();
-      }
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        fragments[i] = readers[tile].expand(first + i, fragments[i]);
-        ptx::pin(fragments[i]);
-      }
+      make_fragments(readers[tile], first, fragments, metadata);
 
       const int in_stage = first % kStageFragments;
       const bool starts_stage = in_stage == 0 && tile == 0;
@@ -104,6 +95,21 @@ class RegisterWeights : public Ring {
       if constexpr (!kPromotes) ptx::wait_for_multiplies<1>();
       if (starts_stage && (first > 0 || follows_one)) x.release_previous();
       if (in_stage + kBatch == kStageFragments && tile + 1 == kTiles) x.advance();
+    }
+  }
+
+  /// All loads come first, so that they overlap.
+  __device__ static void make_fragments(Reader& reader, int first, uint4 (&fragments)[kBatch],
+                                        u32 (&metadata)[kBatch]) {
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      fragments[i] = reader.load(first + i);
+      if constexpr (kConfig.operands.is_sparse()) metadata[i] = reader.metadata();
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      fragments[i] = reader.expand(first + i, fragments[i]);
+      ptx::pin(fragments[i]);
     }
   }
 

@@ -33,7 +33,8 @@ struct Converter<Code::int4, kX> {
     constexpr u32 k64InF16 = 0x5400;
     constexpr u32 k128InBf16 = 0x4300;
     const int place = kX == Type::f16 ? slot % 2 * 4 : 0;
-    const u32 power = kX == Type::bf16 ? k128InBf16 : (place == 0 ? k1024InF16 : k64InF16);
+    const u32 in_f16 = place == 0 ? k1024InF16 : k64InF16;
+    const u32 power = kX == Type::bf16 ? k128InBf16 : in_f16;
     const u32 laid = ptx::mask_and_flip(word >> (4 * slot - place), (15U << place) * kBothHalves, power * kBothHalves);
     return ptx::Pairs<kX>::subtract(laid, zero_points.added_to((power | 8U << place) * kBothHalves));
   }

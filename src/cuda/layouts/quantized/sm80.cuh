@@ -66,8 +66,9 @@ class Sm80Weights<kConfig, kLayout, true> : public CodeStrips<kConfig> {
     for (u32 tile = 0; tile < kConfig.row_tiles() * kAcross; ++tile) {
       const u32 row = min(top_ + tile / kAcross, w_.row_tiles - 1);
       const u32 column = min(k_tile * kAcross + tile % kAcross, w_.column_tiles - 1);
-      const u8* source = w_.tiles + (u64{row} * w_.column_tiles + column) * kTileBytes + threadIdx.x * kChunkBytes;
-      const u32 room = address_of(stage) + tile * kTileBytes + threadIdx.x * kChunkBytes;
+      const u32 own = threadIdx.x * kChunkBytes;
+      const u8* source = w_.tiles + (u64{row} * w_.column_tiles + column) * kTileBytes + own;
+      const u32 room = address_of(stage) + tile * kTileBytes + own;
 #pragma unroll
       for (u32 byte = 0; byte < kTileBytes; byte += kConfig.threads() * kChunkBytes) {
         ptx::copy_async(room + byte, source + byte, threadIdx.x * kChunkBytes < kTileBytes - byte);

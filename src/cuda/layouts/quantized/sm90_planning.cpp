@@ -107,7 +107,8 @@ Config adapted(Operands operands, const Default& entry) {
 double instructions_of(const Operands& operands) {
   const kernels::Quantization& how = operands.quantization;
   const bool is_f16 = operands.x == kernels::Type::f16;
-  double count = how.is_integer() ? (is_f16 ? 9 : 5 + 1.25 * how.bits()) : 12;
+  double count = 12;
+  if (how.is_integer()) count = is_f16 ? 9 : 5 + 1.25 * how.bits();
   if (how.scales != kernels::Scales::of_row || !is_f16 || !how.is_integer()) count += 4;
   if (how.scales == kernels::Scales::by_column) count += 80;
   if (how.scales == kernels::Scales::in_tile) {

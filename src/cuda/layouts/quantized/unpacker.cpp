@@ -115,14 +115,14 @@ Matrix unpack_codes(const PackedTiles& packed) {
     });
   }
 
-  const int bits = codes.how.bits();
+  const int width = codes.how.bits();
   const Tensor values =
-      zeros(description_of(codes.format).stored_dtype(), {index.rows, ceil_div(index.columns, 8 / bits)});
+      zeros(description_of(codes.format).stored_dtype(), {index.rows, ceil_div(index.columns, 8 / width)});
   const auto zero_point = [&](std::int64_t row, std::int64_t column) {
     return zero_points.as<kernels::u8>()[row / group_rows * across + tiles.group_of(column)];
   };
   const auto set = [&](std::int64_t row, std::int64_t column, kernels::u32 code) {
-    store_bits(values.as<char>() + row * values.shape[1], bits, tiles.source_column(column), code);
+    store_bits(values.as<char>() + row * values.shape[1], width, tiles.source_column(column), code);
   };
 #pragma omp parallel for num_threads(team_if(index.tiles() > 64))
   for (std::int64_t row_tile = 0; row_tile < index.row_tiles; ++row_tile)

@@ -61,6 +61,7 @@ std::vector<Pending> QuantizedCopy::tensors_of(const std::string& weight_name, c
   const bool is_described = layer != nullptr && (is_of_compressed_tensors_ || !exports_);
   if (is_described && !(exports_ && only_sievemm_reads(*layer))) {
     std::vector<Pending> parts;
+    parts.reserve(layer->stored.size());
     for (const auto& [part_name, read] : layer->stored) parts.push_back(copy_of_part(part_name, read, packs));
     return parts;
   }
