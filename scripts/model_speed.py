@@ -21,7 +21,6 @@ from load_speed import require_right_product
 from random_checkpoint import FORMATS, llama_3_8b, write_checkpoint
 from torch import nn
 
-KINDS = ("dense", "50%", "2:4", "int4", "int4 2:4", "NVFP4", "fp8 2:4")
 PROMPT_TOKENS = 16
 
 
@@ -109,20 +108,21 @@ def time_model(kind: str, options: argparse.Namespace, ready: Any, dense: Any) -
     def report(figure: str, measure: Callable[[], float]) -> None:
         """In turn, the dense model first."""
         ready.wait()
-        for current in KINDS:
+        for current in options.kinds:
             if current == kind:
                 value = measure()
                 dense.value = value if kind == "dense" else dense.value
                 print(f"{kind}: {figure}: {value:.2f}, {value / dense.value:.3f} of dense", flush=True)
             ready.wait()
 
-    report("weight memory, GB", lambda: torch.cuda.memory_allocated() / 1e9)
+    memory = torch.cuda.memory_allocated()
     generate(4)
-    report("plain generate, tokens/s", lambda: options.tokens // 4 / seconds(lambda: generate(options.tokens // 4), 3))
     start = time.perf_counter()
     for _ in range(2):
         generate(options.tokens, cache_implementation="static")
     print(f"{kind}: compiled and warmed up in {time.perf_counter() - start:.0f} s", flush=True)
+    report("weight memory, GB", lambda: memory / 1e9)
+    report("plain generate, tokens/s", lambda: options.tokens // 4 / seconds(lambda: generate(options.tokens // 4), 3))
     report(
         "static-cache generate, tokens/s",
         lambda: options.tokens / seconds(lambda: generate(options.tokens, cache_implementation="static"), 3),
@@ -143,19 +143,21 @@ def worker(kind: str, options: argparse.Namespace, ready: Any, dense: Any) -> No
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=["50%", "2:4"], help=f"beside dense: 50%%, 2:4 or {list(FORMATS)}")
     parser.add_argument("--layers", type=int, default=32)
     parser.add_argument(
         "--tokens", type=int, default=128, help="to generate; a quarter of them without the static cache"
     )
     parser.set_defaults(device="cuda")
     options = parser.parse_args()
+    options.kinds = ["dense", *options.kinds]
     print(
         f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, transformers {transformers.__version__}",
         flush=True,
     )
     processes = multiprocessing.get_context("spawn")
-    shared = processes.Barrier(len(KINDS)), processes.Value("d")
-    workers = [processes.Process(target=worker, args=(kind, options, *shared)) for kind in KINDS]
+    shared = processes.Barrier(len(options.kinds)), processes.Value("d")
+    workers = [processes.Process(target=worker, args=(kind, options, *shared)) for kind in options.kinds]
     for process in workers:
         process.start()
     for process in workers:

@@ -230,10 +230,10 @@ class Saving:
         for part, tensor in parts.items():
             if part == state.DESCRIPTION:
                 self._descriptions[name] = state.description_of(parts)
+            elif part.startswith("weight"):
+                self.tensors[name + part.removeprefix("weight")] = tensor
             else:
-                self.tensors[name + part.removeprefix("weight") if part.startswith("weight") else f"{stem}.{part}"] = (
-                    tensor
-                )
+                self.tensors[f"{stem}.{part}"] = tensor
         if "compressed" in parts:
             self._forms[name] = "bitmask" if "bitmask" in parts else "csr"
 
