@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from checkpoints import SAMPLES, load_checkpoint, read_json, save_checkpoint, write_json
-from support import assert_same_bits, load, metadata_of, normal, save
+from support import assert_same_bits, load, metadata_of, normal, read_container, save
 
 FP8 = ml_dtypes.float8_e4m3fn
 ENTRIES = {case: json.loads(text) for case, text in metadata_of(SAMPLES / "quantised.safetensors").items()}
@@ -53,9 +53,8 @@ def test_what_the_formats_own_library_wrote(sievemm, case):
     assert (listed["shape"], listed["nonzeros"]) == (list(real.shape), np.count_nonzero(real))
     assert listed["is_2_4"] == case.startswith("marlin-24")
 
-    if case != "gpt-oss":
-        sievemm("pack model -o packed")
-    sievemm(f"unpack {'model' if case == 'gpt-oss' else 'packed'} -o unpacked")
+    sievemm("pack model -o packed")
+    sievemm("unpack packed -o unpacked")
     unpacked = load_checkpoint("unpacked")
     assert_same_bits(real_values(sievemm, "unpacked"), real)
     entry = read_json("unpacked/config.json")["quantization_config"]
@@ -75,7 +74,11 @@ def test_sievemms_own_form_unpacks_to_compressed_tensors(sievemm, case):
     Path("own").mkdir()
     sievemm("pack model:fc.weight -o own/model.safetensors")
     write_json("own/config.json", {"dtype": "float32", "quantization_config": {"quant_method": "sievemm"}})
-    sievemm("unpack own -o unpacked")
+    sievemm("pack own -o packed")
+    assert read_json("packed/config.json")["quantization_config"] == {"quant_method": "sievemm", "format_version": 2}
+    codes = read_container("packed/model.safetensors")[0]["fc.weight"]
+    assert len(codes["shape"]) == 1  # so that no other program takes them for weights
+    sievemm("unpack packed -o unpacked")
     entry = read_json("unpacked/config.json")["quantization_config"]
     assert (entry["quant_method"], entry["ignore"]) == ("compressed-tensors", ["lm_head"])
     assert not any(key.startswith("sievemm") for key in metadata_of("unpacked/model.safetensors"))
@@ -195,7 +198,9 @@ def test_pruned_fp8_blocks_leave_out_their_zeros(sievemm):
     assert sievemm.json("pack model -o packed")["bytes"] < codes.nbytes / 2
     assert read_json("packed/config.json")["quantization_config"]["format_version"] == 1
     assert_same_bits(real_values(sievemm, "packed"), real_values(sievemm, "model"))
-    sievemm.refuses("prune model --pattern 2:4 --score magnitude -o pruned", "--dequantize")
+    sievemm.refuses(
+        "prune model --pattern 2:4 --score magnitude -o pruned", "model: tensor 'fc.weight'", "--dequantize"
+    )
 
 
 @pytest.mark.parametrize("source", ["model", "model:fc.weight", "file.safetensors"])

@@ -4,9 +4,11 @@
 
 #include "cli/parse.hpp"
 #include "cli/tensors/rewrite.hpp"
+#include "core/context.hpp"
 #include "core/fail.hpp"
 #include "core/numbers.hpp"
 #include "core/text.hpp"
+#include "sparsity/quantized/parts.hpp"
 #include "sparsity/scaled.hpp"
 
 namespace sievemm::cli {
@@ -80,6 +82,9 @@ class Prune final : public Rewrite {
   }
 
   void rewrite(const Chosen& chosen, TensorWriter& output, Listed& row) const override {
+    if (const auto* matrix = std::get_if<Matrix>(&chosen.tensor)) {
+      about(fmt::format("{}: tensor '{}'", chosen.source.path(), chosen.name), [&] { require_elements(*matrix); });
+    }
     const auto make = [this, &source = chosen.source, again = chosen.again, scales = chosen.source.scales(chosen.name),
                        &row] {
       ConstTensor result = pruned(source, row.name, again(), scales);
