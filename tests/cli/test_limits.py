@@ -76,7 +76,7 @@ def test_a_sparse_weight_and_mask_within_the_limit_are_multiplied(sievemm):
 
 
 @pytest.mark.parametrize(
-    ("name", "part"), [("fc.weight_zero_point", "zero points of 0"), ("h.0.mlp.c_fc.weight", "2^24 for a Conv1D")]
+    ("name", "part"), [("fc.weight_zero_point", "zero points other than 0"), ("h.0.mlp.c_fc.weight", "2^24 for a Conv1D")]
 )
 def test_a_checkpoints_sparse_tensor_is_not_expanded_to_be_looked_at(sievemm, name, part):
     save_checkpoint("model", {}, {"model_type": "gpt2"})
