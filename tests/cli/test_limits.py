@@ -76,12 +76,19 @@ def test_a_sparse_weight_and_mask_within_the_limit_are_multiplied(sievemm):
 
 
 @pytest.mark.parametrize(
-    ("name", "part"), [("fc.weight_zero_point", "zero points other than 0"), ("h.0.mlp.c_fc.weight", "2^24 for a Conv1D")]
+    ("name", "part"),
+    [("fc.weight_zero_point", "zero points other than 0"), ("h.0.mlp.c_fc.weight", "2^24 for a Conv1D")],
 )
 def test_a_checkpoints_sparse_tensor_is_not_expanded_to_be_looked_at(sievemm, name, part):
     save_checkpoint("model", {}, {"model_type": "gpt2"})
     save_together("model/model.safetensors", packed_csr(sievemm, name, 999, WIDEST))
     sievemm.refuses("inspect model", name, part)
+
+
+def test_a_sparse_part_of_a_quantised_layer_is_not_expanded(sievemm):
+    save_checkpoint("model", {}, {"quantization_config": {"quant_method": "awq", "bits": 4, "group_size": 128}})
+    save_together("model/model.safetensors", packed_csr(sievemm, "fc.qweight", 999, WIDEST))
+    sievemm.refuses("inspect model", "'fc.qweight' is in a sparse form")
 
 
 def packable(config):

@@ -16,11 +16,6 @@ constexpr const char* kScale = "_scale";
 
 std::string_view last_part(std::string_view tensor_name) { return tensor_name.substr(tensor_name.rfind('.') + 1); }
 
-std::int64_t nonzeros_in(const StoredTensor& tensor) {
-  const auto* matrix = std::get_if<Matrix>(&tensor);
-  return (matrix != nullptr ? statistics(*matrix) : tensor_statistics(std::get<ConstTensor>(tensor))).nonzeros;
-}
-
 void require_plain(const Contents& contents, const std::string& tensor_name) {
   constexpr std::string_view kUndescribed = "but the quantization_config does not say so of its layer";
   const auto& read = contents.tensors.at(tensor_name);
@@ -75,6 +70,11 @@ bool is_scale(std::string_view tensor_name) {
          std::ranges::any_of(split(part, '_'), [](std::string_view word) {
            return is_one_of(word, {"scale", "scales", "zeros", "qzeros", "zp", "absmax", "amax", "scb"});
          });
+}
+
+std::int64_t nonzeros_in(const StoredTensor& tensor) {
+  const auto* matrix = std::get_if<Matrix>(&tensor);
+  return (matrix != nullptr ? statistics(*matrix) : tensor_statistics(std::get<ConstTensor>(tensor))).nonzeros;
 }
 
 bool is_cache_scale(std::string_view tensor_name) {

@@ -21,6 +21,9 @@ bool leaves_weights_alone(std::string_view tensor_name);
 /// For one that sievemm does not know.
 [[noreturn]] void refuse_scale(const std::string& tensor_name);
 
+/// A sparse form is not expanded for it.
+std::int64_t nonzeros_in(const StoredTensor& tensor);
+
 /// Those that belong to the layer of a weight.
 std::vector<std::string> scales_beside(const Contents& contents, const std::string& weight_name);
 

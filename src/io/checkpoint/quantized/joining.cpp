@@ -7,7 +7,6 @@
 #include "io/checkpoint/layers.hpp"
 #include "io/checkpoint/quantized/layer_parts.hpp"
 #include "io/checkpoint/scales.hpp"
-#include "sievemm/statistics.hpp"
 
 namespace sievemm::io {
 namespace {
@@ -34,7 +33,7 @@ std::set<std::string> find_prefixes(const Contents& contents) {
 bool has_plain_scale(const Contents& contents, const LayerParts& layer) {
   if (layer.scheme.group != Group::row() && layer.scheme.group != Group::matrix()) return false;
   const auto zero_points = contents.tensors.find(layer.prefix + "weight_zero_point");
-  return zero_points == contents.tensors.end() || tensor_statistics(dense(zero_points->second())).nonzeros == 0;
+  return zero_points == contents.tensors.end() || nonzeros_in(zero_points->second()) == 0;
 }
 
 std::optional<LayerReader> reader_for(const Contents& contents, const LayerParts& layer) {

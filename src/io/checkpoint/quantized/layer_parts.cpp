@@ -21,10 +21,15 @@ Shape without_ones(Shape shape) {
 
 }  // namespace
 
-ConstTensor LayerParts::read(const char* part) const {
+StoredTensor LayerParts::stored(const char* part) const {
   if (!has(part)) refuse("It is quantised, but '{}{}' is missing. Check that no shard is.", prefix, part);
-  return dense(parts.at(part)());
+  StoredTensor tensor = parts.at(part)();
+  const auto* matrix = std::get_if<Matrix>(&tensor);
+  if (matrix == nullptr || form_kind(*matrix) == FormKind::dense || std::string_view(part) == "weight") return tensor;
+  refuse("'{}{}' is in a sparse form, which only 8-bit codes may be. {}", prefix, part, kLayerRemedy);
 }
+
+ConstTensor LayerParts::read(const char* part) const { return dense(stored(part)); }
 
 ConstTensor LayerParts::read(const char* part, DType dtype, const Shape& shape) const {
   const ConstTensor tensor = read(part);
@@ -35,15 +40,16 @@ ConstTensor LayerParts::read(const char* part, DType dtype, const Shape& shape) 
 }
 
 Shape LayerParts::shape_of(const char* part, DType dtype, std::size_t rank) const {
-  const ConstTensor tensor = read(part);
-  if (tensor.dtype == dtype && tensor.shape.size() == rank && tensor.size() > 0) return tensor.shape;
-  refuse("'{}{}' is {} {}, but it must be {}, with {} dimensions and not empty. {}", prefix, part, name(tensor.dtype),
-         to_string(tensor.shape), name(dtype), rank, kLayerRemedy);
+  const StoredTensor tensor = stored(part);
+  Shape shape = sievemm::shape_of(tensor);
+  if (dtype_of(tensor) == dtype && shape.size() == rank && element_count(shape) > 0) return shape;
+  refuse("'{}{}' is {} {}, but it must be {}, with {} dimensions and not empty. {}", prefix, part,
+         name(dtype_of(tensor)), to_string(shape), name(dtype), rank, kLayerRemedy);
 }
 
 ConstTensor LayerParts::scales(const char* part, const Shape& shape) const {
-  const DType stored = read(part).dtype;
-  return read(part, element_format(stored).is_float() || stored == DType::e8m0 ? stored : DType::f32, shape);
+  const DType dtype = read(part).dtype;
+  return read(part, element_format(dtype).is_float() || dtype == DType::e8m0 ? dtype : DType::f32, shape);
 }
 
 std::optional<ConstTensor> LayerParts::group_index(const char* part, std::int64_t columns) const {

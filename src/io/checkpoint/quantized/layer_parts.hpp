@@ -18,6 +18,7 @@ struct LayerParts {
 
   bool has(const char* part) const { return parts.contains(part); }
   /// Each of these refuses a part that is missing or has another type or shape, by its name.
+  StoredTensor stored(const char* part) const;
   ConstTensor read(const char* part) const;
   ConstTensor read(const char* part, DType dtype, const Shape& shape) const;
   /// Of a part that has so many dimensions, none of them empty.
