@@ -86,7 +86,7 @@ TEST_P(Gated, TheVerifierTellsGateFromUp) {
             Verdict::wrong);
 
   const Tensor y = gated_product(w, x, options, DType::f32);
-  std::fill_n(y.as<float>() + 7 * 32, 32, 0.0F);
+  std::fill_n(y.as<float>() + 7 * y.strides[0], 32, 0.0F);
   const Examination examined = Examiner(w, x, options).examine(y);
   EXPECT_EQ(examined.verification.wrong_elements, 32);
   EXPECT_THAT(examined.diagnosis.value_or(Diagnosis{}).explanation, HasSubstr("all rows of token 7"));

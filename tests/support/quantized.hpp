@@ -9,6 +9,7 @@
 
 #include "core/element.hpp"
 #include "core/fail.hpp"
+#include "sievemm/layout.hpp"
 #include "sparsity/quantized/parts.hpp"
 #include "support/fills.hpp"
 

@@ -194,8 +194,8 @@ std::vector<bench::Sweep> sweeps_of(const Choice& choice, Workload workload, Pla
     placement.quantization = workload.quantization.chosen();
     placement.device = placement.choose(types.operands, report, types.precision);
     Placement shaped = placement;
-    const Layout usual =
-        workload.selection.pattern ? Layout::two_of_four : (placement.quantization ? Layout::dense : Layout::bitmap);
+    const Layout unstructured = placement.quantization ? Layout::dense : Layout::bitmap;
+    const Layout usual = workload.selection.pattern ? Layout::two_of_four : unstructured;
     const TileQuery query{.dtype = types.operands,
                           .layout = placement.layout == Layout::automatic ? usual : placement.layout,
                           .precision = types.precision,
