@@ -36,10 +36,10 @@ TensorView bytes_in(const std::vector<Value>& values) {
 }
 
 /// Scales or zero points as in a ScaleTable. With k = 0 a kernel still reads a group.
-Tensor table_of(const Matrix& matrix, const TensorView& stored, std::int64_t pitch) {
+Tensor table_of(const Matrix& matrix, const TensorView& stored, std::int64_t pitch, std::int64_t spare_rows) {
   const QuantizedParts parts(matrix);
   const std::int64_t bytes = byte_size(stored.dtype, 1);
-  Tensor table = zeros(DType::u8, {std::max<std::int64_t>(parts.groups_across(), 1) * pitch * bytes});
+  Tensor table = zeros(DType::u8, {(std::max<std::int64_t>(parts.groups_across(), 1) * pitch + spare_rows) * bytes});
 #pragma omp parallel for schedule(static, kernels::kWarpgroupRows) num_threads(team_if(table.size() > 1 << 16))
   for (std::int64_t row = 0; row < matrix.rows(); ++row) {
     const char* own = stored.as<char>() + parts.index_of(row, 0) * bytes;
@@ -92,8 +92,10 @@ class CodePacker {
     codes_ = on_device({form.values.data, DType::u8, {form.values.size()}});
     groups_ = on_device(bytes_in(columns.groups));
     if (!columns.order.empty()) order_ = on_device(bytes_in(columns.order));
-    scales_ = on_device(table_of(matrix, form.scales, pitch));
-    if (form.zero_points) zero_points_ = on_device(table_of(matrix, *form.zero_points, pitch));
+    // A bitmap ends with a blank tile below the last row, which copies its scales like any other.
+    const int spare_rows = format.is_bitmap() && columns.how.scales == Scales::in_tile ? kernels::kWarpgroupRows : 0;
+    scales_ = on_device(table_of(matrix, form.scales, pitch, spare_rows));
+    if (form.zero_points) zero_points_ = on_device(table_of(matrix, *form.zero_points, pitch, spare_rows));
     source_ = {format,
                codes_.as<u8>(),
                static_cast<u64>(form.values.shape[1]),
