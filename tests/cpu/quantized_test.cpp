@@ -11,7 +11,6 @@ namespace sievemm::cpu_backend {
 namespace {
 
 using testing::doubles_of;
-using testing::filled;
 
 std::vector<double> product_in_f64(const Matrix& w, const Tensor& x) {
   const std::vector<double> weights = doubles_of(dequantize(w, DType::f64));
