@@ -11,6 +11,7 @@ COMMANDS = [
     "inspect",
     "prune",
     "check",
+    "compress",
     "pack",
     "unpack",
     "matmul",

@@ -69,6 +69,7 @@ std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> prune_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> quantize_command();
+std::unique_ptr<Command> compress_command();
 std::unique_ptr<Command> pack_command();
 std::unique_ptr<Command> unpack_command();
 std::unique_ptr<Command> matmul_command();

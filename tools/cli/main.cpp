@@ -26,6 +26,7 @@ constexpr std::array kCommands = {
     Entry{"prune", "Set the smallest weights to zero", prune_command},
     Entry{"check", "Find the groups that violate the 2:4 or 1:2 pattern", check_command},
     Entry{"quantize", "Round matrices to 4 or 8 bits, with scales", quantize_command},
+    Entry{"compress", "Prune or quantise a model, and train it back towards the original", compress_command},
     Entry{"pack", "Store matrices without their zeros", pack_command},
     Entry{"unpack", "Store matrices dense", unpack_command},
     Entry{"matmul", "Compute Y[n,m] = X[n,k] * W[m,k]^T, with scales, a bias and an activation", matmul_command},

@@ -8,6 +8,7 @@ model = sievemm.torch.from_pretrained(folder)
 from importlib.util import find_spec
 
 from .calibration import perplexity, token_windows
+from .compression import CompressionReport, compress, own_text
 from .convert import densify, sparsify
 from .linear import Linear
 from .lora import merge_lora
@@ -18,13 +19,16 @@ from .report import LayerReport, Report
 
 __all__ = [
     "ColumnParallelLinear",
+    "CompressionReport",
     "LayerReport",
     "Linear",
     "Report",
     "RowParallelLinear",
+    "compress",
     "densify",
     "from_pretrained",
     "merge_lora",
+    "own_text",
     "parallelize",
     "perplexity",
     "prune",

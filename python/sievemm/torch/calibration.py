@@ -1,7 +1,7 @@
 """Runs a model on sample input: to learn which features its layers see, and to measure what pruning cost."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeAlias
@@ -15,6 +15,7 @@ from ..errors import InputError
 from .roles import ExpertStack
 
 Batch: TypeAlias = Tensor | Sequence[Any] | Mapping[str, Any]
+_Note: TypeAlias = Callable[[str, int, Tensor], None]
 
 
 def token_windows(tokenizer: Any, text: str, length: int = 512, count: int | None = None) -> list[Tensor]:
@@ -36,7 +37,7 @@ def token_windows(tokenizer: Any, text: str, length: int = 512, count: int | Non
 def perplexity(model: nn.Module, windows: Iterable[Tensor]) -> float:
     """Of a causal language model: e to its mean loss on every token but the first of each window."""
     loss, tokens = 0.0, 0
-    with _evaluating(model):
+    with evaluating(model):
         for ids in windows:
             logits = _run(model, ids).logits[:, :-1].flatten(0, 1).float()
             loss += float(nn.functional.cross_entropy(logits, ids[:, 1:].flatten().to(logits.device), reduction="sum"))
@@ -53,49 +54,82 @@ def input_norms(
 
     A stack has a row for each expert. One that got no token has the norms of all the others together.
     """
-    if isinstance(batches, str | Mapping):
-        raise InputError(f"The calibration is one {type(batches).__name__}. Give a list of batches: see token_windows.")
+    require_batches(batches)
     squares: dict[str, Tensor] = {}
-    mask: Tensor | None = None
+    experts = {stack.name: stack.experts for stack in stacks}
 
-    def add(name: str, layer: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        x = (*args, *kwargs.values())[0]
-        tokens = x.reshape(-1, x.shape[-1])
-        if mask is not None and x.shape[:-1] in (mask.shape, (mask.numel(),)):
-            tokens = tokens[mask.flatten().to(x.device) != 0]
-        if len(tokens):
-            squares[name] = squares.get(name, 0) + _sum_of_squares(tokens)
+    def add(name: str, expert: int, tokens: Tensor) -> None:
+        if name not in squares:
+            squares[name] = tokens.new_zeros(experts.get(name, 1), tokens.shape[1], dtype=torch.float64)
+        squares[name][expert] += tokens.float().square().sum(0)
 
-    def silence_padding(mixture: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
-        """Once tokens are routed, the mask no longer tells them apart."""
-        if mask is None or not args or args[0].shape[:-1] != mask.shape:
-            return None
-        return args[0].masked_fill(mask[..., None].to(args[0].device) == 0, 0), *args[1:]
-
-    with _evaluating(model), ExitStack() as hooks:
-        for name, layer in layers.items():
-            hooks.enter_context(layer.register_forward_pre_hook(partial(add, name), with_kwargs=True))
-        owners = {stack.owner for stack in stacks}
-        for mixture in (module for module in model.modules() if not owners.isdisjoint(module.children())):
-            hooks.enter_context(mixture.register_forward_pre_hook(silence_padding))
-        if stacks:
-            hooks.enter_context(_one_expert_at_a_time(owners))
-            hooks.enter_context(_ExpertInputs(stacks, squares))
+    with evaluating(model), LayerInputs(model, layers, stacks, add) as inputs:
         for batch in batches:
-            mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
+            inputs.mask = padding_mask(batch)
             _run(model, batch)
     if not squares:
         raise InputError("The calibration reached no layer. Give at least one batch.")
     for name, sums in squares.items():
-        if not sums.isfinite().all():
-            raise InputError(f"The input of {name} has Inf or NaN on this calibration. Try bfloat16 or float32.")
-        if sums.ndim == 2:
-            squares[name] = torch.where(sums.any(1, keepdim=True), sums, sums.sum(0))
-    return {name: sums.sqrt() for name, sums in squares.items()}
+        require_finite_input(name, sums)
+    return {name: torch.where(sums.any(1, keepdim=True), sums, sums.sum(0)).sqrt() for name, sums in squares.items()}
 
 
-def _sum_of_squares(x: Tensor) -> Tensor:
-    return x.reshape(-1, x.shape[-1]).float().square().sum(0).double()
+def require_batches(batches: Iterable[Batch], what: str = "calibration") -> None:
+    if isinstance(batches, str | Mapping):
+        raise InputError(f"The {what} is one {type(batches).__name__}. Give a list of batches: see token_windows.")
+
+
+def require_finite_input(name: str, sums: Tensor) -> None:
+    if not sums.isfinite().all():
+        raise InputError(f"The input of {name} has Inf or NaN on this calibration. Try bfloat16 or float32.")
+
+
+def padding_mask(batch: Batch) -> Tensor | None:
+    return batch.get("attention_mask") if isinstance(batch, Mapping) else None
+
+
+def without_padding(x: Tensor, mask: Tensor | None) -> Tensor:
+    """[tokens, features]. A mask of another shape is that of another sequence."""
+    tokens = x.reshape(-1, x.shape[-1])
+    if mask is not None and x.shape[:-1] in (mask.shape, (mask.numel(),)):
+        return tokens[mask.flatten().to(x.device) != 0]
+    return tokens
+
+
+class LayerInputs(ExitStack):
+    """While it is entered, it calls note(name, expert, tokens) for each product of these parts of `root`.
+
+    Layers that read one input in turn get the very same tensor. Set `mask` before each batch, to leave padding out.
+    """
+
+    def __init__(
+        self, root: nn.Module, layers: Mapping[str, nn.Module], stacks: Sequence[ExpertStack], note: _Note
+    ) -> None:
+        super().__init__()
+        self.mask: Tensor | None = None
+        self._note = note
+        self._last: tuple[Tensor, int, Tensor] | None = None
+        for name, layer in layers.items():
+            self.enter_context(layer.register_forward_pre_hook(partial(self._see, name), with_kwargs=True))
+        owners = {stack.owner for stack in stacks}
+        for mixture in (module for module in root.modules() if not owners.isdisjoint(module.children())):
+            self.enter_context(mixture.register_forward_pre_hook(self._silence_padding))
+        if stacks:
+            self.enter_context(_one_expert_at_a_time(owners))
+            self.enter_context(_ExpertInputs(stacks, note))
+
+    def _see(self, name: str, layer: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        x = (*args, *kwargs.values())[0]
+        if x.is_inference() or self._last is None or self._last[0] is not x or self._last[1] != x._version:
+            self._last = x, 0 if x.is_inference() else x._version, without_padding(x, self.mask)
+        if len(self._last[2]):
+            self._note(name, 0, self._last[2])
+
+    def _silence_padding(self, mixture: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """Once tokens are routed, the mask no longer tells them apart."""
+        if self.mask is None or not args or args[0].shape[:-1] != self.mask.shape:
+            return None
+        return args[0].masked_fill(self.mask[..., None].to(args[0].device) == 0, 0), *args[1:]
 
 
 class _ExpertInputs(TorchFunctionMode):
@@ -103,18 +137,16 @@ class _ExpertInputs(TorchFunctionMode):
 
     _PRODUCTS = nn.functional.linear, torch.matmul, torch.mm, torch.bmm, Tensor.matmul, Tensor.__matmul__
 
-    def __init__(self, stacks: Sequence[ExpertStack], squares: dict[str, Tensor]) -> None:
+    def __init__(self, stacks: Sequence[ExpertStack], note: _Note) -> None:
         super().__init__()
-        self._squares = squares
+        self._note = note
         self._experts = {one.data_ptr(): (stack, i) for stack in stacks for i, one in enumerate(stack.matrices())}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in self._PRODUCTS and len(args) > 1 and (found := self._experts.get(args[1].data_ptr())):
             (stack, first), x = found, args[0]
-            if stack.name not in self._squares:
-                self._squares[stack.name] = x.new_zeros(stack.experts, x.shape[-1], dtype=torch.float64)
             for expert, tokens in enumerate(x if args[1].ndim == 3 else [x], first):
-                self._squares[stack.name][expert] += _sum_of_squares(tokens)
+                self._note(stack.name, expert, without_padding(tokens, None))
         return func(*args, **(kwargs or {}))
 
 
@@ -133,16 +165,21 @@ def _one_expert_at_a_time(owners: Iterable[nn.Module]) -> Iterator[None]:
 
 
 def _run(model: nn.Module, batch: Batch) -> Any:
+    device = next(model.parameters()).device
+    args, kwargs = arguments_of(batch, lambda tensor: tensor.to(device))
+    return model(*args, **kwargs)
+
+
+def arguments_of(batch: Batch, move: Callable[[Tensor], Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(batch, str):
         raise InputError("A batch is a str, but the model takes tokens. Use token_windows(tokenizer, text).")
-    device = next(model.parameters()).device
     arguments = dict(batch) if isinstance(batch, Mapping) else [batch] if isinstance(batch, Tensor) else list(batch)
-    moved = tree_map_only(Tensor, lambda tensor: tensor.to(device), arguments)
-    return model(**moved) if isinstance(moved, dict) else model(*moved)
+    moved = tree_map_only(Tensor, move, arguments)
+    return ((), moved) if isinstance(moved, dict) else (tuple(moved), {})
 
 
 @contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
+def evaluating(model: nn.Module) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
     model.eval()
     try:

@@ -75,11 +75,11 @@ def from_pretrained(
         for entry in ("quantization_config", "compression_config"):  # sievemm reads them from the folder itself
             vars(part).pop(entry, None)
     choice = Choice.of(include, exclude, fuse, force, layout, tokens)
-    return (model_class or _class_of(config, transformers)).from_pretrained(
+    return (model_class or class_of(config, transformers)).from_pretrained(
         path, config=config, quantization_config=SievemmConfig(choice), dtype=dtype, device_map=device_map, **options
     )
 
 
-def _class_of(config: Any, transformers: Any) -> Any:
+def class_of(config: Any, transformers: Any) -> Any:
     named = [getattr(transformers, name) for name in config.architectures or () if hasattr(transformers, name)]
     return named[0] if named else transformers.AutoModelForCausalLM

@@ -57,8 +57,8 @@ def prune(
 
     survivors(torch.ones(1, 4))  # checks the arguments before a long calibration
     _require_score(score, calibration is not None)
-    layers, stacks = _chosen(model, Choice.of(include, exclude))
-    weights = {name: _matrix_of(layer)[None] for name, layer in layers.items()}
+    layers, stacks = chosen_layers(model, Choice.of(include, exclude))
+    weights = {name: matrix_of(layer)[None] for name, layer in layers.items()}
     weights |= {stack.name: stack.matrices() for stack in stacks}
     norms = {} if calibration is None else input_norms(model, layers, stacks, calibration)
     if calibration is not None and (idle := [name for name in weights if name not in norms]):
@@ -71,7 +71,7 @@ def prune(
     for name, matrices in weights.items():
         nonzeros = 0
         for i, matrix in enumerate(matrices):
-            kept = survivors(_scores(matrix, norms[name].view(len(matrices), -1)[i] if norms else None))
+            kept = survivors(_scores(matrix, norms[name][i] if norms else None))
             matrix.masked_fill_(~kept, 0)
             nonzeros += int(kept.sum())
         sparsities[name] = 1 - nonzeros / max(matrices.numel(), 1)
@@ -87,11 +87,12 @@ def _require_score(score: str | None, has_calibration: bool) -> None:
         raise InputError(
             "prune needs a calibration, such as calibration=token_windows(tokenizer, text, count=8), for Wanda's "
             "score. Without one it could only rank by magnitude, which ruins a model: at 50%, a perplexity of 19 "
-            "becomes 323, against 33 with Wanda. To do that all the same, pass score='magnitude'."
+            "becomes 323, against 33 with Wanda. sievemm.torch.compress does better than both, and a language model "
+            "needs no calibration there. To rank by magnitude all the same, pass score='magnitude'."
         )
 
 
-def _matrix_of(layer: nn.Module) -> Tensor:
+def matrix_of(layer: nn.Module) -> Tensor:
     assert isinstance(layer.weight, Tensor)
     return layer.weight.detach().t() if is_conv1d(layer) else layer.weight.detach()
 
@@ -103,7 +104,7 @@ def _scores(weight: Tensor, norms: Tensor | None) -> Tensor:
     return weight * factors.to(weight.device, torch.promote_types(weight.dtype, torch.float32))
 
 
-def _chosen(model: nn.Module, choice: Choice) -> tuple[dict[str, nn.Module], list[ExpertStack]]:
+def chosen_layers(model: nn.Module, choice: Choice) -> tuple[dict[str, nn.Module], list[ExpertStack]]:
     """One layer for each weight, which no layer that is left alone shares; and the stacks."""
     linear = {name: module for name, module in model.named_modules() if is_linear(module)}
     stacks = expert_stacks(model)

@@ -176,17 +176,17 @@ def test_the_model_example(tmp_path, monkeypatch, capsys):
     words = Tokenizer(models.WordLevel({f"w{i}": i for i in range(96)}, "w0"))
     words.pre_tokenizer = pre_tokenizers.Whitespace()
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(tmp_path / "tiny")
-    tiny_model().save_pretrained(tmp_path / "tiny")
+    tiny_model(max_position_embeddings=32).save_pretrained(tmp_path / "tiny")
     monkeypatch.setattr(sys, "argv", ["", f"{tmp_path}/packed", f"--model={tmp_path}/tiny", "--prompt=w5 w6"])
     runpy.run_path(str(ROOT / "examples/generate.py"))
-    report, *_, text = capsys.readouterr().out.splitlines()
-    assert (report.startswith("Packed 14 of 15"), text.split()[:2], len(text.split())) == (True, ["w5", "w6"], 18)
+    *report, text = capsys.readouterr().out.splitlines()
+    assert (report[-2].startswith("Packed 14 of 15"), text.split()[:2], len(text.split())) == (True, ["w5", "w6"], 18)
 
 
 @pytest.mark.slow
 def test_the_model_example_with_a_real_model(tmp_path):
-    printed = run(ROOT / "examples/generate.py", tmp_path)
-    assert printed.startswith("Packed 210 of 211 linear layers")
+    printed = run(ROOT / "examples/generate.py", tmp_path, "--effort=0")
+    assert "\nPacked 210 of 211 linear layers" in printed
     assert len(printed.partition("The capital of France is")[2].split()) > 3
 
 

@@ -15,7 +15,8 @@ namespace sievemm::cli {
 namespace {
 
 constexpr std::string_view kBetterWay =
-    "sievemm.torch.prune(model, calibration=...) in Python ranks by Wanda's score, which takes a few windows of text";
+    "`sievemm compress` keeps a model closest to the original, and needs no data. In Python, "
+    "sievemm.torch.prune(model, calibration=...) is quicker, and ranks by Wanda's score";
 
 bool parse_score(std::string_view text) {
   if (lower_case(trim(text)) == "magnitude") return true;
@@ -51,7 +52,7 @@ class Prune final : public Rewrite {
     if (names_magnitude_ || !input.is_model()) return;
     refuse(
         "{} is a model, and the command can only prune by magnitude, which ruins one: at 50%, a perplexity of 19 "
-        "becomes 323. {}, and gives 33. To prune by magnitude all the same, pass --score magnitude.",
+        "becomes 323. {}, which gives 33. To prune by magnitude all the same, pass --score magnitude.",
         input.path(), kBetterWay);
   }
 

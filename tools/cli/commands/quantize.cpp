@@ -23,8 +23,10 @@ class Quantize final : public Rewrite {
 
   void check_input(const Source& input) const override {
     if (!input.is_model()) return;
-    refuse("{}: It is a model's checkpoint, and quantize takes a matrix or a file of them. Name one, as FOLDER:NAME.",
-           input.path());
+    refuse(
+        "{}: It is a model's checkpoint, and quantize takes a matrix or a file of them. Name one, as FOLDER:NAME, or "
+        "use `sievemm compress` for the model.",
+        input.path());
   }
 
   void rewrite(const Chosen& chosen, TensorWriter& output, Listed& row) const override {

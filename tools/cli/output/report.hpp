@@ -21,6 +21,8 @@ class Report {
  public:
   Report(std::string speaker, bool wants_json);
 
+  bool wants_json() const { return wants_json_; }
+
   /// Writes at once, unless --json was given. The text brings its own line ends, so names in it must be printable().
   void print(std::string_view text) const;
   /// The same for one line, which may hold any name.

@@ -1,0 +1,7 @@
+"""`compress`: prunes and quantises a model so that it stays close to the original."""
+
+from .pipeline import compress
+from .report import CompressionReport
+from .writing import own_text
+
+__all__ = ["CompressionReport", "compress", "own_text"]
