@@ -143,3 +143,17 @@ def test_a_model_counts_its_packed_weights():
     assert model.num_parameters() == count
     assert model.num_parameters(only_trainable=True) == sum(one.numel() for one in model.parameters())
     assert model.get_memory_footprint() == size - sum(one.dense_bytes - one.nbytes for one in report.packed)
+
+
+@pytest.mark.parametrize("weight_format", ["int4", "int8", "nvfp4"])
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_merged_lora_is_dropped_only_where_weights_were_pruned(weight_format, is_pruned):
+    torch.manual_seed(0)
+    weight = torch.randn(48, 128)
+    quantized = sievemm.quantize(sievemm.prune(weight, pattern="2:4") if is_pruned else weight, weight_format)
+    real = quantized.dequantize()
+    config = peft.LoraConfig(target_modules=["0"], init_lora_weights=False)
+    model = peft.get_peft_model(nn.Sequential(Linear.from_weight(quantized, torch.zeros(48))), config)
+    expected = real + model.base_model.model[0].get_delta_weight("default").detach()
+    assert not real.all()
+    torch.testing.assert_close(merge_lora(model)[0].weight.clone(), expected * (real != 0) if is_pruned else expected)
