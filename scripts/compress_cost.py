@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 import transformers
-from sievemm.torch import compress, own_text
+from sievemm.torch import compress
 from sievemm.torch.compression.amount import Amount
 from sievemm.torch.compression.schedule import Schedule
 from sievemm.torch.compression.stage import Stage, device_for
-from sievemm.torch.compression.writing import LENGTH, rows_at_once
+from sievemm.torch.compression.writing import LENGTH, rows_at_once, write
 
 BLOCKS = 32
 LLAMA = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
@@ -41,8 +41,11 @@ def at_full_depth(model: Any) -> Any:
 
 
 def project(what: str, began: float, factor: float) -> float:
-    seconds, memory = time.monotonic() - began, torch.cuda.max_memory_allocated() / 1e9
-    print(f"{what}: {seconds:.1f} s x {factor:g} = {seconds * factor / 60:.1f} min, in {memory:.1f} GB", flush=True)
+    seconds = time.monotonic() - began
+    memory = (
+        f"{torch.cuda.max_memory_allocated() / 1e9:.1f} GB, of {torch.cuda.max_memory_reserved() / 1e9:.1f} reserved"
+    )
+    print(f"{what}: {seconds:.1f} s x {factor:g} = {seconds * factor / 60:.1f} min, in {memory}", flush=True)
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     return seconds * factor
@@ -61,7 +64,8 @@ def main() -> None:
     stage = Stage(deep, device_for(deep, None))
     windows, rows = Schedule(stage, Amount(0.5), 1, True).windows, rows_at_once(stage)
     turns, began = math.ceil(windows / rows), time.monotonic()
-    own_text(deep, math.ceil(windows / turns))
+    with stage.working(seed=0):
+        write(stage, math.ceil(windows / turns), lambda share: None)
     seconds = project(f"Writing {windows} windows", began, turns)
 
     # Work that is done once, such as hashing the embeddings, is multiplied too, so the projection is on the high side.

@@ -16,7 +16,6 @@ AMOUNTS: dict[str, dict[str, Any]] = {
     "int4": INT4,
     "50%": {"sparsity": 0.5},
     "2:4": {"pattern": "2:4"},
-    "2:4+int8": {"pattern": "2:4", "weight_format": "int8"},
     "2:4+int4": {"pattern": "2:4", **INT4},
 }
 

@@ -8,7 +8,7 @@ model = sievemm.torch.from_pretrained(folder)
 from importlib.util import find_spec
 
 from .calibration import perplexity, token_windows
-from .compression import CompressionReport, compress, own_text
+from .compression import CompressionReport, compress
 from .convert import densify, sparsify
 from .linear import Linear
 from .lora import merge_lora
@@ -28,7 +28,6 @@ __all__ = [
     "densify",
     "from_pretrained",
     "merge_lora",
-    "own_text",
     "parallelize",
     "perplexity",
     "prune",

@@ -11,8 +11,8 @@ import transformers
 from checkpoint_samples import unpack
 from layer_samples import assert_same_logits, logits, tiny_model
 from safetensors.torch import load_file
-from sievemm.torch import Linear, compress, densify, from_pretrained, own_text, perplexity, prune
-from sievemm.torch.compression import progress, stage
+from sievemm.torch import Linear, compress, densify, from_pretrained, perplexity, prune
+from sievemm.torch.compression import progress, stage, writing
 from test_architectures import DENSE, MIXTURES, assert_same_output, output, tiny
 from torch import nn
 
@@ -158,8 +158,6 @@ def test_a_language_model_writes_its_own_calibration(device, capsys):
         return weights(model)
 
     state = torch.manual_seed(5).get_state()
-    text = torch.cat(own_text(language_model().to(device), 4))
-    assert text.shape == (4, 32) and len(text.unique()) > 32
     first = compressed(0)
     torch.testing.assert_close(compressed(0), first, atol=0, rtol=0)
     assert not torch.equal(compressed(1)[f"{DOWN}.weight"], first[f"{DOWN}.weight"])
@@ -168,6 +166,17 @@ def test_a_language_model_writes_its_own_calibration(device, capsys):
     torch.set_rng_state(state)
     compress(model, 0.5, calibration=[correlated(8)], seed=3, **QUICK)
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_its_own_text_is_sampled_and_varied():
+    model = language_model(max_position_embeddings=128)
+    model.generation_config.update(do_sample=False, eos_token_id=5)
+    place = stage.Stage(model, torch.device("cpu"))
+    with place.working(seed=0):
+        text = writing.write(place, 4, lambda share: None)
+        varied = torch.cat(writing.varied(model, text.split(1)))
+    assert text.shape == (4, 128) and len(text.unique()) > 64 and text[3, 0] == model.config.bos_token_id
+    assert (text != varied).any(1).tolist() == [False, True, False, True] and (text == varied).float().mean() > 0.9
 
 
 def test_progress_gives_the_time_left(monkeypatch, capsys):
@@ -190,7 +199,12 @@ USUAL = ("llama", "gpt2", "t5", "bert", "vit", "mixtral")
 
 
 @pytest.mark.parametrize(
-    "kind", [kind if kind in USUAL else pytest.param(kind, marks=pytest.mark.slow) for kind in DENSE | MIXTURES]
+    "kind",
+    [
+        kind if kind in USUAL else pytest.param(kind, marks=pytest.mark.slow)
+        for kind in DENSE | MIXTURES
+        if kind != "rwkv"
+    ],
 )
 def test_any_list_of_blocks_is_compressed_saved_and_loaded(kind, tmp_path, device):
     model, wanda, original = tiny(kind), tiny(kind), tiny(kind)
@@ -279,6 +293,24 @@ def test_a_model_too_large_to_be_on_the_device_gives_the_same_result(monkeypatch
         results.append((compress(model, **BOTH, device=device, **QUICK).quality, weights(model)))
     assert results[0][0] == results[1][0]
     torch.testing.assert_close(results[0][1], results[1][1], atol=0, rtol=0)
+
+
+def test_a_model_that_rescales_its_own_weights_is_refused(device):
+    with pytest.raises(sievemm.InputError, match=r"changes rwkv\.blocks\..* as it runs"):
+        compress(tiny("rwkv"), 0.5, calibration=[tokens()], device=device, **QUICK)
+    model = tiny("rwkv")
+    model.config.rescale_every = 0
+    assert len(compress(model, 0.5, calibration=[tokens()], device=device, **QUICK).packing.packed) == 14
+
+
+def test_it_works_in_inference_mode():
+    expected, model = language_model(), language_model()
+    compress(expected, **BOTH, calibration=[tokens()], **QUICK)
+    with torch.inference_mode():
+        compress(model, **BOTH, calibration=[tokens()], **QUICK)
+        assert torch.equal(logits(model), logits(expected))
+        with pytest.raises(sievemm.InputError, match="made in inference mode"):
+            compress(language_model(), **BOTH)
 
 
 def test_padding_does_not_count():

@@ -144,7 +144,7 @@ def test_a_checkpoint_that_is_not_whole_or_not_plain_is_refused(tmp_path, capsys
 def test_a_text_reads_the_same_however_it_was_saved(tmp_path):
     file, text = tmp_path / "saved.txt", "Grüße\n\n  indented\nend"
     windows, padded = text.replace("\n", "\r\n"), "\n\n" + text.replace("\n", " \t\n") + "\n\n"
-    saved = [one.encode() for one in (text, windows, padded, text.replace("\n", "\r"))]
+    saved = [one.encode() for one in (text, windows, padded, text.replace("\n", "\r"), text.replace("ü", "u\u0308"))]
     saved += [windows.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-32")]
     for data in (*saved, codecs.BOM_UTF16_BE + text.encode("utf-16-be")):
         file.write_bytes(data)

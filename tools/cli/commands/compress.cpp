@@ -76,6 +76,7 @@ class Compress final : public Command {
     const auto [python, folder] = interpreter();
     words_.insert(words_.begin(), {python, "-P", "-c", kStartCompress, kInstallTheExtra, folder});
     std::vector<char*> arguments;
+    arguments.reserve(words_.size() + 1);
     for (std::string& word : words_) arguments.push_back(word.data());
     arguments.push_back(nullptr);
     execvp(python.c_str(), arguments.data());

@@ -2,6 +2,5 @@
 
 from .pipeline import compress
 from .report import CompressionReport
-from .writing import own_text
 
-__all__ = ["CompressionReport", "compress", "own_text"]
+__all__ = ["CompressionReport", "compress"]

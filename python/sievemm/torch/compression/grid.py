@@ -32,9 +32,6 @@ class Scales:
     values: Tensor  # [rows, groups, 1], with the matrix's scale in them
     zero_points: Tensor | None
 
-    def rows(self, rows: slice) -> "Scales":
-        return Scales(self.values[rows], None if self.zero_points is None else self.zero_points[rows])
-
     def to(self, device: torch.device | str) -> "Scales":
         return Scales(self.values.to(device), None if self.zero_points is None else self.zero_points.to(device))
 

@@ -26,9 +26,6 @@ class Rates:
     scales: float
     vectors: float
 
-    def __mul__(self, factor: float) -> "Rates":
-        return Rates(self.weights * factor, self.scales * factor, self.vectors * factor)
-
 
 class _StraightThrough(torch.autograd.Function):
     """The weights as they will be stored. Gradients pass the rounding, and stop at a pruned weight.

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,7 +31,7 @@ from .schedule import Schedule
 from .stage import Stage, device_for
 from .training import Passes
 from .weights import Changes, Target
-from .writing import require_writer, write
+from .writing import require_writer, varied, write
 
 
 def compress(
@@ -88,9 +89,11 @@ def compress(
             for what, some in (("calibration", given), ("evaluation", held_out)):
                 if some is not None:
                     samples.require_fit(stage, some, what)
-            used = given or _written(schedule, journal, shown)
+            used: list[Any] = given or _written(schedule, journal, shown)
             if held_out is None:
                 used, held_out = samples.split(used)
+            if given is None:
+                used = varied(model, used)
             judge = Judge(stage, held_out) if held_out else None
             changes, notes = _compressed(schedule, targets, used, journal, shown)
             targets = [target for target in targets if target.name in changes.weights]
@@ -139,6 +142,8 @@ def _targets(model: nn.Module, choice: Choice) -> list[Target]:
     for name, parameter in model.named_parameters():
         if parameter.is_meta:
             raise InputError(f"{name} has no values, since it is on the meta device. Load the whole model.")
+        if parameter.is_inference():
+            raise InputError(f"{name} was made in inference mode, which rules out training. Load the model outside it.")
         if parameter.numel() and not torch.stack(parameter.detach().aminmax()).isfinite().all():
             raise InputError(f"{name} has Inf or NaN, and only numbers can be compressed. Mend it, or load it again.")
     return [target for target in targets if target.parameter.numel()]

@@ -20,8 +20,8 @@ _BLOCK_STEPS = {True: 128, False: 512}
 _BLOCK_PASSES = {True: 4, False: 8}
 _MODEL_STEPS, _MODEL_PASSES = 512, 2
 
-_BLOCK_RATES = {"pruned": Rates(0.01, 0.003, 0.003), "rounded": Rates(0.002, 0.001, 0.001)}
-_MODEL_RATES = {"pruned": Rates(0.003, 0.001, 0.001), "rounded": Rates(0.001, 0.0005, 0.0005)}
+_BLOCK_RATES = {"pruned": Rates(0.011, 0.003, 0.003), "rounded": Rates(0.004, 0.001, 0.001)}
+_MODEL_RATES = {"pruned": Rates(0.0015, 0.001, 0.001), "rounded": Rates(0.0007, 0.0005, 0.0005)}
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ _DAMPING_OF_FEW_TOKENS = 0.5  # at one token for each column
 _PRIOR_TOKENS = 16
 _PRUNING_STEPS, _SETTLING_STEPS = 20, 8
 _PENALTY = 1.0
-_PER_ROW = True
 _PANEL = 128
 
 
@@ -76,16 +75,15 @@ def pruned(matrices: list[Tensor], hessian: Hessian, amount: Amount) -> list[Ten
 
 
 def _weakest(scores: Tensor, amount: Amount, share: float) -> Tensor:
-    """That share of the zeros to come."""
+    """That share of the zeros to come. Each row gets as many, which does better than ranking the whole matrix."""
     if amount.pattern is not None:
         losers = _losers(scores, int(amount.pattern[-1]))
         if share == 1:
             return losers
         scores = scores.masked_fill_(~losers, torch.inf)
-    rivals = scores if _PER_ROW or amount.pattern else scores.reshape(1, -1)
-    count = math.ceil(amount.sparsity * share * rivals.shape[1] - 1e-6)
-    places = rivals.topk(count, largest=False, sorted=False).indices
-    return torch.zeros_like(rivals, dtype=torch.bool).scatter_(1, places, True).view_as(scores)
+    count = math.ceil(amount.sparsity * share * scores.shape[1] - 1e-6)
+    places = scores.topk(count, largest=False, sorted=False).indices
+    return torch.zeros_like(scores, dtype=torch.bool).scatter_(1, places, True)
 
 
 def _losers(scores: Tensor, width: int) -> Tensor:

@@ -16,6 +16,7 @@ from ..calibration import Batch, arguments_of, evaluating
 Substitutes: TypeAlias = Mapping[int, Callable[[], Tensor]]  # by the id of the parameter that each stands in for
 
 GPU_MEMORY = 22e9  # what the work is sized for, so that it fits a card of 24 GB
+_MOST_IDLE = 2e9
 _LEFT_FREE = 6e9  # beside the blocks that stay on a GPU, for the cache and the activations
 
 
@@ -38,6 +39,11 @@ def device_for(model: nn.Module, device: torch.device | str | int | None) -> tor
 
 def tensors_of(module: nn.Module) -> Iterator[Tensor]:
     return chain(module.parameters(), module.buffers())
+
+
+def _version(tensor: Tensor) -> int:
+    """Counts the changes in place."""
+    return 0 if tensor.is_inference() else tensor._version
 
 
 def lists_of_blocks(module: nn.Module) -> list[list[nn.Module]]:
@@ -80,14 +86,16 @@ class Stage:
 
     @contextmanager
     def lend(self, tensors: Iterable[Tensor], trains: bool, substitutes: Substitutes | None = None) -> Iterator[None]:
-        own = [(tensor, tensor.data) for tensor in tensors]
+        own = [(tensor, tensor.data, _version(tensor)) for tensor in tensors]
         try:
-            for tensor, data in own:
+            for tensor, data, _ in own:
                 values = substitutes[id(tensor)]() if substitutes and id(tensor) in substitutes else data
                 tensor.data = values.to(self.device, self.dtype_of(data, trains))
             yield
         finally:
-            for tensor, data in own:
+            for tensor, data, version in own:
+                if _version(tensor) != version and not substitutes:  # the model did that, and may remember it
+                    data.copy_(tensor)
                 tensor.data = data
 
     @contextmanager
@@ -97,6 +105,7 @@ class Stage:
         """The model runs on the device. A block that has no room there comes for each call, and leaves again."""
         inside = {id(tensor) for block in self.blocks for tensor in tensors_of(block)}
         inside -= {id(tensor) for tensor in self._outside(self.model)}
+        versions = {name: _version(parameter) for name, parameter in self.model.named_parameters()}
         with ExitStack() as stack:
             outside = (tensor for tensor in tensors_of(self.model) if id(tensor) not in inside)
             stack.enter_context(self.lend(outside, trains, substitutes))
@@ -109,6 +118,12 @@ class Stage:
                 else:
                     stack.enter_context(self._visiting(block, tensors, trains, substitutes))
             yield
+        for name, parameter in self.model.named_parameters():
+            if _version(parameter) != versions[name]:
+                raise InputError(
+                    f"The model changes {name} as it runs, so the result would not load as it was saved. Turn that off "
+                    "in its config, as rescale_every=0 does for RWKV, and load it again."
+                )
 
     def _outside(self, module: nn.Module) -> Iterator[Tensor]:
         if module not in self.blocks:
@@ -118,8 +133,15 @@ class Stage:
     def _room(self) -> float:
         if self.device.type == "cpu":
             return self.memory
-        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
-        return torch.cuda.mem_get_info(self.device)[0] + cached - _LEFT_FREE
+        return torch.cuda.mem_get_info(self.device)[0] + self._idle_bytes() - _LEFT_FREE
+
+    def _idle_bytes(self) -> int:
+        return torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+
+    def trim(self) -> None:
+        """PyTorch keeps freed memory until the GPU is full."""
+        if self.device.type == "cuda" and self._idle_bytes() > _MOST_IDLE:
+            torch.cuda.empty_cache()
 
     @contextmanager
     def _visiting(

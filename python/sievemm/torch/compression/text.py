@@ -1,6 +1,7 @@
 """A user's text file, as batches for a model."""
 
 import codecs
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,14 @@ _LEAST_WINDOWS, _LEAST_LENGTH = 8, 8
 
 
 def read_text(path: Path) -> str:
-    """The same whatever its byte order mark and line ends are, and without blanks at the ends of its lines."""
+    """The same whatever its byte order mark, line ends and form of accents, and without blanks that end a line."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give a text file.") from None
     encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
     try:
-        text = data.decode(encoding)
+        text = unicodedata.normalize("NFC", data.decode(encoding))
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: Byte {error.start} is not {encoding.upper()}. Save the text as UTF-8.") from None
     if "\0" in text:

@@ -23,7 +23,6 @@ from .stage import tensors_of
 from .weights import Changes, Target
 
 _HESSIAN_SHARE = 0.2  # of the memory
-_WHITEN = 0.0
 
 
 class Passes:
@@ -99,11 +98,7 @@ class Passes:
         self._progress.advance(1 / (steps + 1))
         if not steps:
             return changes
-        emphasis: Tensor | float = 1.0
-        if _WHITEN:
-            sample = wanted[batches[0]].float().flatten(0, -2)
-            spread = (sample / sample.square().mean(1, keepdim=True).sqrt()).var(0)
-            emphasis = (spread / spread.median()).clamp(min=1) ** (-_WHITEN / 2)
+        emphasis = _emphasis(without_padding(wanted[batches[0]], calls[batches[0]].mask).float())
 
         def loss_of(parameters: Mapping[str, Tensor], index: int) -> Tensor:
             call = calls[index]
@@ -178,6 +173,12 @@ class Passes:
         with self._stage.lend(tensors_of(model), trains=True):
             student = Student(self._stage, model, self._targets, start.to(device), self._amount.grid)
             return student.train(loss_of, batches, checks, steps, self._schedule.model_rates, on_step)
+
+
+def _emphasis(tokens: Tensor) -> Tensor:
+    """Of each feature. A few vary far more than the rest, and matter no more for that."""
+    spread = nn.functional.normalize(tokens).std(0, correction=0)
+    return (spread.median() / spread).nan_to_num(1).clamp(1e-3, 1)
 
 
 def _with_checks(batches: list[int]) -> tuple[list[int], list[int]]:

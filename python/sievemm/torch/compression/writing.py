@@ -1,19 +1,20 @@
 """Lets a language model write the text that it is calibrated on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ...errors import InputError
-from .stage import Stage, device_for, setting, tensors_of
+from .stage import Stage, setting, tensors_of
 
 LENGTH = 512
 _MOST_ROWS = 1024
 _LEAST_CACHE_BYTES = 2e9
 _OPENINGS = 4  # one window in so many starts as the model's documents or chats do
+_RENAMED_SHARE = 1 / 40  # of the places in a window, whose tokens are replaced wherever they occur
 _TRIAL_ROWS, _TRIAL_LENGTH = 4, 32
 
 
@@ -26,20 +27,6 @@ def writes_text(model: Any) -> bool:
 def window_length(model: Any) -> int:
     limit = getattr(model.config.get_text_config(), "max_position_embeddings", None) or LENGTH
     return min(LENGTH, limit) if limit > 1 else LENGTH
-
-
-def own_text(
-    model: nn.Module, count: int, *, seed: int = 0, device: torch.device | str | int | None = None
-) -> list[Tensor]:
-    """Windows [1, length] of token ids that a causal language model writes, as it does for `compress`.
-
-    It writes `count`, and drops any that got stuck in a loop.
-    """
-    if count < 1:
-        raise InputError(f"count is {count}, but it starts at 1.")
-    stage = Stage(model, device_for(model, device))
-    with stage.working(seed):
-        return list(write(stage, count, lambda share: None).split(1))
 
 
 def require_writer(model: nn.Module) -> None:
@@ -59,7 +46,7 @@ def write(stage: Stage, count: int, advance: Callable[[float], None]) -> Tensor:
     model: Any = stage.model
     config, length = model.config.get_text_config(), window_length(model)
     stated: list[Any] = [getattr(one, "eos_token_id", None) for one in (config, model.generation_config)]
-    vocabulary = min(config.vocab_size, model.get_input_embeddings().weight.shape[0])
+    vocabulary = _vocabulary(model)
     ends = sorted(
         {end for one in stated for end in (one if isinstance(one, list) else [one]) if end in range(vocabulary)}
     )
@@ -73,23 +60,45 @@ def write(stage: Stage, count: int, advance: Callable[[float], None]) -> Tensor:
             is_opening[_OPENINGS - 1 :: _OPENINGS] = True
             prompts[is_opening] = start
         turns = math.ceil(count / rows_at_once(stage))
-        tick = lambda: advance(1 / turns / (length - prompts.shape[1]))  # noqa: E731
+
+        def tick() -> None:
+            stage.trim()  # the cache grows with each token, and fits none of the pieces that it leaves behind
+            advance(1 / turns / (length - prompts.shape[1]))
+
         parts = zip(prompts.tensor_split(turns), is_opening.tensor_split(turns), strict=True)
         text = torch.cat([_continued(model, rows, length, ends, may_end, tick).cpu() for rows, may_end in parts])
     variety = text.sort().values.diff().count_nonzero(1)
     return text[2 * variety >= variety.median()]
 
 
+def varied(model: nn.Module, windows: Sequence[Tensor]) -> list[Tensor]:
+    """In every second window, a few tokens go by other names.
+
+    A model writes only what it expects. It must also keep its knack of picking up a text's own terms and habits.
+    """
+    chance = torch.Generator().manual_seed(torch.initial_seed())
+    results = [window.clone() for window in windows]
+    for ids in (window[0, 1:] for window in results[1::2]):
+        places = torch.randint(len(ids), (int(len(ids) * _RENAMED_SHARE),), generator=chance, device="cpu")
+        for token in ids[places].tolist():
+            ids[ids == token] = torch.randint(_vocabulary(model), (), generator=chance, device="cpu")
+    return results
+
+
+def _vocabulary(model: Any) -> int:
+    return int(min(model.config.get_text_config().vocab_size, model.get_input_embeddings().weight.shape[0]))
+
+
 def rows_at_once(stage: Stage) -> int:
-    """As many as the cache of keys and values has room for, beside the model."""
+    """As many as the cache of keys and values has room for beside the model, twice over while it grows."""
     model: Any = stage.model
     config, length = model.config.get_text_config(), window_length(model)
     heads = getattr(config, "num_attention_heads", None) or 1
     shared_heads = getattr(config, "num_key_value_heads", None)
     width = getattr(config, "hidden_size", 4096) * (shared_heads / heads if isinstance(shared_heads, int) else 1)
     tensors = list(tensors_of(stage.model))
-    row_bytes = 2 * len(stage.blocks or [None]) * width * length * tensors[0].element_size() + 32 * config.vocab_size
-    room = max(0.7 * (stage.memory - sum(tensor.nbytes for tensor in tensors)), _LEAST_CACHE_BYTES)
+    row_bytes = 2 * len(stage.blocks or [None]) * width * length * tensors[0].element_size() + 12 * config.vocab_size
+    room = max((stage.memory - sum(tensor.nbytes for tensor in tensors)) / 2, _LEAST_CACHE_BYTES)
     return max(1, min(_MOST_ROWS, int(room / row_bytes)))
 
 
