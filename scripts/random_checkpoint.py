@@ -1,4 +1,4 @@
-"""Writes checkpoints of random codes in each quantised format, for timing and testing what loads them."""
+"""Writes checkpoints of random weights in each quantised format, and pruned, for timing and testing what loads them."""
 
 import json
 import math
@@ -21,7 +21,9 @@ LLAMA_3_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_he
 
 
 def llama_3_8b(layers: int) -> Any:
-    return transformers.LlamaConfig(**LLAMA_3_8B, vocab_size=128256, num_hidden_layers=layers, eos_token_id=None)
+    config = transformers.LlamaConfig(**LLAMA_3_8B, vocab_size=128256, num_hidden_layers=layers, eos_token_id=None)
+    config.architectures, config.max_position_embeddings = ["LlamaForCausalLM"], 8192
+    return config
 
 
 def words(*shape: int) -> Tensor:
@@ -38,7 +40,9 @@ def one_of(choices: list[int], *shape: int) -> Tensor:
 
 
 def int4(m: int, k: int) -> Parts:
-    parts = {"weight_packed": words(m, k // 8), "weight_scale": scales(m, k // GROUP, code=4)}
+    codes = words(m, k // 8)
+    is_least = ~(codes | codes >> 1 | codes >> 2 | codes >> 3) & 0x11111111  # -8 becomes 0, so that the mean is 0
+    parts = {"weight_packed": codes | is_least << 3, "weight_scale": scales(m, k // GROUP, code=4)}
     return parts | {"weight_shape": torch.tensor([m, k])}
 
 
@@ -88,6 +92,10 @@ def pruned_fp8(m: int, k: int) -> Parts:
     return {"weight": sievemm.prune(fp8_codes(m, k), pattern="2:4"), "weight_scale": scales(m, 1, code=64)}
 
 
+def pruned_floats(m: int, k: int, **amount: Any) -> Parts:
+    return {"weight": sievemm.prune((torch.randn(m, k) / 35).bfloat16(), **amount)}
+
+
 def compressed_tensors(name: str, inputs: dict[str, Any] | None = None, **weights: Any) -> dict[str, Any]:
     weights = {"num_bits": 4, "type": "int", "symmetric": True, "strategy": "group", "group_size": GROUP} | weights
     group = {"targets": ["Linear"], "weights": weights, "input_activations": inputs}
@@ -97,7 +105,7 @@ def compressed_tensors(name: str, inputs: dict[str, Any] | None = None, **weight
 
 EIGHT_BITS = {"num_bits": 8, "type": "float", "group_size": None}
 # Each with its quantization_config, and what makes the parts of a layer of m by k.
-FORMATS: dict[str, tuple[dict[str, Any], Callable[[int, int], Parts]]] = {
+FORMATS: dict[str, tuple[dict[str, Any] | None, Callable[[int, int], Parts]]] = {
     "int4": (compressed_tensors("pack-quantized"), int4),
     "int4 2:4": (compressed_tensors("pack-quantized"), pruned_int4),
     "marlin-24": (compressed_tensors("marlin-24"), marlin_24),
@@ -122,11 +130,16 @@ FORMATS: dict[str, tuple[dict[str, Any], Callable[[int, int], Parts]]] = {
         ),
         pruned_fp8,
     ),
+    "bf16 50%": (None, partial(pruned_floats, sparsity=0.5)),
+    "bf16 2:4": (None, partial(pruned_floats, pattern="2:4")),
 }
 
 
-def write_checkpoint(folder: Path, kind: str, config: Any) -> Path:
-    """A bf16 model with a shard for each block. To save time, all its blocks have the same weights."""
+def write_checkpoint(folder: Path, kind: str, config: Any, embedding: float = 0.02) -> Path:
+    """A bf16 model with a shard for each block. To save time, all its blocks have the same weights.
+
+    `embedding` is the spread of the embeddings.
+    """
     entry, make = FORMATS[kind]
     with torch.device("meta"):
         outlines = transformers.AutoModelForCausalLM.from_config(config).state_dict()
@@ -135,7 +148,8 @@ def write_checkpoint(folder: Path, kind: str, config: Any) -> Path:
     def parts_of(module: str, shape: torch.Size) -> Parts:
         if module.endswith("_proj"):
             return make(*shape)
-        return {"weight": (torch.randn(shape) / 50 if len(shape) == 2 else torch.ones(shape)).bfloat16()}
+        spread = embedding if module == "embed_tokens" else 0.02
+        return {"weight": (torch.randn(shape) * spread if len(shape) == 2 else torch.ones(shape)).bfloat16()}
 
     shards: dict[str, Parts] = {}
     for name, outline in outlines.items():
@@ -150,6 +164,6 @@ def write_checkpoint(folder: Path, kind: str, config: Any) -> Path:
         save_file(tensors, folder / file, {"format": "pt"})
         homes |= dict.fromkeys(tensors, file)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": homes}))
-    settings = config.to_dict() | {"dtype": "bfloat16", "quantization_config": entry}
+    settings = config.to_dict() | {"dtype": "bfloat16"} | ({"quantization_config": entry} if entry else {})
     (folder / "config.json").write_text(json.dumps(settings))
     return folder

@@ -68,6 +68,8 @@ class CheckpointReader : public FileReader {
   bool is_linear(const std::string& name, const StoredTensor& tensor) const;
   /// Whether it is stored [in, out], as GPT-2's Conv1D has it, so that W is its transpose.
   bool is_transposed(const std::string& name) const;
+  /// Whether the model has it so. A quantised weight is stored [out, in] even then.
+  bool is_transposed_in_model(const std::string& name) const;
   /// Whether it belongs to a router of experts.
   bool is_router(const std::string& name) const;
   /// Empty unless it holds a layer of several experts.

@@ -53,5 +53,7 @@ Matrix columns_of(const Matrix& quantized, std::int64_t first, std::int64_t last
 bool can_join_rows(const Matrix& upper, const Matrix& lower);
 /// Copies one or more such matrices, one below the other.
 Matrix joined_rows(std::span<const Matrix> quantized);
+/// Takes a row from the upper half and one from the lower in turn, as a gated product needs its gates and ups.
+Matrix interleaved_halves(const Matrix& quantized);
 
 }  // namespace sievemm

@@ -104,6 +104,7 @@ void bind_checkpoint(nb::module_& module) {
       .def("__init__", open_with, WithoutGil())
       .def("quantization", &CheckpointReader::quantization)
       .def("is_transposed", &CheckpointReader::is_transposed)
+      .def("is_transposed_in_model", &CheckpointReader::is_transposed_in_model)
       .def("scales", scales, WithoutGil())
       .def("input_rounding", input_rounding, WithoutGil())
       .def("input_scale",

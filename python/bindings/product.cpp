@@ -75,10 +75,13 @@ void run_weight(const Weight& weight, const Array& x, const Array& y, const Term
 /// a launch. The caller vouches for their sizes, types and device.
 class LayerPlan {
  public:
-  LayerPlan(const Weight& weight, std::int64_t tokens, std::string_view y_dtype, std::optional<Array> w_scale)
+  /// With `gated`, Y is SiLU of W's even rows times its odd ones.
+  LayerPlan(const Weight& weight, std::int64_t tokens, std::string_view y_dtype, std::optional<Array> w_scale,
+            bool gated)
       : weight_(weight),
         plan_(weight, {.tokens = tokens}),
         y_dtype_(parse_dtype(y_dtype)),
+        gated_(gated),
         w_scale_(std::move(w_scale)),
         reads_of_scale_(weight.device()) {}
 
@@ -88,7 +91,9 @@ class LayerPlan {
   void run(std::int64_t tokens, Address x, Address y, Address bias, Address x_scale, Address workspace,
            Address stream) const {
     const Device device = weight_.device();
-    RunOptions options{.workspace = {pointer(workspace), workspace_bytes()}};
+    RunOptions options{.activation = gated_ ? Activation::silu : Activation::none,
+                       .workspace = {pointer(workspace), workspace_bytes()},
+                       .gated = gated_};
     if (w_scale_) {
       options.w_scale = w_scale_->tensor;
       reads_of_scale_.note();
@@ -96,13 +101,14 @@ class LayerPlan {
     if (x_scale != 0) options.x_scale = TensorView(pointer(x_scale), DType::f32, {tokens}, device);
     if (bias != 0) options.bias = TensorView(pointer(bias), y_dtype_, {weight_.rows()}, device);
     plan_.run({pointer(x), operand_type(weight_.dtype()), {tokens, weight_.columns()}, device},
-              {pointer(y), y_dtype_, {tokens, weight_.rows()}, device}, options, pointer(stream));
+              {pointer(y), y_dtype_, {tokens, weight_.rows() / (gated_ ? 2 : 1)}, device}, options, pointer(stream));
   }
 
  private:
   Weight weight_;
   Plan plan_;
   DType y_dtype_;
+  bool gated_;
   std::optional<Array> w_scale_;
   gpu::QueuedWork reads_of_scale_;
 };
@@ -146,8 +152,8 @@ void bind_product(nb::module_& module) {
       .def("run", run_plan, "x"_a, "y"_a, "terms"_a, "workspace"_a.none(), "stream"_a, WithoutGil());
 
   nb::class_<LayerPlan>(module, "LayerPlan")
-      .def(nb::init<const Weight&, std::int64_t, std::string_view, std::optional<Array>>(), "weight"_a, "tokens"_a,
-           "y_dtype"_a, "w_scale"_a.none(), WithoutGil())
+      .def(nb::init<const Weight&, std::int64_t, std::string_view, std::optional<Array>, bool>(), "weight"_a,
+           "tokens"_a, "y_dtype"_a, "w_scale"_a.none(), "gated"_a = false, WithoutGil())
       .def_prop_ro("workspace_bytes", &LayerPlan::workspace_bytes)
       .def("run", &LayerPlan::run, WithoutGil());
 

@@ -95,6 +95,20 @@ TEST(QuantizedForm, IsCutAnywhereAndJoinedWithoutAChange) {
   }
 }
 
+TEST(QuantizedForm, InterleavesItsHalvesWithoutAChange) {
+  for (const QuantizedCase& test : quantized_cases()) {
+    SCOPED_TRACE(label_of(test));
+    const Matrix w = random_quantized(test, 300, 301);
+    const Matrix mixed = interleaved_halves(w);
+    EXPECT_EQ(doubles_of(dequantize(rows_of(mixed, 0, 1))), real_part(w, 0, 1, 0, 301));
+    for (const std::int64_t pair : {1, 127, 128, 149}) {
+      EXPECT_EQ(real_part(mixed, 2 * pair, 1, 0, 301), real_part(w, pair, 1, 0, 301));
+      EXPECT_EQ(real_part(mixed, 2 * pair + 1, 1, 0, 301), real_part(w, 150 + pair, 1, 0, 301));
+    }
+    EXPECT_THAT([&] { interleaved_halves(rows_of(w, 0, 3)); }, is_refused_with("even number"));
+  }
+}
+
 TEST(QuantizedForm, JoinsRowsOnlyWithTheSameGroupsOfColumns) {
   const std::vector alike = {random_quantized({}, 3, 64), random_quantized({.zero_points = true}, 2, 64)};
   EXPECT_EQ(real_part(joined_rows(alike), 0, 3, 0, 64), doubles_of(dequantize(alike[0])));

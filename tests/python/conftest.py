@@ -3,8 +3,8 @@ import os
 import pytest
 import sievemm
 
-# No test may depend on the user's tuning records or precompiled kernels.
-os.environ.update(SIEVEMM_TUNING="off", SIEVEMM_PRECOMPILED_DIR="")
+# No test may depend on the user's tuning records or precompiled kernels, and few need a kernel for every token count.
+os.environ.update(SIEVEMM_TUNING="off", SIEVEMM_PRECOMPILED_DIR="", SIEVEMM_WARM_UP="off")
 
 
 @pytest.fixture

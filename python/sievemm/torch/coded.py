@@ -73,6 +73,9 @@ class Coded:
     def columns(self, columns: slice) -> "Coded":
         return Coded.of(_core.columns_of(self.matrix, *columns.indices(self.shape[1])[:2]), self.device)
 
+    def interleaved_halves(self) -> "Coded":
+        return Coded.of(_core.interleaved_halves(self.matrix), self.device)
+
     def times(self, factor: Callable[[Tensor], Tensor]) -> Dense:
         """In floats, since a scale of 8 or 16 bits could not hold its product."""
         return Dense(factor(self.dequantised(torch.float32)).to(self.float_dtype))

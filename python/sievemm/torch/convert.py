@@ -20,6 +20,7 @@ from .packed import Packed
 from .report import LayerReport, Report
 from .roles import ExpertStack, expert_stacks
 from .training import watch
+from .warm_up import WarmUp
 
 METHOD = "sievemm"  # its quant_method in transformers
 
@@ -62,7 +63,7 @@ class Conversion:
         self, model: nn.Module, choice: Choice, fill: Callable[[str], Weights | None] = lambda name: None
     ) -> None:
         self._model, self._choice, self._fill = model, choice, fill
-        self._aliases = dense_layers(model)
+        self._aliases, self._warm_up = dense_layers(model), WarmUp()
         self._reports = {stack.name: _report_of(stack) for stack in expert_stacks(model)}
         choice.check([*self._aliases, *self._reports])
         holders = holders_of_weights(model)
@@ -70,7 +71,7 @@ class Conversion:
 
     def run(self, progress: Callable[[Collection[str]], Iterable[str]] = iter) -> Report:
         groups = {name: group for group in self._choice.groups(self._model) if self._can_join(group) for name in group}
-        with torch.no_grad():
+        with torch.no_grad(), self._warm_up:
             for name in progress(self._aliases):
                 if name not in self._reports:
                     self._convert([one for one in groups.get(name, [name]) if one not in self._reports])
@@ -130,6 +131,7 @@ class Conversion:
             packed = Packed(weights, sizes, self._choice.layout, self._choice.tokens, dtype)
         except InputError as error:
             raise InputError(f"{', '.join(names)}: {error}") from None
+        self._warm_up.add(packed, dtype)
         layers = [self._swap(name, packed) for name in names]
         if len(names) > 1:
             parent = self._model.get_submodule(names[0].rpartition(".")[0])

@@ -102,6 +102,13 @@ class Dense:
     def columns(self, columns: slice) -> "Dense":
         return replace(self, values=self.values[:, columns])
 
+    def interleaved_halves(self) -> "Dense":
+        def of(rows: Tensor) -> Tensor:
+            return torch.unflatten(rows, 0, (2, -1)).transpose(0, 1).flatten(0, 1)
+
+        scale = None if self.weight_scale is None else of(self.weight_scale)
+        return replace(self, values=of(self.values), weight_scale=scale)
+
     def copy_to(self, device: torch.device) -> "Dense":
         values = self.values.to(device, copy=True, memory_format=torch.contiguous_format)
         return Dense.of(values, self.weight_scale, self.input_scale, self.input_rounding)

@@ -133,7 +133,7 @@ class Linear(nn.Linear):
         bias = self.bias
         if len(handle.sizes) == 1:
             return operators.product(handle, x, bias)
-        y: Tensor = traced_part(operators.product(handle, x, None), x, handle.ticket, handle.sizes, self._part)
+        y: Tensor = traced_part(operators.product(handle, x, None), x, handle.tensor, handle.sizes, self._part)
         return y if bias is None else y + bias.to(y.dtype)
 
     @property
@@ -143,11 +143,11 @@ class Linear(nn.Linear):
         if packed is None:
             return torch.empty(shape, dtype=dtype, device="meta")
         if torch.compiler.is_compiling():
-            return operators.unpack(packed.ticket, part, *shape, dtype)  # type: ignore[no-any-return]
+            return operators.unpack(packed.tensor, part, *shape, dtype)  # type: ignore[no-any-return]
         outline = torch.empty(shape, dtype=dtype, device="meta")
 
         def expand() -> Tensor:
-            return operators.unpack(packed.ticket, part, *shape, dtype)  # type: ignore[no-any-return]
+            return operators.unpack(packed.tensor, part, *shape, dtype)  # type: ignore[no-any-return]
 
         return WeightView(outline, packed.device, expand, None if self._is_tied else self._scale)
 

@@ -18,12 +18,10 @@ from transformers.integrations.accelerate import get_device
 from transformers.utils.logging import tqdm
 
 from .. import _core
-from .._arrays import PYTORCH
 from ..errors import InputError
 from .choice import Choice, dense_layers, holders_of_weights, why_unfit
 from .coded import Coded, Weights, to_pack
 from .convert import Conversion
-from .dense import Dense
 from .dense_inputs import hook_layers
 from .layers import is_conv1d
 from .origin import Origin, Quantised
@@ -157,20 +155,11 @@ class Loading:
                 self.origin.unused[name] = self._checkpoint.read(name)
 
     def _real(self, name: str) -> Tensor:
-        if name not in self.origin.coded and (quantised := self.origin.quantised.get(name)):
-            return quantised.real(self._codes(name))
-        values = self._checkpoint.read(name)
+        values = self._checkpoint.real(name, self.origin.quantised.get(name))
         is_codes = values.dtype in (torch.int8, torch.uint8) and name in self._keys
         if is_codes and self._model.get_parameter_or_buffer(self._keys[name]).is_floating_point():
             raise InputError(f"{self._checkpoint.folder}: {name!r} is {values.dtype}, but it has no weight_scale.")
         return values
-
-    def _codes(self, name: str) -> Tensor:
-        if name in self.origin.coded and (parts := _core.codes_and_scales(self._checkpoint.matrix(name))):
-            codes: Tensor = PYTORCH.adopt(parts[0])
-            return codes
-        calibrated = self.origin.quantised[name].calibrated
-        return self._checkpoint.read(name) if calibrated is None else calibrated.codes()
 
     def finish(self) -> Report:
         self._require_body()
@@ -212,9 +201,10 @@ class Loading:
             return None
         layer, source, device = self._model.get_submodule(name), self._deferred[name], self._devices[name]
         if quantised := self.origin.quantised.get(source):
-            codes = self._codes(source).to("cpu" if quantised.input_rounding == "none" else device)
-            scales = quantised.weight_scale, quantised.input_scale, quantised.input_rounding
-            dense = Dense.of(codes.t() if is_conv1d(layer) else codes, *scales)
+            codes = self._checkpoint.codes(source, quantised).to(
+                "cpu" if quantised.input_rounding == "none" else device
+            )
+            dense = quantised.weights(codes.t() if is_conv1d(layer) else codes)
             return to_pack(dense, device, layer.weight.dtype, self._choice.layout)
         if source in self.origin.coded:
             return Coded.of(self._checkpoint.matrix(source), device)

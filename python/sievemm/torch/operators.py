@@ -37,6 +37,15 @@ def float32_product(packed: Packed | Handle, x: Tensor, over_ranks: _OverRanks =
     return _product(packed, x, None, torch.float32, over_ranks)
 
 
+def fusable_product(handle: Handle, x: Tensor, bias: Tensor | None) -> Tensor:
+    """For a graph without gradients. It rounds X by plain operators, which the compiler fuses into X's own kernel."""
+    if not handle.rounds_input:
+        return product(handle, x, bias)
+    rounded, x_scale = rounding.to_8_bits(x, handle.dtype, handle.input_rounding, handle.input_scale)
+    y: Tensor = torch.ops.sievemm.linear.default(rounded, handle.tensor, handle.outputs, bias, None, x_scale, x.dtype)
+    return y
+
+
 def autocast_dtype(device_type: str, x: Tensor) -> torch.dtype | None:
     return (
         torch.get_autocast_dtype(device_type) if torch.is_autocast_enabled(device_type) and x.dtype in FLOATS else None
@@ -73,7 +82,7 @@ def _product(
         or x.is_neg()
         or (bias is not None and bias.is_neg())
     ):
-        y: Tensor = torch.ops.sievemm.linear.default(x, packed.ticket, packed.rows, bias, operand, x_scale, dtype)
+        y: Tensor = torch.ops.sievemm.linear.default(x, packed.tensor, packed.outputs, bias, operand, x_scale, dtype)
         return y
     assert isinstance(packed, Packed)  # only dynamo has a Handle
     return packed.multiply(x if operand is None else operand, bias, x_scale, dtype or x.dtype)
@@ -83,14 +92,14 @@ _SYNCHRONISES = (torch.Tag.cudagraph_unsafe,)  # unpacking does
 _LIBRARY = torch.library.Library("sievemm", "FRAGMENT")
 # With `scaled`, x only gives the result's type and takes the gradient, which passes straight through the rounding.
 _LIBRARY.define(
-    "linear(Tensor x, Tensor ticket, SymInt rows, Tensor? bias, Tensor? scaled, Tensor? x_scale, ScalarType? dtype)"
+    "linear(Tensor x, Tensor weights, SymInt rows, Tensor? bias, Tensor? scaled, Tensor? x_scale, ScalarType? dtype)"
     " -> Tensor"
 )
 
 
 def _linear(
     x: Tensor,
-    ticket: Tensor,
+    weights: Tensor,
     rows: int,
     bias: Tensor | None,
     scaled: Tensor | None,
@@ -98,37 +107,35 @@ def _linear(
     dtype: torch.dtype | None,
 ) -> Tensor:
     x_scale = None if x_scale is None else x_scale.contiguous()
-    return Packed.of_ticket(ticket).multiply(x if scaled is None else scaled, bias, x_scale, dtype or x.dtype)
+    return Packed.of(weights).multiply(x if scaled is None else scaled, bias, x_scale, dtype or x.dtype, True)
 
 
-def _linear_shape(x: Tensor, ticket: Tensor, rows: int, *rest: Any) -> Tensor:
+def _linear_shape(x: Tensor, weights: Tensor, rows: int, *rest: Any) -> Tensor:
     return x.new_empty(*x.shape[:-1], rows, dtype=rest[-1])
 
 
 def _linear_batched(info: Any, dims: tuple[int | None, ...], *arguments: Any) -> tuple[Tensor, int]:
     """For torch.vmap. Its dimension is one more of the input's leading ones."""
-    x, ticket, rows, bias, scaled, x_scale, dtype = (
+    x, weights, rows, bias, scaled, x_scale, dtype = (
         one if dim is None else one.movedim(dim, 0) for one, dim in zip(arguments, dims, strict=True)
     )
     if dims[1] is not None:
         raise InputError("torch.vmap can't run over several packed layers. Call each in turn.")
     if dims[3] is None:
-        return torch.ops.sievemm.linear.default(x, ticket, rows, bias, scaled, x_scale, dtype), 0
-    y = torch.ops.sievemm.linear.default(x, ticket, rows, None, scaled, x_scale, dtype)
+        return torch.ops.sievemm.linear.default(x, weights, rows, bias, scaled, x_scale, dtype), 0
+    y = torch.ops.sievemm.linear.default(x, weights, rows, None, scaled, x_scale, dtype)
     y = y[None] if dims[0] is None else y
     return y + bias.view(len(bias), *[1] * (y.ndim - 2), rows), 0
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, ctx.ticket = inputs[:2]  # not save_for_backward, whose hooks may move it
+    x, ctx.weights = inputs[:2]  # not save_for_backward, whose hooks may move it
     ctx.columns, ctx.dtype = x.shape[-1], x.dtype
-    if type(ctx.ticket) is torch.nn.Parameter:  # while tracing it is a stand-in
-        ctx.keeps_alive = Packed.of_ticket(ctx.ticket)
 
 
 def _linear_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     needs = (*ctx.needs_input_grad, False)  # PyTorch may drop the trailing arguments that are None
-    of_x = _input_gradient(gradient.to(ctx.dtype), ctx.ticket, ctx.columns) if needs[0] else None
+    of_x = _input_gradient(gradient.to(ctx.dtype), ctx.weights, ctx.columns) if needs[0] else None
     of_bias = gradient.reshape(-1, gradient.shape[-1]).sum(0) if needs[3] else None
     return of_x, None, None, of_bias, None, None, None
 
@@ -140,25 +147,25 @@ torch.library.register_autograd("sievemm::linear", _linear_backward, setup_conte
 
 
 @torch.library.custom_op("sievemm::input_gradient", mutates_args=(), tags=_SYNCHRONISES)
-def _input_gradient(gradient: Tensor, ticket: Tensor, columns: int) -> Tensor:
+def _input_gradient(gradient: Tensor, weights: Tensor, columns: int) -> Tensor:
     """One operator, so that no compiler keeps the dense copy from the forward pass on."""
     with torch.autocast(gradient.device.type, enabled=False):
-        return Packed.of_ticket(ticket).input_gradient(gradient).contiguous()
+        return Packed.of(weights).input_gradient(gradient).contiguous()
 
 
 @_input_gradient.register_fake
-def _input_gradient_shape(gradient: Tensor, ticket: Tensor, columns: int) -> Tensor:
+def _input_gradient_shape(gradient: Tensor, weights: Tensor, columns: int) -> Tensor:
     return gradient.new_empty(*gradient.shape[:-1], columns)
 
 
 @torch.library.custom_op("sievemm::unpack", mutates_args=(), tags=_SYNCHRONISES)
-def unpack(ticket: Tensor, part: int, rows: int, columns: int, dtype: torch.dtype) -> Tensor:
+def unpack(weights: Tensor, part: int, rows: int, columns: int, dtype: torch.dtype) -> Tensor:
     """One layer's weights as a new dense tensor."""
-    packed = Packed.of_ticket(ticket)
+    packed = Packed.of(weights)
     values = packed.unpack(part).dequantised(dtype)
     return values if len(packed.sizes) == 1 else values.clone()
 
 
 @unpack.register_fake
-def _unpack_shape(ticket: Tensor, part: int, rows: int, columns: int, dtype: torch.dtype) -> Tensor:
-    return ticket.new_empty(rows, columns, dtype=dtype)
+def _unpack_shape(weights: Tensor, part: int, rows: int, columns: int, dtype: torch.dtype) -> Tensor:
+    return weights.new_empty(rows, columns, dtype=dtype)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import _core
 from .calibrated import Calibrated
-from .dense import FLOATS, InputRounding
+from .dense import FLOATS, Dense, InputRounding
 from .rounding import nearest
 from .stored_codes import MappedCodes, StoredCodes
 
@@ -30,6 +30,10 @@ class Quantised:
 
     def real(self, codes: Tensor) -> Tensor:
         return codes.float() * self._factors(codes.device)
+
+    def weights(self, codes: Tensor) -> Dense:
+        """Of codes that are [out, in]."""
+        return Dense.of(codes, self.weight_scale, self.input_scale, self.input_rounding)
 
     def codes_of(self, weight: Tensor) -> Tensor | None:
         """The inverse, in whichever float types the weight has been since. None if it has changed."""

@@ -15,14 +15,13 @@ from ..devices import device_index
 from ..errors import InputError
 from ..matrix import Source
 from ..weight import Layout, pack, pack_source, unpack
+from .buffer import Buffer, Facts
 from .coded import Coded, Weights, has_kernel_for_codes, to_pack
 from .dense import Dense
 from .rounding import require_float
 from .state import read_tensors, stored_tensors
 
-_BY_TICKET: "weakref.WeakValueDictionary[int, Packed]" = weakref.WeakValueDictionary()
-# torch.compile replays a CUDA graph if its inputs have the same addresses, so no later ticket may get one of these.
-_GPU_TICKETS: list[Tensor] = []
+_BY_ADDRESS: "weakref.WeakValueDictionary[int, Packed]" = weakref.WeakValueDictionary()
 
 _IDENTITY_ROWS = 2048
 
@@ -39,7 +38,7 @@ class Handle(torch.nn.Module):
 
     def __init__(self, packed: "Packed") -> None:
         super().__init__()
-        self.ticket, self.rows, self.sizes = packed.ticket, packed.rows, packed.sizes
+        self.tensor, self.outputs, self.sizes = packed.tensor, packed.outputs, packed.sizes
         self.dtype, self.device_type = packed.dtype, packed.device_type
         self.rounds_input, self.input_rounding = packed.rounds_input, packed.input_rounding
         self.input_scale = packed.input_scale
@@ -47,15 +46,20 @@ class Handle(torch.nn.Module):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # an unpickled layer gets a new one
+
 
 class Packed:
     """Never changes, so copies of a layer share it. `sizes` has the rows of each layer that it holds.
 
-    PyTorch's operators take only tensors, so there it is known by the address of `ticket`. Layers of one shape thus
-    share a compiled graph, as dense ones do.
+    PyTorch's operators are given `tensor`, whose storage holds all of it. If it is `gated`, its rows are those of gates
+    and ups in turn, and its product is SiLU of each gate times its up.
 
     Where no kernel takes the codes of a layer whose input is not rounded, they are widened to the layer's `dtype`.
     """
+
+    options: tuple[Layout, tuple[int, ...]] = "auto", ()
 
     def __init__(
         self,
@@ -64,52 +68,65 @@ class Packed:
         layout: Layout = "auto",
         tokens: Sequence[int] = (),
         dtype: torch.dtype | None = None,
+        gated: bool = False,
     ) -> None:
         _adopt_thread_count()
-        self.device, self.dtype = weights.device, weights.operand_dtype(dtype)
-        self.device_type, self._gpu = self.device.type, None if self.device.type == "cpu" else self.device.index
-        weights = to_pack(weights, self.device, dtype, layout)
-        self.rows, self.columns = weights.shape
-        self.sizes = tuple(sizes) or (self.rows,)
-        self.input_rounding, self.rounds_input = weights.input_rounding, weights.input_rounding != "none"
-        self.is_quantised = weights.is_quantised
-        self.weight_scale, self.input_scale = weights.weight_scale, weights.input_scale
-        self._widened_codes: Coded | None = None
+        device, operands = weights.device, weights.operand_dtype(dtype)
+        weights = to_pack(weights, device, dtype, layout)
+        stored_dtype, widened_codes = operands, None
         if isinstance(weights, Dense):
-            self._stored_dtype = weights.values.dtype
-            values = weights.values.to(self.dtype, copy=layout == "dense")  # that one is used in place
-            self.weight = pack(values, layout=layout, tokens=tokens)
-        elif has_kernel_for_codes(self.device, self.dtype):
-            index = device_index(self.device)
-            self.weight = pack_source(Source(weights.values), index, layout, tokens=tokens, in_pytorch=True)
+            stored_dtype = weights.values.dtype
+            weight = pack(weights.values.to(operands), layout=layout, tokens=tokens)
+        elif has_kernel_for_codes(device, operands):
+            weight = pack_source(Source(weights.values), device_index(device), layout, tokens=tokens, in_pytorch=True)
         else:
-            self._widened_codes = weights
-            self.weight = pack(weights.dequantised(self.dtype), layout=layout, tokens=tokens)
+            widened_codes = weights
+            weight = pack(weights.dequantised(operands), layout=layout, tokens=tokens)
+        scales = weights.weight_scale, weights.input_scale
+        counts = [None if scale is None else len(scale) for scale in scales]
+        facts = Facts([*sizes] or [weights.shape[0]], dtype_name(stored_dtype), weights.input_rounding, counts, gated)
+        self._open(Buffer.filled(facts, weight, scales, device), widened_codes)
         self.options = layout, tuple(tokens)
+        # A GPU's first plan allocates and waits, which it must not do while a CUDA graph is being captured.
+        if self._gpu is not None:
+            self._plan(1, torch.bfloat16 if self.rounds_input else self.dtype)
+
+    def _open(self, buffer: Buffer, widened_codes: Coded | None) -> None:
+        facts, self.tensor, self.weight = buffer.facts, buffer.view, buffer.weight
+        self.device, self.dtype = self.tensor.device, PYTORCH.dtype(self.weight.dtype)
+        self.device_type, self._gpu = self.device.type, None if self.device.type == "cpu" else self.device.index
+        self.rows, self.columns = self.weight.shape
+        self.sizes, self.gated = tuple(facts.sizes), facts.gated
+        self.outputs = self.rows // 2 if self.gated else self.rows
+        self.input_rounding, self.rounds_input = facts.input_rounding, facts.input_rounding != "none"
+        self.weight_scale, self.input_scale = buffer.weight_scale, buffer.input_scale
+        self._stored_dtype, self._widened_codes = PYTORCH.dtype(facts.stored_dtype), widened_codes
+        self.is_quantised = any(one is not None for one in (self.weight.format, self.weight_scale, widened_codes))
         self._plans: dict[tuple[int, torch.dtype], _core.LayerPlan] = {}
         self._rounders: dict[torch.dtype, _core.InputRounder] = {}
         self._last_call: tuple[Any, ...] = (None,) * 5
         self._conversions: weakref.WeakValueDictionary[tuple[torch.device, torch.dtype], Packed]
         self._conversions = weakref.WeakValueDictionary()
-        with torch.inference_mode(False):
-            self.ticket = torch.nn.Parameter(torch.zeros(1, dtype=torch.uint8, device=self.device), False)
-        _BY_TICKET[self.ticket.data_ptr()] = self
         self.handle = Handle(self)
-        if self._gpu is not None:
-            _GPU_TICKETS.append(self.ticket)
-            # A GPU's first plan allocates and waits, which it must not do while a CUDA graph is being captured.
-            self._plan(1, torch.bfloat16 if self.rounds_input else self.dtype)
+        _BY_ADDRESS[self.tensor.data_ptr()] = self
 
     @staticmethod
-    def of_ticket(ticket: Tensor) -> "Packed":
-        if (packed := _BY_TICKET.get(ticket.data_ptr())) is None:
-            raise InputError(
-                "The graph does not name packed weights of this process. Keep the layer alive, and compile it here. "
-                'For CUDA graphs use mode="reduce-overhead", since backend="cudagraphs" copies all parameters.'
-            )
+    def of(tensor: Tensor) -> "Packed":
+        """The one that has made plans for it already, unless the tensor has outlived its layer or is a copy."""
+        if (packed := _BY_ADDRESS.get(tensor.data_ptr())) is None:
+            packed = vars(tensor)["_sievemm_packed"] = Packed.__new__(Packed)
+            packed._open(Buffer.under(tensor), None)
         return packed
 
-    def multiply(self, x: Tensor, bias: Tensor | None, x_scale: Tensor | None, dtype: torch.dtype) -> Tensor:
+    def prepare(self, tokens: int, dtype: torch.dtype) -> None:
+        """Compiles what a call with so many tokens of that type needs. Any thread may call it."""
+        self._plan(_core.rounded_tokens(tokens), dtype)
+        if self.rounds_input:
+            self._rounder(dtype)
+
+    def multiply(
+        self, x: Tensor, bias: Tensor | None, x_scale: Tensor | None, dtype: torch.dtype, is_compiled: bool = False
+    ) -> Tensor:
         """Queues the product on the current stream. This is most of an eager call, so each line here costs.
 
         If the layer rounds its input and there is no `x_scale`, that is done here, on a GPU.
@@ -130,7 +147,8 @@ class Packed:
             _adopt_thread_count()
         else:
             stream = _C._cuda_getCurrentRawStream(self._gpu)
-            if _C._cuda_isCurrentStreamCapturing():  # the graph's own pool then keeps this memory for it
+            # A CUDA graph's own pool keeps this memory, and a server counts it when it profiles a compiled model.
+            if is_compiled or _C._cuda_isCurrentStreamCapturing():
                 workspace = x.new_empty(plan.workspace_bytes, dtype=torch.uint8)
                 workspace_address = workspace.data_ptr()
         x_address, x_scale_address = x.data_ptr(), 0 if x_scale is None else x_scale.data_ptr()
@@ -151,7 +169,7 @@ class Packed:
             raise InputError(self._why_unfit("input", x, f"(..., {self.columns})", x_dtype))
         tokens = math.prod(x.shape[:-1])
         plan = self._plan(_core.rounded_tokens(tokens), dtype)
-        return (*x.shape[:-1], self.rows), tokens, plan, self._rounder(x_dtype) if rounds else None
+        return (*x.shape[:-1], self.outputs), tokens, plan, self._rounder(x_dtype) if rounds else None
 
     def _rounder(self, dtype: torch.dtype) -> _core.InputRounder:
         if dtype not in self._rounders:
@@ -165,7 +183,9 @@ class Packed:
     def _plan(self, tokens: int, dtype: torch.dtype) -> _core.LayerPlan:
         if (tokens, dtype) not in self._plans:
             scale = None if self.weight_scale is None else PYTORCH.borrow(self.weight_scale, 0)
-            self._plans[tokens, dtype] = _core.LayerPlan(self.weight._packed, tokens, dtype_name(dtype), scale)
+            self._plans[tokens, dtype] = _core.LayerPlan(
+                self.weight._packed, tokens, dtype_name(dtype), scale, self.gated
+            )
         return self._plans[tokens, dtype]
 
     def _why_unfit(self, what: str, given: Tensor, shape: str, dtype: torch.dtype) -> str:
@@ -179,7 +199,7 @@ class Packed:
         _adopt_thread_count()
         rows = slice(None) if part is None else slice(sum(self.sizes[:part]), sum(self.sizes[: part + 1]))
         if self.weight.format is None and self._widened_codes is None:
-            values = unpack(self.weight, like=self.ticket).to(self._stored_dtype)
+            values = unpack(self.weight, like=self.tensor).to(self._stored_dtype)
             return Dense(values, self.weight_scale, self.input_scale, self.input_rounding).rows(rows)
         coded = self._widened_codes or Coded.of(unpack(self.weight)._matrix, self.device)
         return coded.rows(rows).simplest()
@@ -209,10 +229,10 @@ class Packed:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The ticket carries the device, so that torch.load's map_location applies.
+        # A tensor carries the device, so that torch.load's map_location applies.
         tensors = stored_tensors(self.unpack(), False)
-        return _restore, (tensors, self.ticket.detach(), self.sizes, *self.options, self.dtype)
+        return _restore, (tensors, self.tensor.new_zeros(1), self.sizes, *self.options, self.dtype)
 
 
-def _restore(tensors: dict[str, Tensor], ticket: Tensor, sizes: Sequence[int], *options: Any) -> Packed:
-    return Packed(read_tensors(tensors, False).copy_to(ticket.device), sizes, *options)
+def _restore(tensors: dict[str, Tensor], place: Tensor, sizes: Sequence[int], *options: Any) -> Packed:
+    return Packed(read_tensors(tensors, False).copy_to(place.device), sizes, *options)

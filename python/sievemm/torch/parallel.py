@@ -170,7 +170,6 @@ def _packed(
 ) -> Linear:
     assert isinstance(layer.weight, Tensor)
     dtype = layer.weight.dtype if layer.weight.dtype in FLOATS else None  # 8-bit values do not tell the type
-    # A copy, because the dense layout uses its weights in place, and a view would keep all of them alive.
     share = share.copy_to(torch.empty(0, device=share.device).to(device).device)
     shard = kind._with_bias(share.shape, bias, share.device, dtype)
     shard._hold(Packed(share, layout=layout, dtype=shard.weight.dtype))

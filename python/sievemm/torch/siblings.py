@@ -92,16 +92,16 @@ def _leave(parent: nn.Module, args: Any, output: Any) -> None:
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def traced_part(y: Tensor, x: Tensor, ticket: Tensor, sizes: Sequence[int], index: int) -> Tensor:
-    """One layer's columns of y, the product of x and the ticket's weights.
+def traced_part(y: Tensor, x: Tensor, weights: Tensor, sizes: Sequence[int], index: int) -> Tensor:
+    """One layer's columns of y, the product of x and the packed weights.
 
     While AOTAutograd traces, they come from a sibling's equal product if there is one, which leaves y as dead code.
     Its tensors last for one trace, so what is noted on x never reaches a compiled call.
     """
     unclaimed: dict[int, Tensor] = {}
     if isinstance(x, FunctionalTensor) and not x.is_inference():
-        key = id(ticket), x._version, y.dtype, y.requires_grad
-        _, unclaimed = vars(x).setdefault("_sievemm_parts", {}).setdefault(key, (ticket, unclaimed))
+        key = id(weights), x._version, y.dtype, y.requires_grad
+        _, unclaimed = vars(x).setdefault("_sievemm_parts", {}).setdefault(key, (weights, unclaimed))
     if index not in unclaimed:
         unclaimed.update(enumerate(y.split_with_sizes(sizes, -1)))
     part = unclaimed.pop(index)

@@ -34,13 +34,13 @@ class Checkpoint:
                 self._stored_names.update(shard.keys())
                 metadata |= shard.metadata() or {}
         if all(re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", Path(one).name) for one in files):
-            self._reader = _core.CheckpointReader(self.folder)
+            self.reader = _core.CheckpointReader(self.folder)
         else:  # such as pytorch_model.bin, of which only tensors are unpickled
             tensors = {name: tensor for file in files for name, tensor in load_state_dict(file).items()}
             borrowed = {name: borrow(tensor, name) for name, tensor in tensors.items() if isinstance(tensor, Tensor)}
-            self._reader = _core.CheckpointReader(self.folder, borrowed, metadata)
-        self.names = self._reader.names()
-        self.quantization = json.loads(self._reader.quantization() or "null")
+            self.reader = _core.CheckpointReader(self.folder, borrowed, metadata)
+        self.names = self.reader.names()
+        self.quantization = json.loads(self.reader.quantization() or "null")
         self._as_if_compressed: dict[torch.dtype, _core.CheckpointReader] = {}
         try:
             require_stored_scales(self.quantization or {})
@@ -54,17 +54,17 @@ class Checkpoint:
 
     def quantised(self, name: str, layer: str) -> Quantised | None:
         """`layer` is the model's name for it, by which the config may go. It is empty unless that is a linear one."""
-        return _quantised(self._reader, name, layer)
+        return _quantised(self.reader, name, layer)
 
     def coded(self, name: str) -> MappedCodes | None:
         """For a weight that reads with its scales."""
-        if not self._reader.is_quantized(name):
+        if not self.reader.is_quantized(name):
             return None
-        return MappedCodes(self._reader, name, tuple(self._reader.scale_tensors(name)))
+        return MappedCodes(self.reader, name, tuple(self.reader.scale_tensors(name)))
 
     def skips_rounding(self, name: str, layer: str, quantised: Quantised | None) -> bool:
         """Whether the config has the layer's input rounded in a way that sievemm does not follow."""
-        reader = self._compressed_to(quantised.dtype) if quantised and quantised.calibrated else self._reader
+        reader = self._compressed_to(quantised.dtype) if quantised and quantised.calibrated else self.reader
         return reader.input_rounding(name, layer) == "skipped"
 
     @cached_property
@@ -72,7 +72,7 @@ class Checkpoint:
         """The float tensors that have a scale beside them, and a config that gives it a meaning."""
         scaled = {name.removesuffix("_scale") for name in self.names if name.endswith("_scale")} & {*self.names}
         floats = ("f16", "bf16", "f32", "f64")
-        return {name for name in scaled if self.quantization and self._reader.read(name).dtype in floats}
+        return {name for name in scaled if self.quantization and self.reader.read(name).dtype in floats}
 
     def calibrated(self, name: str, layer: str) -> Quantised | None:
         """As `quantised`, for one of the `calibrated_names`."""
@@ -97,7 +97,7 @@ class Checkpoint:
                 )
             scale = scale.float()  # a 16-bit quotient could miss the code that they have
         scale = scale.flatten() if quantised.is_transposed else scale.reshape(-1, 1)
-        return replace(quantised, calibrated=Calibrated(self._reader.read(name), scale, dtype, bits))
+        return replace(quantised, calibrated=Calibrated(self.reader.read(name), scale, dtype, bits))
 
     def _compressed_to(self, dtype: torch.dtype) -> _core.CheckpointReader:
         """The reader explains only 8-bit layers. Blank codes in place of the floats get the same rules and refusals."""
@@ -106,23 +106,44 @@ class Checkpoint:
             blank = torch.empty(max(map(math.prod, shapes.values())), dtype=dtype, device="cpu")
             tensors = {name: borrow(blank[: math.prod(shape)].view(shape), name) for name, shape in shapes.items()}
             for name in shapes:
-                tensors |= self._reader.scale_tensors(name)
+                tensors |= self.reader.scale_tensors(name)
             self._as_if_compressed[dtype] = _core.CheckpointReader(self.folder, tensors, {})
         return self._as_if_compressed[dtype]
 
     def read(self, name: str) -> Tensor:
         """The stored values, expanded. Of a `coded` weight they are the real ones."""
-        return expanded(self._reader.real_values(name) if self._reader.is_quantized(name) else self._reader.read(name))
+        return expanded(self.reader.real_values(name) if self.reader.is_quantized(name) else self.reader.read(name))
+
+    def real(self, name: str, quantised: Quantised | None) -> Tensor:
+        """As `read`, with the scale of 8-bit values applied too."""
+        if quantised and not self.reader.is_quantized(name):
+            return quantised.real(self.codes(name, quantised))
+        return self.read(name)
+
+    def codes(self, name: str, quantised: Quantised) -> Tensor:
+        if self.reader.is_quantized(name) and (parts := _core.codes_and_scales(self.matrix(name))):
+            codes: Tensor = PYTORCH.adopt(parts[0])
+            return codes
+        return self.read(name) if quantised.calibrated is None else quantised.calibrated.codes()
 
     def matrix(self, name: str) -> _core.Matrix:
-        return self._reader.read_matrix(name)
+        return self.reader.read_matrix(name)
 
     def shape(self, name: str) -> tuple[int, ...]:
-        return tuple(self._reader.real_shape(name))
+        return tuple(self.reader.real_shape(name))
+
+    def outline(self, name: str) -> Tensor:
+        """What `real` gives, on the meta device."""
+        if self.reader.is_quantized(name):
+            return torch.empty(self.shape(name), dtype=torch.float32, device="meta")
+        stored = self.reader.read(name)
+        shape = (stored.rows, stored.columns) if isinstance(stored, _core.Matrix) else stored.shape
+        is_scaled = f"{name}_scale" in self.reader.scale_tensors(name)
+        return torch.empty(shape, dtype=torch.float32 if is_scaled else PYTORCH.dtype(stored.dtype), device="meta")
 
     def density(self, name: str) -> float:
         """Of a matrix in a sparse form; 1 for any other tensor."""
-        stored = self._reader.read(name)
+        stored = self.reader.read(name)
         if not isinstance(stored, _core.Matrix) or stored.form == "dense":
             return 1
         return stored.parts()["compressed"].shape[0] / max(stored.rows * stored.columns, 1)

@@ -80,6 +80,10 @@ bool CheckpointReader::is_linear(const std::string& name, const StoredTensor& te
 
 bool CheckpointReader::is_transposed(const std::string& name) const { return is_stored_transposed(*checkpoint_, name); }
 
+bool CheckpointReader::is_transposed_in_model(const std::string& name) const {
+  return io::is_transposed(checkpoint_->config, name);
+}
+
 bool CheckpointReader::is_router(const std::string& name) const { return io::is_router(checkpoint_->config, name); }
 
 std::optional<ExpertStack> CheckpointReader::stack(const std::string& name) const {
@@ -118,8 +122,7 @@ std::map<std::string, ConstTensor> CheckpointReader::stored_tensors(const std::s
 Shape CheckpointReader::real_shape(const std::string& name) const {
   if (!is_quantized(name)) return shape_of(read(name));
   Shape shape = about(fmt::format("{}: tensor '{}'", path(), name), checkpoint_->quantized.at(name).shape);
-  if (shape.size() == 3 || io::is_transposed(checkpoint_->config, name))
-    std::swap(shape.back(), shape[shape.size() - 2]);
+  if (shape.size() == 3 || is_transposed_in_model(name)) std::swap(shape.back(), shape[shape.size() - 2]);
   return shape;
 }
 
@@ -131,7 +134,7 @@ Tensor CheckpointReader::real_values(const std::string& name, DType dtype) const
     if (!is_quantized(name)) return convert(io::dense(tensor), dtype);
     const Tensor rows = dequantize(std::get<Matrix>(tensor), dtype);
     const Shape shape = shape_of(tensor);
-    return shape.size() == 3 || io::is_transposed(checkpoint_->config, name) ? each_transposed(rows, shape) : rows;
+    return shape.size() == 3 || is_transposed_in_model(name) ? each_transposed(rows, shape) : rows;
   });
 }
 

@@ -2,12 +2,14 @@
 
 import copy
 import cProfile
+import io
 import pickle
 import pstats
 
 import pytest
 import torch
 from layer_samples import Gated, integers, prune_model, pruned_linear, tiny_model
+from sievemm import InputError
 from sievemm.torch import Linear, sparsify
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -77,15 +79,37 @@ def both(self, x):
 
 @torch.no_grad()
 @torch._dynamo.config.patch(side_effect_replay_policy="error")
-def test_a_compiled_call_replays_no_side_effect_and_copies_no_ticket():
+def test_a_compiled_call_replays_no_side_effect_and_copies_no_weights():
     graphs, x = [], integers(3, 128)
     compiled = torch.compile(gated(), fullgraph=True, backend=recorder(graphs))
     for _ in range(2):
         torch.testing.assert_close(compiled(x, both), Gated()(x, both), atol=0, rtol=0)
     [graph] = graphs
-    [ticket] = {node.args[1] for node in products_in(graph)}
-    # With CUDA graphs, inputs that are not static would be copied, and a ticket is known by its address.
-    assert ticket.meta["tensor_dict"]["_dynamo_static_input_type"]
+    [weights] = {node.args[1] for node in products_in(graph)}
+    # With CUDA graphs, inputs that are not static would be copied, without the rest of their storage.
+    assert weights.meta["tensor_dict"]["_dynamo_static_input_type"]
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("quantised", [False, True])
+def test_the_operator_needs_nothing_but_its_tensor(device, quantised):
+    weight, x = pruned_linear(device=device).weight, integers(3, 128, device=device)
+    layer = Linear.from_weight(weight.to(torch.int8), weight_scale=0.5) if quantised else Linear.from_weight(weight)
+    expected, graph = layer(x), make_fx(layer)(x)
+    torch.save(dict(graph.named_parameters()), file := io.BytesIO())
+    del layer
+    assert torch.equal(graph(x), expected)
+    for name, twin in torch.load(io.BytesIO(file.getvalue())).items():
+        setattr(graph, name, twin)
+    assert torch.equal(graph(x), expected)
+    setattr(graph, name, torch.nn.Parameter(twin.clone(), False))
+    with pytest.raises(InputError, match="without packed weights in its storage"):
+        graph(x)
+
+
+def test_a_pickle_holds_the_weights_once():
+    layer = Linear.from_dense(pruned_linear(1024, 1024, bias=False))
+    assert len(pickle.dumps(layer)) < 1.2 * layer.nbytes
 
 
 @torch.no_grad()

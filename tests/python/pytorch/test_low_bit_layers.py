@@ -19,7 +19,7 @@ from sievemm.torch import Linear, densify, from_pretrained, merge_lora
 sys.path.append(str(Path(__file__).parents[3] / "scripts"))
 from random_checkpoint import FORMATS, write_checkpoint  # noqa: E402
 
-KINDS = [kind for kind in FORMATS if kind != "fp8 2:4"]  # that one rounds its input
+KINDS = [kind for kind, (entry, _) in FORMATS.items() if entry and kind != "fp8 2:4"]  # that one rounds its input
 ATTENTION = "model.layers.0.self_attn"
 LLAMA = transformers.LlamaConfig(
     hidden_size=256, intermediate_size=384, num_attention_heads=4, num_key_value_heads=1, vocab_size=96
