@@ -3,7 +3,8 @@
 #   make            the library, and the command at build/bin/sievemm
 #   make demo       prunes, packs, multiplies, verifies and times a layer
 #   make test       the tests; those for a GPU are skipped without one
-#   make test-all   the slow tests too
+#   make test-all   the slow tests too, and test-vllm
+#   make test-vllm  the plug-in, in the oldest and the newest vLLM
 #   make test-asan  the C++ and command-line tests under ASan and UBSan
 #   make test-nvrtc compiles each kind of kernel with the oldest and the newest NVRTC
 #   make test-gpu   the C++ tests on a GPU, then as sm_80, and under compute-sanitizer
@@ -30,7 +31,7 @@ run_pytest = OMP_WAIT_POLICY=passive SIEVEMM_BIN=$(abspath $(BUILD))/bin/sievemm
   .venv/bin/pytest -q -rsfE --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile tests
 with_tests = -DSIEVEMM_BUILD_TESTS=ON -DSIEVEMM_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 
-.PHONY: all demo test test-all test-arm test-asan test-gpu test-nvrtc test-programs fuzz lint format install wheel clean
+.PHONY: all demo test test-all test-arm test-asan test-gpu test-nvrtc test-programs test-vllm fuzz lint format install wheel clean
 .NOTPARALLEL:
 
 all:
@@ -52,6 +53,11 @@ test: test-programs
 test-all: test-programs
 	$(run_ctest)
 	$(run_pytest)
+	$(MAKE) test-vllm
+
+test-vllm: test-programs
+	@scripts/setup vllms
+	scripts/test-vllm $(BUILD)
 
 test-asan: test-programs
 	scripts/test-sanitized $(BUILD) $(JOBS)
