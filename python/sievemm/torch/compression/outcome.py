@@ -59,8 +59,7 @@ class Outcome:
             weight = self._weight_of(target)
             w = weight.values.cpu() if self._grid is None else weight.quantized(self._grid, target.dtype)
             where = {"device": device} if device.type == "cuda" else {"compute_capability": _USUAL_GPU}
-            # A GPU multiplies codes only by an input of 16 bits.
-            dtype = torch.bfloat16 if self._grid is not None and target.dtype == torch.float32 else target.dtype
+            dtype = torch.bfloat16 if target.dtype == torch.float32 else target.dtype  # a GPU gains little in f32
             expected = estimate(w, dtype=dtype, tokens=(1,), **where)  # type: ignore[arg-type]
             saved += counts[kind] * (target.parameter.nbytes - expected.nbytes)
             us += counts[kind] * expected.products[0].us

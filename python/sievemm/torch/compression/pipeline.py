@@ -111,6 +111,8 @@ def compress(
                 denser = denser_choice(stage, targets, judge, cost.nbytes, quality) if amount.sparsity else None
         shown.begin("Packing", 1)
         packing = outcome.install(changes.vectors, choice)
+        if amount.sparsity and amount.grid and any(target.parameter.is_cpu for target in targets):
+            notes.append("The model is now packed for the CPU, where the zeros of quantised layers save nothing.")
         shown.end()
     finally:
         shown.end("stopped after")

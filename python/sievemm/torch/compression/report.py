@@ -28,7 +28,7 @@ class CompressionReport:
         amount: what was asked for, in words.
         nbytes: the whole model's memory when it is packed for a GPU. `original_bytes` is what it took before.
         bits_per_weight: of the compressed layers there, with their scales and the places of their zeros.
-        speedup: of those layers' products for one token on `gpu`, over dense ones in floats. It is the planner's
+        speedup: of those layers' products for one token on `gpu`, over dense ones of 16 bits. It is the planner's
             estimate, not a measurement, and the rest of the model gains nothing.
         quality: on `samples` samples that were not calibrated on. None if there was none to spare.
         denser: a better choice than pruning, if one was found.
@@ -88,8 +88,8 @@ def notes_on(targets: Sequence[Target], changes: Changes, untrained: Collection[
             one for one, weight in changed.items() if not weight.learns.all()
         ],
         "of stacked experts, which have the new values but stay dense": [one for one in changed if one.stack],
-        "in float32, which a GPU multiplies as codes only if the model is loaded in 16 bits": [
-            one for one, weight in changed.items() if weight.scales and one.dtype == torch.float32 and not one.stack
+        "in float32, which have that size and speed on a GPU only if the model is loaded in 16 bits": [
+            one for one in changed if one.dtype == torch.float32 and not one.stack
         ],
     }
     return [
