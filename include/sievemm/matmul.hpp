@@ -81,6 +81,7 @@ class Plan {
   std::string kernel() const;
 
  private:
+  friend struct PlanCache;
   struct State;
   std::shared_ptr<const State> state_;
 };
@@ -92,5 +93,11 @@ std::int64_t rounded_tokens(std::int64_t tokens);
 /// Plan::run with a plan that the Weight keeps: the first call with these rounded_tokens() plans, the rest only run.
 void matmul(const Weight& weight, const TensorView& x, const MutableTensorView& y, const RunOptions& options = {},
             Stream stream = nullptr);
+
+/// Each matrix of a batch multiplies its own tokens, as the experts of a mixture do. X is [tokens, k], sorted by
+/// matrix, and `ends` is s32 [batch]: where each matrix's tokens end. Rows of Y past the last end are not written. On a
+/// GPU it waits for `ends`, so a CUDA graph can't capture it.
+void grouped_matmul(const Weight& weight, const TensorView& x, const TensorView& ends, const MutableTensorView& y,
+                    const RunOptions& options = {}, Stream stream = nullptr);
 
 }  // namespace sievemm

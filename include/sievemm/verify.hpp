@@ -101,5 +101,8 @@ Verification verify(const Matrix& w, const TensorView& x, const TensorView& y, c
                     const VerifyOptions& options = {});
 Verification verify(std::span<const Matrix> w, const TensorView& x, const TensorView& y, const RunOptions& run = {},
                     const VerifyOptions& options = {});
+/// The same for grouped_matmul(). The verdict is the worst of any matrix, and the explanation is that matrix's.
+Verification verify_grouped(std::span<const Matrix> w, const TensorView& x, const TensorView& ends, const TensorView& y,
+                            const RunOptions& run = {}, const VerifyOptions& options = {});
 
 }  // namespace sievemm

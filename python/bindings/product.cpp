@@ -71,6 +71,11 @@ void run_weight(const Weight& weight, const Array& x, const Array& y, const Term
   matmul(weight, x.tensor, y.output(), terms.options, pointer(stream));
 }
 
+void run_grouped(const Weight& weight, const Array& x, const Array& ends, const Array& y, const Terms& terms,
+                 Address stream) {
+  grouped_matmul(weight, x.tensor, ends.tensor, y.output(), terms.options, pointer(stream));
+}
+
 /// A plan that takes the bare addresses of contiguous operands, since describing a tensor from Python takes as long as
 /// a launch. The caller vouches for their sizes, types and device.
 class LayerPlan {
@@ -165,6 +170,7 @@ void bind_product(nb::module_& module) {
 
   module.def("rounded_tokens", rounded_tokens);
   module.def("matmul", run_weight, WithoutGil());
+  module.def("grouped_matmul", run_grouped, WithoutGil());
 }
 
 }  // namespace sievemm::python

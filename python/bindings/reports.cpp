@@ -52,12 +52,14 @@ nb::object diagnosis_of(const std::vector<Matrix>& w, bool is_batch, const Array
 
 nb::object verify_result(const std::vector<Matrix>& w, bool is_batch, const Array& x, const Array& y,
                          const Terms& terms, std::string_view precision, std::tuple<bool, int, bool, bool> shortcuts,
-                         std::optional<std::string_view> out_dtype, bool diagnose, Address stream) {
+                         std::optional<std::string_view> out_dtype, bool diagnose, Address stream,
+                         const std::optional<Array>& ends) {
   const VerifyOptions options{.precision = parse_precision(precision),
                               .stream = pointer(stream),
                               .shortcuts = std::make_from_tuple<Shortcuts>(shortcuts),
                               .out_dtype = out_dtype ? std::optional(parse_dtype(*out_dtype)) : std::nullopt};
   const Verification result = without_gil([&] {
+    if (ends) return verify_grouped(w, x.tensor, ends->tensor, y.tensor, terms.options, options);
     return is_batch ? verify(w, x.tensor, y.tensor, terms.options, options)
                     : verify(w.at(0), x.tensor, y.tensor, terms.options, options);
   });
@@ -66,7 +68,8 @@ nb::object verify_result(const std::vector<Matrix>& w, bool is_batch, const Arra
     worst = record("index"_a = nb::tuple(nb::cast(element->index)), "value"_a = element->value,
                    "reference"_a = element->reference, "bound"_a = element->bound);
   }
-  const nb::object diagnosis = diagnose && !result.ok() ? diagnosis_of(w, is_batch, x, y, terms, options) : nb::none();
+  const nb::object diagnosis =
+      diagnose && !result.ok() && !ends ? diagnosis_of(w, is_batch, x, y, terms, options) : nb::none();
   return record("diagnosis"_a = diagnosis, "verdict"_a = name(result.verdict), "exact"_a = result.exact,
                 "max_error"_a = result.max_error, "worst"_a = worst, "elements"_a = result.elements,
                 "suspect_elements"_a = result.suspect_elements, "wrong_elements"_a = result.wrong_elements,
@@ -110,7 +113,7 @@ void bind_reports(nb::module_& module) {
   module.def("statistics", statistics_of);
   module.def("check", check_pattern);
   module.def("verify", verify_result, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none(), nb::arg(), nb::arg());
+             nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("estimate", estimate, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
   module.def("devices", devices);
 }

@@ -15,7 +15,7 @@ from .errors import ConversionWarning, Error, InputError, PlatformError
 from .files import Tensors, load, load_matrix, save
 from .layouts import Estimate, ProductEstimate, estimate
 from .matrix import Matrix, Statistics, statistics
-from .product import Plan, matmul
+from .product import Plan, grouped_matmul, matmul
 from .pruning import PatternCheck, check, prune
 from .quantization import quantize
 from .quantized import Quantized
@@ -47,6 +47,7 @@ __all__ = [
     "devices",
     "estimate",
     "from_buffer",
+    "grouped_matmul",
     "load",
     "load_matrix",
     "matmul",

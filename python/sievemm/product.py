@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias, Unpack
 
 from . import _core
-from ._arrays import Array, borrow_to_write, borrow_with_stream, converted, is_out_of_order, library_of, moved
+from ._arrays import Array, borrow, borrow_to_write, borrow_with_stream, converted, is_out_of_order, library_of, moved
 from ._dtypes import dtype_name, multipliable
 from .devices import CPU, device_name
 from .errors import InputError
@@ -51,6 +51,27 @@ def matmul(
 
     wait = is_temporary or operand is not tensor
     return _run(launch, packed, scale_of(w), x, operand, stream, out, out_dtype, terms, wait)
+
+
+def grouped_matmul(
+    w: Weight, x: Array, ends: Array, *, out: Array = None, out_dtype: object = None, **terms: Unpack[Terms]
+) -> Array:
+    """Each matrix of W[experts, m, k] multiplies its own tokens of X[tokens, k]. The keywords are those of `matmul`.
+
+    Args:
+        x: sorted by expert.
+        ends: int32 [experts], where each expert's tokens end. Rows of Y past the last end are not written. On a GPU,
+            the call waits for these.
+    """
+    if not isinstance(w, Weight):
+        raise TypeError(f"grouped_matmul takes a Weight, not a {type(w).__name__}. Pass sievemm.pack(w).")
+    tensor, stream = borrow_with_stream(x, "X")
+    operand, bounds = operand_for(w, tensor, stream), borrow(ends, "ends", stream)
+
+    def launch(x: _core.Tensor, y: _core.Tensor, terms: _core.Terms, stream: int) -> None:
+        _core.grouped_matmul(w._packed, x, bounds, y, terms, stream)
+
+    return _run(launch, w._packed, w._scale, x, operand, stream, out, out_dtype, terms, operand is not tensor)
 
 
 class Plan:

@@ -67,6 +67,7 @@ def verify(
     x: Array,
     y: Array,
     *,
+    ends: Array = None,
     out_dtype: object = None,
     precision: Precision | None = None,
     f16_accumulation: bool = False,
@@ -82,6 +83,7 @@ def verify(
     converts them.
 
     Args:
+        ends: those of `grouped_matmul`, if Y is its result. No cause is named then.
         out_dtype: the type that Y was rounded to, if it is stored in another. By default that is Y's own type if a
             product writes that, and else float32. Integers count as int8 or int32 only with int8 operands.
         precision: the shortcut that the product was allowed: by default a Weight's own, or none.
@@ -109,6 +111,7 @@ def verify(
         None if out_dtype is None else dtype_name(out_dtype),
         diagnose,
         stream,
+        None if ends is None else borrow(ends, "ends", stream),
     )
     fields["worst"] = fields["worst"] and JudgedElement(**fields["worst"])
     fields["diagnosis"] = fields["diagnosis"] and Diagnosis(**fields["diagnosis"])

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "api/groups.hpp"
 #include "api/operands.hpp"
 #include "api/products.hpp"
 #include "api/support.hpp"
@@ -107,26 +109,61 @@ std::string Plan::kernel() const {
 }
 
 struct PlanCache {
-  /// A plan lives as long as its Weight.
-  static const Plan& plan_for(const Weight& weight, const TensorView& x, const MutableTensorView& y,
-                              const RunOptions& options) {
+  /// A plan lives as long as its Weight. `check` is called before one is made, so that a bad call compiles nothing.
+  template <class Check>
+  static const Plan& plan_for(const Weight& weight, std::int64_t tokens, DType x_dtype, const Check& check) {
     const Weight::State& state = *weight.state_;
-    const std::int64_t tokens = rounded_tokens(token_count(state, x));
-    const std::pair key(tokens, x.dtype);
+    const std::pair key(rounded_tokens(tokens), x_dtype);
     std::unique_lock lock(state.plans_mutex);
     if (const auto known = state.plans.find(key); known != state.plans.end()) return known->second;
     // Planning may compile for seconds, which must not hold up threads whose plan is there. Of two alike, one stays.
     lock.unlock();
-    check_operands(state, x, y, options);  // so that a bad call compiles nothing
-    const Plan plan(weight, {.tokens = tokens, .x_dtype = x.dtype});
+    check();
+    const Plan plan(weight, {.tokens = key.first, .x_dtype = x_dtype});
     lock.lock();
     return state.plans.try_emplace(key, plan).first->second;
+  }
+
+  static void run(const Weight& weight, const TensorView& x, const MutableTensorView& y, const RunOptions& options,
+                  Stream stream) {
+    const WeightData& data = *weight.state_;
+    const auto check = [&] { check_operands(data, x, y, options); };
+    plan_for(weight, token_count(data, x), x.dtype, check).run(x, y, options, stream);
+  }
+
+  static void run_grouped(const Weight& weight, const TensorView& x, const TensorView& ends, const MutableTensorView& y,
+                          const RunOptions& options, Stream stream) {
+    WeightData one = *weight.state_;
+    if (!one.batch) {
+      refuse("W is {}, but a grouped product takes a batch of matrices. Call matmul().", to_string(one.shape()));
+    }
+    const std::int64_t matrices = *std::exchange(one.batch, std::nullopt);
+    const Groups groups(matrices, x, ends, y, options, stream);
+    check_operands(one, x, y, groups.terms_of_rows(0));
+    // All is checked before anything is written.
+    std::vector<std::pair<std::int64_t, const Plan*>> jobs;
+    for (std::int64_t matrix = 0; matrix < matrices && y.size() > 0; ++matrix) {
+      if (groups.tokens(matrix) == 0) continue;
+      check_operands(one, x, y, groups.terms_of_rows(matrix));
+      jobs.emplace_back(matrix, &plan_for(weight, groups.tokens(matrix), x.dtype, [] {}));
+      check_workspace(options.workspace, jobs.back().second->workspace_bytes());
+    }
+    for (const auto& [matrix, plan] : jobs) {
+      one.runs->note();
+      const Product product = as_product(groups.cut(x, matrix), groups.cut(y, matrix), groups.terms(matrix));
+      plan->state_->kernels[matrix]->run(product, options.workspace, stream);
+    }
   }
 };
 
 void matmul(const Weight& weight, const TensorView& x, const MutableTensorView& y, const RunOptions& options,
             Stream stream) {
-  PlanCache::plan_for(weight, x, y, options).run(x, y, options, stream);
+  PlanCache::run(weight, x, y, options, stream);
+}
+
+void grouped_matmul(const Weight& weight, const TensorView& x, const TensorView& ends, const MutableTensorView& y,
+                    const RunOptions& options, Stream stream) {
+  PlanCache::run_grouped(weight, x, ends, y, options, stream);
 }
 
 }  // namespace sievemm

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from .calibration import perplexity, token_windows
 from .compression import CompressionReport, compress
 from .convert import densify, sparsify
+from .experts import Experts
 from .linear import Linear
 from .lora import merge_lora
 from .parallel import ColumnParallelLinear, RowParallelLinear, parallelize
@@ -20,6 +21,7 @@ from .report import LayerReport, Report
 __all__ = [
     "ColumnParallelLinear",
     "CompressionReport",
+    "Experts",
     "LayerReport",
     "Linear",
     "Report",
