@@ -3,6 +3,7 @@
 import pytest
 import sievemm
 import torch
+import transformers
 from engines import (
     ON_GPU,
     answer,
@@ -64,6 +65,16 @@ def in_sievemms_own_form(folder, kind):
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "phi3"])
 def test_sievemms_own_quantised_form(tmp_path, on_cpu, kind):
     with engine(folder := in_sievemms_own_form(tmp_path, kind)) as llm:
+        assert_agrees(answer(llm), reference(folder))
+        assert [packed.weight.format for layer in products_of(llm).values() for packed in layer] == ["int4"] * 8
+
+
+def test_what_compress_writes(tmp_path):
+    model = transformers.AutoModelForCausalLM.from_pretrained(pruned(tmp_path).with_name("dense"))
+    batches = [torch.randint(256, (16, 32), generator=torch.Generator().manual_seed(0))]
+    sievemm.torch.compress(model, pattern="2:4", weight_format="int4", group=64, calibration=batches, effort=0)
+    model.save_pretrained(folder := tmp_path / "compressed")
+    with engine(folder) as llm:
         assert_agrees(answer(llm), reference(folder))
         assert [packed.weight.format for layer in products_of(llm).values() for packed in layer] == ["int4"] * 8
 
