@@ -49,11 +49,18 @@ def test_another_model_loads_as_ever_after_one_of_sievemms(tmp_path):
 def test_compiled_and_again_from_the_cache(tmp_path, monkeypatch, kind):
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path / "cache"))
     monkeypatch.setenv("VLLM_USE_AOT_COMPILE", "1")
-    folder = quantised(tmp_path, kind)
-    for is_warm in (False, True):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache/inductor"))
+    folder, logs, kernels = quantised(tmp_path, kind), [], []
+    for _ in range(2):
         found, log = answer_of_a_new_process(folder, **ASKED, enforce_eager=False)
         assert_agrees(found, reference(folder), 0.1 if "fp8" in kind else 1e-4)
-        assert ("Directly load AOT compilation" in log) == is_warm
+        logs.append(log)
+        kernels.append({file for file in (tmp_path / "cache").rglob("*") if file.suffix in (".so", ".cubin")})
+    # vLLM keeps the whole graph of its own models, and only the kernels of those that it takes from transformers.
+    if "saved AOT compiled function" in logs[0]:
+        assert "Directly load AOT compilation" in logs[1]
+    else:
+        assert kernels[0] and kernels[1] == kernels[0]
 
 
 def test_the_compile_cache_notices_other_weights_in_the_same_folder(tmp_path, monkeypatch, on_cpu):
