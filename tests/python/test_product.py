@@ -143,7 +143,7 @@ def test_other_threads_run_meanwhile(job):
         "pack": lambda: sievemm._core.pack([matrix], False, -1, "auto", "standard", [], None, 0),
         "matmul": lambda: sievemm._core.matmul(packed._packed, *tensors, terms, 0),
         "verify": lambda: sievemm._core.verify(
-            [matrix], False, *tensors, terms, "standard", (False, 0, False, False), None, False, 0
+            [matrix], False, *tensors, terms, "standard", (False, 0, False, False), None, False, 0, None
         ),
     }[job]
     matrix, terms = sievemm.Matrix(w)._matrix, sievemm._core.Terms()
