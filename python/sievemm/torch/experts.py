@@ -1,21 +1,16 @@
 """The experts of a mixture, after its router."""
 
-from collections.abc import Callable
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Self, get_args
 
 import torch
 from torch import Tensor, nn
 
 from .. import _core
-from .._dtypes import dtype_name
 from ..errors import InputError
 from ..matrix import Source
-from ..product import grouped_matmul
 from ..quantized import Quantized
 from ..weight import Layout, Weight, pack_source
-
-_Named: TypeAlias = Literal["relu", "gelu", "gelu-tanh", "silu"]
-Activation: TypeAlias = _Named | Callable[[Tensor, Tensor], Tensor]
+from .mixture import Activation, Mixture, NamedActivation
 
 
 class Experts(nn.Module):
@@ -58,8 +53,10 @@ class Experts(nn.Module):
             activation: the name of the gate's. Or a function of gate and up, which also multiplies them.
             gate_up_bias, down_bias: [experts, 2 * inner] and [experts, hidden].
         """
-        if not callable(activation) and activation not in get_args(_Named):
-            raise InputError(f"activation is {activation!r}. Choose {', '.join(get_args(_Named))}, or give a function.")
+        if not callable(activation) and activation not in get_args(NamedActivation):
+            raise InputError(
+                f"activation is {activation!r}. Choose {', '.join(get_args(NamedActivation))}, or give a function."
+            )
         shapes = tuple(gate_up.shape), tuple(down.shape)
         if len(shapes[1]) != 3 or shapes[0] != (shapes[1][0], 2 * shapes[1][2], shapes[1][1]):
             raise InputError(
@@ -83,30 +80,7 @@ class Experts(nn.Module):
 
     def forward(self, x: Tensor, ids: Tensor, shares: Tensor) -> Tensor:
         """X is [n, hidden]. `ids` and `shares` are [n, top], and an id of -1 stands for no expert."""
-        experts, hidden, _ = self.down.shape
-        if x.shape[1:] != (hidden,) or ids.ndim != 2 or len(ids) != len(x) or shares.shape != ids.shape:
-            raise InputError(
-                f"X is {tuple(x.shape)}, ids {tuple(ids.shape)} and shares {tuple(shares.shape)}, but they must be "
-                f"[n, {hidden}], [n, top] and [n, top]. Flatten the leading dimensions."
-            )
-        if ids.is_floating_point() or (is_stray := (ids < -1) | (ids >= experts)).any():
-            found = dtype_name(ids.dtype) if ids.is_floating_point() else int(ids[is_stray][0])
-            raise InputError(f"An id is {found}, but each must be an integer from 0 to {experts - 1}, or -1 for none.")
-        keys, order = torch.where(ids < 0, experts, ids.long()).flatten().sort(stable=True)
-        ends = torch.searchsorted(keys, torch.arange(experts, device=keys.device), right=True, out_int32=True)
-        y = grouped_matmul(self.down, self._inner(x[order // ids.shape[1]], ends), ends, bias=self.down_bias)
-        # Back in each token's own order, so that the sum has the same bits every run.
-        y = y[order.argsort()].view(*ids.shape, hidden)
-        return torch.where(ids[..., None] < 0, 0, y.float() * shares[..., None].float()).sum(1).to(x.dtype)
-
-    def _inner(self, x: Tensor, ends: Tensor) -> Tensor:
-        if callable(self.activation):
-            both = grouped_matmul(self.gate_up, x, ends, bias=self.gate_up_bias)
-            return self.activation(both[:, 0::2], both[:, 1::2])
-        y: Tensor = grouped_matmul(
-            self.gate_up, x, ends, bias=self.gate_up_bias, activation=self.activation, gated=True
-        )
-        return y
+        return Mixture(self.gate_up, self.down, self.activation).run(x, ids, shares, self.gate_up_bias, self.down_bias)
 
     def get_extra_state(self) -> tuple[Weight, Weight]:
         return self.gate_up, self.down
