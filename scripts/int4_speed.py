@@ -56,14 +56,22 @@ def gptq_parts(w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return (codes * scales).flatten(1), nibbles.sum(2, dtype=torch.int32).T, scales[..., 0].T.contiguous()
 
 
-def marlin(w: Tensor) -> Layer:
-    from vllm import _custom_ops, scalar_type
+def marlin_parts(w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The real weights, and Marlin's codes and scales."""
+    from vllm import _custom_ops
     from vllm.model_executor.layers.quantization.utils import marlin_utils
 
     (m, k), (real, words, scales) = w.shape, gptq_parts(w)
-    absent, kind = words.new_empty(0), scalar_type.scalar_types.uint4b8
-    packed = _custom_ops.gptq_marlin_repack(words.contiguous(), absent, k, m, 4)
-    scales = marlin_utils.marlin_permute_scales(scales, k, m, GROUP)
+    packed = _custom_ops.gptq_marlin_repack(words.contiguous(), words.new_empty(0), k, m, 4)
+    return real, packed, marlin_utils.marlin_permute_scales(scales, k, m, GROUP)
+
+
+def marlin(w: Tensor) -> Layer:
+    from vllm import scalar_type
+    from vllm.model_executor.layers.quantization.utils import marlin_utils
+
+    (m, k), (real, packed, scales) = w.shape, marlin_parts(w)
+    absent, kind = packed.new_empty(0), scalar_type.scalar_types.uint4b8
 
     def copy() -> Product:
         own = packed.clone(), scales.clone(), absent, absent, absent, marlin_utils.marlin_make_workspace_new(w.device)
@@ -125,6 +133,27 @@ def random(*shape: int) -> Tensor:
     return torch.randn(shape, device="cuda", dtype=torch.float16)
 
 
+class Graph:
+    """Some calls in a row, captured."""
+
+    def __init__(self, calls: list[Callable[[], Tensor]]) -> None:
+        for call in calls:
+            call()
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph):
+            self.results = [call() for call in calls]
+        self.times: list[float] = []
+
+    def take_turn(self) -> None:
+        begin, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        self.graph.replay()  # keeps the GPU busy while the timed one is launched
+        begin.record()
+        self.graph.replay()
+        end.record()
+        end.synchronize()
+        self.times.append(1000 * begin.elapsed_time(end) / len(self.results))
+
+
 class Contender:
     """One kernel on one layer, in enough copies that no launch finds its weights in L2."""
 
@@ -135,29 +164,16 @@ class Contender:
         self.calls = copies * math.ceil(MIN_LAUNCHES / len(copies))
 
     def capture(self, x: Tensor) -> None:
-        for call in self.calls:
-            call(x)
-        self.graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self.graph):
-            self.results = [call(x) for call in self.calls]
-        self.times: list[float] = []
-
-    def take_turn(self) -> None:
-        begin, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        self.graph.replay()  # keeps the GPU busy while the timed one is launched
-        begin.record()
-        self.graph.replay()
-        end.record()
-        end.synchronize()
-        self.times.append(1000 * begin.elapsed_time(end) / len(self.calls))
+        self.graph = Graph([partial(call, x) for call in self.calls])
 
     def checked_us(self, x: Tensor) -> float:
         expected = x.float() @ self.real.T
-        error = torch.stack([(y - expected).norm() for y in self.results]).max() / expected.norm()
+        error = torch.stack([(y - expected).norm() for y in self.graph.results]).max() / expected.norm()
         if not error <= TOLERANCE:
             raise SystemExit(f"{self.name} is off by {error:.2g} on {tuple(self.real.shape)} with {len(x)} tokens.")
-        del self.graph, self.results
-        return statistics.median(self.times)
+        us = statistics.median(self.graph.times)
+        del self.graph
+        return us
 
 
 def compile_kernels(name: str, m: int, k: int) -> None:
@@ -176,7 +192,7 @@ def measure(names: list[str]) -> list[dict[str, Any]]:
             for one in contenders:
                 one.capture(x)
             for one in contenders * TURNS:
-                one.take_turn()
+                one.graph.take_turn()
             rows += [{"kernel": one.name, "m": m, "k": k, "n": tokens, "us": one.checked_us(x)} for one in contenders]
     return rows
 

@@ -94,9 +94,14 @@ std::int64_t rounded_tokens(std::int64_t tokens);
 void matmul(const Weight& weight, const TensorView& x, const MutableTensorView& y, const RunOptions& options = {},
             Stream stream = nullptr);
 
+/// The most matrices in a grouped product.
+inline constexpr std::int64_t kMaxGroups = 4096;
+
 /// Each matrix of a batch multiplies its own tokens, as the experts of a mixture do. X is [tokens, k], sorted by
-/// matrix, and `ends` is s32 [batch]: where each matrix's tokens end. Rows of Y past the last end are not written. On a
-/// GPU it waits for `ends`, so a CUDA graph can't capture it.
+/// matrix, and `ends` is s32 [batch]: where each matrix's tokens end. Rows of Y past the last end are not written.
+///
+/// On a GPU the dense, 2:4 and bitmap layouts take one launch, which reads `ends` itself, so a CUDA graph can replay it
+/// with others. There an end counts as at least the one before it, and at most X's tokens. The CPU refuses such ends.
 void grouped_matmul(const Weight& weight, const TensorView& x, const TensorView& ends, const MutableTensorView& y,
                     const RunOptions& options = {}, Stream stream = nullptr);
 

@@ -8,6 +8,7 @@
 #include "sievemm/epilogue.hpp"
 #include "sievemm/error.hpp"
 #include "sievemm/examine.hpp"
+#include "sievemm/experts.hpp"
 #include "sievemm/forms.hpp"
 #include "sievemm/io.hpp"
 #include "sievemm/layouts.hpp"

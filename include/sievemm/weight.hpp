@@ -111,6 +111,7 @@ class Weight {
  private:
   friend class Plan;
   friend struct PlanCache;
+  friend class GroupedProduct;
   struct State;
   explicit Weight(std::shared_ptr<const State> state) : state_(std::move(state)) {}
   static Weight from_tensor(const ConstTensor& tensor, WeightOptions options);

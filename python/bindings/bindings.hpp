@@ -55,6 +55,7 @@ void bind_tensor(nb::module_& module);
 void bind_matrix(nb::module_& module);
 void bind_quantized(nb::module_& module);
 void bind_weight(nb::module_& module);
+void bind_experts(nb::module_& module);
 void bind_product(nb::module_& module);
 void bind_reports(nb::module_& module);
 void bind_files(nb::module_& module);

@@ -47,6 +47,7 @@ NB_MODULE(_core, module) {
   bind_quantized(module);
   bind_weight(module);
   bind_product(module);
+  bind_experts(module);
   bind_reports(module);
   bind_files(module);
   bind_checkpoint(module);

@@ -137,6 +137,22 @@ class LayerPlan:
     ) -> None: ...
     def run(self, tokens: int, x: int, y: int, bias: int, x_scale: int, workspace: int, stream: int, /) -> None: ...
 
+class Experts:
+    def __init__(self, gate_up: Weight, down: Weight, activation: str | tuple[float, float, float], /) -> None: ...
+    def workspace_bytes(self, tokens: int, top: int, /) -> int: ...
+    def run(
+        self,
+        x: Tensor,
+        ids: Tensor,
+        shares: Tensor,
+        y: Tensor,
+        gate_up_bias: Tensor | None,
+        down_bias: Tensor | None,
+        workspace: int,
+        workspace_bytes: int,
+        stream: int,
+    ) -> None: ...
+
 class InputRounder:
     def __init__(self, device: int, source: str, to: str, by_tensor: bool, scale: Tensor | None, /) -> None: ...
     @staticmethod

@@ -60,8 +60,8 @@ def grouped_matmul(
 
     Args:
         x: sorted by expert.
-        ends: int32 [experts], where each expert's tokens end. Rows of Y past the last end are not written. On a GPU,
-            the call waits for these.
+        ends: int32 [experts], where each expert's tokens end. Rows of Y past the last end are not written. A GPU
+            reads them itself, so a CUDA graph can replay the call with others.
     """
     if not isinstance(w, Weight):
         raise TypeError(f"grouped_matmul takes a Weight, not a {type(w).__name__}. Pass sievemm.pack(w).")

@@ -72,6 +72,7 @@ void offer_layouts(plan::LayoutProblem& problem) {
   const bool has_codes = problem.quantization.code != kernels::Code::none;
   for (const gpu::LayoutOps* plain : gpu::all_layouts()) {
     if (has_codes && !gpu::why_no_codes(plain->layout, problem.quantization.bits()).empty()) continue;
+    if (problem.matrices > 1 && !gpu::takes_groups(plain->layout)) continue;
     const gpu::LayoutOps* ops = &gpu::ops_of(plain->layout, problem.quantization);
     const bool takes_type = ops->why_unsupported(problem.dtype, problem.precision).empty();
     if (takes_type && ops->suits(problem)) problem.layouts.insert(ops->layout);

@@ -15,23 +15,12 @@ std::span<const std::int64_t> token_shape(const TensorView& view) {
   return std::span(view.shape).first(view.shape.empty() ? 0 : view.shape.size() - 1);
 }
 
-void check_placement(const WeightData& weight, const TensorView& view, std::span<const DType> types,
-                     std::string_view what) {
-  require_well_formed(view, what);
-  require_type(weight, view.dtype, types, what);
-  if (view.device != weight.device) {
-    refuse("{} is on {} and W on {}, but operands must share a device. Move it with copy_to().", what,
-           name(view.device), name(weight.device));
-  }
-  require_aligned(view, what);
-}
-
-void check_shapes(const WeightData& weight, const TensorView& x, const TensorView& y, bool gated) {
+void check_shapes(const WeightData& weight, const TensorView& x, const TensorView& y, bool gated, bool grouped) {
   if (x.rank() == 0 || x.shape.back() != weight.columns) {
     refuse("X is {} and W is {}, but X's last dimension must equal W's k = {}. Is one of them transposed?",
            to_string(x.shape), to_string(weight.shape()), weight.columns);
   }
-  if (weight.batch && (x.rank() < 2 || x.shape[0] != *weight.batch)) {
+  if (weight.batch && !grouped && (x.rank() < 2 || x.shape[0] != *weight.batch)) {
     refuse(
         "X is {} and W is {}, but X's first dimension must be W's batch of {}. With a stride of 0 there, all share one "
         "X.",
@@ -126,6 +115,27 @@ void require_type(const WeightData& weight, DType dtype, std::span<const DType> 
          one_of(allowed));
 }
 
+void check_placement(const WeightData& weight, const TensorView& view, std::span<const DType> types,
+                     std::string_view what) {
+  require_well_formed(view, what);
+  require_type(weight, view.dtype, types, what);
+  if (view.device != weight.device) {
+    refuse("{} is on {} and W on {}, but operands must share a device. Move it with copy_to().", what,
+           name(view.device), name(weight.device));
+  }
+  require_aligned(view, what);
+}
+
+void check_workspace(const Workspace& workspace, std::size_t needed) {
+  if (workspace.data != nullptr && workspace.bytes < needed) {
+    refuse("The workspace has {} bytes, but the plan needs {}. Pass workspace_bytes() of it, or none.", workspace.bytes,
+           needed);
+  }
+  if (reinterpret_cast<std::uintptr_t>(workspace.data) % 16 != 0) {
+    refuse("The workspace starts at {}, but it must be aligned to 16 bytes.", workspace.data);
+  }
+}
+
 void require_beta_for_c(const RunOptions& options) {
   if (options.c && options.beta.is_absent()) refuse("C has no effect without beta. Give beta = 1 to add it as it is.");
 }
@@ -149,10 +159,11 @@ std::int64_t token_count(const WeightData& weight, const TensorView& x) {
   return tokens;
 }
 
-void check_operands(const WeightData& weight, const TensorView& x, const TensorView& y, const RunOptions& options) {
+void check_operands(const WeightData& weight, const TensorView& x, const TensorView& y, const RunOptions& options,
+                    bool grouped) {
   check_placement(weight, x, x_types(weight.dtype), "X");
   check_placement(weight, y, output_types(weight.dtype), "Y");
-  check_shapes(weight, x, y, options.gated);
+  check_shapes(weight, x, y, options.gated, grouped);
   if (!has_own_place_for_each_element(y)) {
     refuse("Y's strides ({}) put several of its elements in one place. Give each its own.", to_string(y.strides));
   }

@@ -16,8 +16,16 @@ inline constexpr std::array kBiasTypes = {DType::f16, DType::bf16, DType::f32};
 inline constexpr std::array kOutputTypes = {DType::f16,  DType::bf16, DType::f32, DType::e4m3,
                                             DType::e5m2, DType::s8,   DType::s32};
 
-/// Refuses operands and terms that don't fit the weight or each other.
-void check_operands(const WeightData& weight, const TensorView& x, const TensorView& y, const RunOptions& options);
+/// Refuses operands and terms that don't fit the weight or each other. In a `grouped` product they have no dimension
+/// for the batch.
+void check_operands(const WeightData& weight, const TensorView& x, const TensorView& y, const RunOptions& options,
+                    bool grouped = false);
+
+/// All but its shape. `what` names the tensor.
+void check_placement(const WeightData& weight, const TensorView& view, std::span<const DType> types,
+                     std::string_view what);
+
+void check_workspace(const Workspace& workspace, std::size_t needed);
 
 /// Refuses a C that would be ignored because no beta was given.
 void require_beta_for_c(const RunOptions& options);

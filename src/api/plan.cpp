@@ -2,7 +2,6 @@
 #include <set>
 #include <utility>
 
-#include "api/groups.hpp"
 #include "api/operands.hpp"
 #include "api/products.hpp"
 #include "api/support.hpp"
@@ -11,20 +10,11 @@
 #include "core/fail.hpp"
 #include "core/log.hpp"
 #include "cuda/plan/layout_choice.hpp"
+#include "cuda/plan/planner.hpp"
 #include "sievemm/matmul.hpp"
 
 namespace sievemm {
 namespace {
-
-void check_workspace(const Workspace& workspace, std::size_t needed) {
-  if (workspace.data != nullptr && workspace.bytes < needed) {
-    refuse("The workspace has {} bytes, but the plan needs {}. Pass workspace_bytes() of it, or none.", workspace.bytes,
-           needed);
-  }
-  if (reinterpret_cast<std::uintptr_t>(workspace.data) % 16 != 0) {
-    refuse("The workspace starts at {}, but it must be aligned to 16 bytes.", workspace.data);
-  }
-}
 
 bool names_tiles(const PlanOptions& options) {
   return options.block || options.warp || options.instruction || options.stages;
@@ -54,7 +44,8 @@ struct Plan::State {
   Layout layout = Layout::dense;
   std::int64_t tokens = 0;
   DType x_dtype = DType::f16;
-  std::vector<std::unique_ptr<const PlannedKernel>> kernels = {};  ///< one for each matrix
+  bool is_one_launch = false;
+  std::vector<std::unique_ptr<const PlannedKernel>> kernels = {};  ///< one for each matrix, or that one
   std::size_t workspace_bytes = 0;                                 ///< they use it in turn
 };
 
@@ -68,10 +59,16 @@ Plan::Plan(const Weight& weight, const PlanOptions& options) {
   const Packing& packing = packing_for(data, weight.layouts(), options);
   if (!data.device.is_cuda()) check_shape_for_cpu(data, packing.layout, options);
   State state{data, packing.layout, options.tokens, *complete.x_dtype};
-  for (const auto& matrix : packing.matrices) {
-    state.kernels.push_back(matrix->plan(complete));
-    state.workspace_bytes = std::max(state.workspace_bytes, state.kernels.back()->workspace_bytes());
+  const std::int64_t matrices = std::ssize(packing.matrices);
+  state.is_one_launch = packing.together && matrices > 1 && !plan::names_shape(options) &&
+                        options.tokens <= gpu::kLargestDimension / matrices;
+  if (state.is_one_launch) {
+    state.kernels.push_back(packing.together->plan(complete, options.tokens * matrices));
+  } else {
+    for (const auto& matrix : packing.matrices) state.kernels.push_back(matrix->plan(complete));
   }
+  for (const auto& kernel : state.kernels)
+    state.workspace_bytes = std::max(state.workspace_bytes, kernel->workspace_bytes());
   state_ = std::make_shared<const State>(std::move(state));
   log_info("planned {} for {} tokens on {}: {}", to_string(data.shape()), options.tokens, name(data.device), kernel());
 }
@@ -89,9 +86,14 @@ void Plan::run(const TensorView& x, const MutableTensorView& y, const RunOptions
   check_workspace(options.workspace, state.workspace_bytes);
   state.weight.runs->note();
   const Products products(x, y, options, state.weight.batch.has_value());
-  for (std::int64_t matrix = 0; matrix < std::ssize(state.kernels); ++matrix) {
+  if (const std::optional<Product> all = state.is_one_launch ? products.joined() : std::nullopt) {
+    return state.kernels[0]->run(*all, options.workspace, stream);
+  }
+  for (std::int64_t matrix = 0; matrix < state.weight.batch.value_or(1); ++matrix) {
     for (std::int64_t part = 0; part < products.parts(); ++part) {
-      state.kernels[matrix]->run(products.at(matrix, part), options.workspace, stream);
+      Product product = products.at(matrix, part);
+      product.groups.first = matrix;
+      state.kernels[state.is_one_launch ? 0 : matrix]->run(product, options.workspace, stream);
     }
   }
 }
@@ -130,40 +132,11 @@ struct PlanCache {
     const auto check = [&] { check_operands(data, x, y, options); };
     plan_for(weight, token_count(data, x), x.dtype, check).run(x, y, options, stream);
   }
-
-  static void run_grouped(const Weight& weight, const TensorView& x, const TensorView& ends, const MutableTensorView& y,
-                          const RunOptions& options, Stream stream) {
-    WeightData one = *weight.state_;
-    if (!one.batch) {
-      refuse("W is {}, but a grouped product takes a batch of matrices. Call matmul().", to_string(one.shape()));
-    }
-    const std::int64_t matrices = *std::exchange(one.batch, std::nullopt);
-    const Groups groups(matrices, x, ends, y, options, stream);
-    check_operands(one, x, y, groups.terms_of_rows(0));
-    // All is checked before anything is written.
-    std::vector<std::pair<std::int64_t, const Plan*>> jobs;
-    for (std::int64_t matrix = 0; matrix < matrices && y.size() > 0; ++matrix) {
-      if (groups.tokens(matrix) == 0) continue;
-      check_operands(one, x, y, groups.terms_of_rows(matrix));
-      jobs.emplace_back(matrix, &plan_for(weight, groups.tokens(matrix), x.dtype, [] {}));
-      check_workspace(options.workspace, jobs.back().second->workspace_bytes());
-    }
-    for (const auto& [matrix, plan] : jobs) {
-      one.runs->note();
-      const Product product = as_product(groups.cut(x, matrix), groups.cut(y, matrix), groups.terms(matrix));
-      plan->state_->kernels[matrix]->run(product, options.workspace, stream);
-    }
-  }
 };
 
 void matmul(const Weight& weight, const TensorView& x, const MutableTensorView& y, const RunOptions& options,
             Stream stream) {
   PlanCache::run(weight, x, y, options, stream);
-}
-
-void grouped_matmul(const Weight& weight, const TensorView& x, const TensorView& ends, const MutableTensorView& y,
-                    const RunOptions& options, Stream stream) {
-  PlanCache::run_grouped(weight, x, ends, y, options, stream);
 }
 
 }  // namespace sievemm

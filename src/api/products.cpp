@@ -12,14 +12,16 @@ const TensorView* varying(const Factor& factor) {
   return factor.tensor && factor.tensor->size() > 1 ? &*factor.tensor : nullptr;
 }
 
-epilogue::Vector vector_of(const Factor& factor) {
-  if (!factor.tensor) return {.number = factor.number};
-  return {.values = factor.tensor->as<float>(), .stride = varying(factor) ? factor.tensor->strides.back() : 0};
-}
-
 /// Of a term that is [m] or [batch, m].
 std::int64_t batch_stride(const TensorView* by_row) {
   return by_row != nullptr && by_row->rank() == 2 ? by_row->strides[0] : 0;
+}
+
+epilogue::Vector vector_of(const Factor& factor) {
+  if (!factor.tensor) return {.number = factor.number};
+  return {.values = factor.tensor->as<float>(),
+          .stride = varying(factor) ? factor.tensor->strides.back() : 0,
+          .matrix_stride = batch_stride(varying(factor))};
 }
 
 /// The first token's product.
@@ -44,6 +46,7 @@ Product start_of(const TensorView& x, const MutableTensorView& y, const RunOptio
   if (options.bias) {
     product.bias = options.bias->data;
     product.bias_stride = options.bias->strides.back();
+    product.bias_matrix_stride = batch_stride(&*options.bias);
     product.bias_dtype = options.bias->dtype;
   }
   if (!options.beta.is(0)) {
@@ -51,12 +54,6 @@ Product start_of(const TensorView& x, const MutableTensorView& y, const RunOptio
     product.c_dtype = options.c->dtype;
   }
   return product;
-}
-
-template <class Void>
-void move(Void*& pointer, DType dtype, std::int64_t elements) {
-  using Byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
-  pointer = static_cast<Byte*>(pointer) + elements * byte_size(dtype, 1);
 }
 
 }  // namespace
@@ -68,13 +65,10 @@ bool Products::Axis::continues_in(const Axis& next) const {
 
 void Products::Axis::advance(Product& product, std::int64_t steps) const {
   if (steps == 0) return;
-  move(product.x.data, product.x_dtype, steps * x);
-  move(product.y.data, product.y_dtype, steps * y);
-  move(product.c.data, product.c_dtype, steps * c);
-  move(product.bias, product.bias_dtype, steps * bias);
+  move_by(product.x.data, product.x_dtype, steps * x);
+  move_by(product.y.data, product.y_dtype, steps * y);
+  move_by(product.c.data, product.c_dtype, steps * c);
   product.terms.x_scale.values += steps * x_scale;
-  product.terms.w_scale.values += steps * w_scale;
-  product.terms.beta.values += steps * beta;
 }
 
 Products::Products(const TensorView& x, const MutableTensorView& y, const RunOptions& options, bool batched) {
@@ -88,12 +82,7 @@ Products::Products(const TensorView& x, const MutableTensorView& y, const RunOpt
                 .c = first_.c.data != nullptr ? options.c->strides[axis] : 0,
                 .x_scale = x_scale != nullptr ? x_scale->strides[axis] : 0};
   };
-  if (batched) {
-    batch_ = axis_at(0);
-    batch_.bias = batch_stride(options.bias ? &*options.bias : nullptr);
-    batch_.w_scale = batch_stride(varying(options.w_scale));
-    batch_.beta = batch_stride(varying(options.beta));
-  }
+  if (batched) batch_ = axis_at(0);
 
   // Each product takes the longest run of dimensions that merge.
   Axis inner{.x = x.shape.back(), .y = y.shape.back()};
@@ -117,10 +106,37 @@ Products::Products(const TensorView& x, const MutableTensorView& y, const RunOpt
 Product Products::at(std::int64_t matrix, std::int64_t part) const {
   Product product = first_;
   batch_.advance(product, matrix);
+  product.skip_matrices(matrix);
   for (const Axis& axis : outer_) {
     axis.advance(product, part % axis.size);
     part /= axis.size;
   }
+  return product;
+}
+
+std::optional<Product> Products::joined() const {
+  if (parts_ != 1) return std::nullopt;
+  Product product = first_;
+  if (product.tokens == 1) {
+    product.x.row_stride = batch_.x != 0 ? batch_.x : product.x.row_stride;
+    product.y.row_stride = batch_.y;
+    product.c.row_stride = batch_.c;
+    product.terms.x_scale.stride = batch_.x_scale;
+  }
+  const Axis tokens{product.tokens, batch_.x != 0 ? product.x.row_stride : 0, product.y.row_stride,
+                    product.c.row_stride, product.terms.x_scale.stride};
+  if (!batch_.continues_in(tokens)) return std::nullopt;
+  product.tokens *= batch_.size;
+  product.groups = {.count = batch_.size, .share_x = batch_.x == 0};
+  return product;
+}
+
+Product tokens_of(Product product, std::int64_t first, std::int64_t count) {
+  if (product.x.data != nullptr) move_by(product.x.data, product.x_dtype, first * product.x.row_stride);
+  move_by(product.y.data, product.y_dtype, first * product.y.row_stride);
+  move_by(product.c.data, product.c_dtype, first * product.c.row_stride);
+  product.terms.x_scale.values += first * product.terms.x_scale.stride;
+  product.tokens = count;
   return product;
 }
 

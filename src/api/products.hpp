@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/product.hpp"
@@ -18,6 +19,8 @@ class Products {
   /// For each matrix.
   std::int64_t parts() const { return parts_; }
   Product at(std::int64_t matrix, std::int64_t part) const;
+  /// One for the whole batch, if each matrix's tokens follow the last one's in every tensor, or all share X.
+  std::optional<Product> joined() const;
 
  private:
   /// A leading dimension of Y, and how many elements each tensor moves along it.
@@ -27,9 +30,6 @@ class Products {
     std::int64_t y = 0;
     std::int64_t c = 0;
     std::int64_t x_scale = 0;
-    std::int64_t bias = 0;
-    std::int64_t w_scale = 0;
-    std::int64_t beta = 0;
 
     bool continues_in(const Axis& next) const;
     void advance(Product& product, std::int64_t steps) const;
@@ -40,6 +40,9 @@ class Products {
   std::vector<Axis> outer_;  ///< those that no product covers; seldom any
   std::int64_t parts_ = 0;
 };
+
+/// Some of a product's tokens.
+Product tokens_of(Product product, std::int64_t first, std::int64_t count);
 
 /// For a 2-D X and a Y that is not empty.
 inline Product as_product(const TensorView& x, const MutableTensorView& y, const RunOptions& options) {

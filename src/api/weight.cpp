@@ -143,6 +143,11 @@ Layout parse_layout(std::string_view text) {
   refuse("'{}' is not a layout that this version has. Choose auto, or one of {}.", text, gpu::layout_names(", "));
 }
 
+Weight::State::State(WeightData data) : WeightData(std::move(data)) {
+  if (!batch) return;
+  for (Packing& packing : packings) packing.together = gpu::TiledBatch::of(packing.matrices);
+}
+
 Weight::Weight(const Matrix& matrix, const WeightOptions& options)
     : state_(std::make_shared<const State>(pack_weight({&matrix, 1}, std::nullopt, options))) {}
 

@@ -5,10 +5,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "core/backend.hpp"
+#include "cuda/launch/tiled_batch.hpp"
 #include "cuda/plan/layout_cost.hpp"
 #include "cuda/runtime/allocation.hpp"
 #include "sievemm/matmul.hpp"
@@ -20,6 +22,7 @@ namespace sievemm {
 struct Packing {
   Layout layout = Layout::bitmap;
   std::vector<std::shared_ptr<const PackedWeight>> matrices = {};
+  std::shared_ptr<const gpu::TiledBatch> together = {};  ///< set if one launch can take them all
 };
 
 /// Packed matrices with the facts that every back end shares.
@@ -48,10 +51,12 @@ WeightData pack_weight(std::span<const Matrix> matrices, std::optional<std::int6
                        const WeightOptions& options);
 
 struct Weight::State : WeightData {
-  explicit State(WeightData data) : WeightData(std::move(data)) {}
+  explicit State(WeightData data);
 
   /// The plans that matmul() has made, by their token count and X's type.
   mutable std::map<std::pair<std::int64_t, DType>, Plan> plans;
+  /// Likewise for grouped products, by the tokens of one matrix and of all.
+  mutable std::map<std::tuple<std::int64_t, std::int64_t, DType>, std::unique_ptr<const PlannedKernel>> grouped_plans;
   mutable std::mutex plans_mutex;
 };
 

@@ -8,16 +8,46 @@
 
 namespace sievemm::epilogue {
 
-/// sievemm::Activation, whose header the device can't read.
-enum class Curve : unsigned char { none, relu, gelu, gelu_tanh, silu };
+/// sievemm::Activation, whose header the device can't read, and one that only a layer of experts has.
+enum class Curve : unsigned char { none, relu, gelu, gelu_tanh, silu, clamped_swiglu };
 
 /// One number, or a value for each row or token.
 struct Vector {
   const float* values = nullptr;
   long stride = 0;
+  long matrix_stride = 0;  ///< to the values for the next matrix of a batch
   float number = 1;
 
-  float at(long index) const { return values != nullptr ? values[index * stride] : number; }
+  float at(long index, long matrix = 0) const {
+    return values != nullptr ? values[matrix * matrix_stride + index * stride] : number;
+  }
+};
+
+/// x times the logistic function of `argument`.
+inline float times_logistic(float x, float argument) {
+#ifdef __CUDACC_RTC__
+  return __fdividef(x, 1 + __expf(-argument));
+#else
+  return x / (1 + expf(-argument));
+#endif
+}
+
+inline float clamp(float x, float low, float high) {
+  const float raised = x < low ? low : x;
+  return raised > high ? high : raised;
+}
+
+/// What Curve::clamped_swiglu makes of a gate and of its up.
+struct Swiglu {
+  float limit = 0;
+  float alpha = 0;
+  float up_shift = 0;
+
+  float gate(float x) const {
+    const float limited = x > limit ? limit : x;
+    return times_logistic(limited, alpha * limited);
+  }
+  float up(float x) const { return clamp(x, -limit, limit) + up_shift; }
 };
 
 struct Terms {
@@ -31,8 +61,9 @@ struct Terms {
   bool clamps = false;
   float low = 0;
   float high = 0;
+  Swiglu swiglu = {};
 
-  float row_scale(long row) const { return alpha.at(0) * w_scale.at(row); }
+  float row_scale(long row, long matrix = 0) const { return alpha.at(0) * w_scale.at(row, matrix); }
 };
 
 inline float scale_and_shift(float sum, float token_scale, float row_scale, float bias) {
@@ -41,15 +72,6 @@ inline float scale_and_shift(float sum, float token_scale, float row_scale, floa
 
 /// Where beta is 0, C may hold anything.
 inline float add_c(float value, float beta, float c) { return beta != 0 ? fmaf(beta, c, value) : value; }
-
-/// x times the logistic function of `argument`.
-inline float times_logistic(float x, float argument) {
-#ifdef __CUDACC_RTC__
-  return __fdividef(x, 1 + __expf(-argument));
-#else
-  return x / (1 + expf(-argument));
-#endif
-}
 
 template <Curve kActivation>
 float activate(float x) {
@@ -63,21 +85,18 @@ float activate(float x) {
   return x;
 }
 
-/// Calls apply(function) with the activation, if there is one, so that a loop over values has no choice inside.
+/// Calls apply(function) with the activation, if there is one of a single value, so that a loop over values has no
+/// choice inside.
 template <class Apply>
 void with_activation(Curve activation, Apply apply) {
   switch (activation) {
-    case Curve::none: return;
+    case Curve::none:
+    case Curve::clamped_swiglu: return;
     case Curve::relu: return apply([](float x) { return activate<Curve::relu>(x); });
     case Curve::gelu: return apply([](float x) { return activate<Curve::gelu>(x); });
     case Curve::gelu_tanh: return apply([](float x) { return activate<Curve::gelu_tanh>(x); });
     case Curve::silu: return apply([](float x) { return activate<Curve::silu>(x); });
   }
-}
-
-inline float clamp(float x, float low, float high) {
-  const float raised = x < low ? low : x;
-  return raised > high ? high : raised;
 }
 
 }  // namespace sievemm::epilogue

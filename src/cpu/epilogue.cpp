@@ -59,7 +59,11 @@ void gate(const Product& product, Range tokens, Range rows, float* values) {
     epilogue::with_activation(product.terms.activation, [&](auto activation) {
       for (std::int64_t i = 0; i < rows.size(); i += 2) values[i] = activation(values[i]);
     });
-    for (std::int64_t i = 0; i < rows.size(); i += 2) values[i / 2] = values[i] * values[i + 1];
+    const bool is_swiglu = product.terms.activation == epilogue::Curve::clamped_swiglu;
+    const epilogue::Swiglu& swiglu = product.terms.swiglu;
+    for (std::int64_t i = 0; i < rows.size(); i += 2) {
+      values[i / 2] = is_swiglu ? swiglu.gate(values[i]) * swiglu.up(values[i + 1]) : values[i] * values[i + 1];
+    }
   }
 }
 

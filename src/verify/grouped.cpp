@@ -1,15 +1,15 @@
 // A grouped product is judged one matrix at a time.
 #include <algorithm>
 
-#include "api/groups.hpp"
 #include "core/fail.hpp"
 #include "sievemm/verify.hpp"
+#include "verify/groups.hpp"
 
 namespace sievemm {
 
 Verification verify_grouped(std::span<const Matrix> w, const TensorView& x, const TensorView& ends, const TensorView& y,
                             const RunOptions& run, const VerifyOptions& options) {
-  const Groups groups(std::ssize(w), x, ends, y, run, options.stream);
+  const GroupCutter groups(std::ssize(w), x, ends, y, run, options.stream);
   Verification all{.exact = true, .explanation = "No matrix has a token."};
   for (std::int64_t matrix = 0; matrix < std::ssize(w); ++matrix) {
     if (groups.tokens(matrix) == 0) continue;

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "cuda/launch/matmul_source.hpp"
-#include "kernels/quantized_configs.hpp"
+#include "kernels/grouped_configs.hpp"
 #include "kernels/split_configs.hpp"
 #include "support/gpu.hpp"
 #include "tune/catalogue.hpp"
@@ -79,6 +79,10 @@ TEST_F(KernelCompiles, ASampleOfTheQuantizedKernels) {
   for (const QuantizedConfig& one : quantized_configs_in_steps(211)) expect_clean(one);
 }
 
+TEST_F(KernelCompiles, ASampleOfTheGroupedKernels) {
+  for (const QuantizedConfig& one : grouped_configs_in_steps(173, false)) expect_clean(one);
+}
+
 class SlowQuantizedCompiles : public CompilerTest, public ::testing::WithParamInterface<QuantizedConfig> {};
 
 TEST_P(SlowQuantizedCompiles, Cleanly) { expect_clean(GetParam()); }
@@ -86,6 +90,8 @@ TEST_P(SlowQuantizedCompiles, Cleanly) { expect_clean(GetParam()); }
 INSTANTIATE_TEST_SUITE_P(Common, SlowQuantizedCompiles, ::testing::ValuesIn(common_quantized_configs()),
                          quantized_test_name);
 INSTANTIATE_TEST_SUITE_P(Sample, SlowQuantizedCompiles, ::testing::ValuesIn(quantized_configs_in_steps(7)),
+                         quantized_test_name);
+INSTANTIATE_TEST_SUITE_P(Grouped, SlowQuantizedCompiles, ::testing::ValuesIn(grouped_configs_in_steps(13)),
                          quantized_test_name);
 
 using SlowHelperCompiles = CompilerTest;

@@ -5,7 +5,9 @@
 #include <random>
 #include <set>
 
+#include "cuda/device/scheduler/groups.hpp"
 #include "cuda/plan/candidates.hpp"
+#include "cuda/plan/grouped.hpp"
 #include "plan/problems.hpp"
 
 namespace sievemm::plan {
@@ -15,7 +17,7 @@ using kernels::Schedule;
 using kernels::Segment;
 using kernels::u32;
 
-std::vector<Segment> segments_of(const Schedule& schedule, u32 cta) {
+std::vector<Segment> segments_of(const auto& schedule, u32 cta) {
   std::vector<Segment> segments;
   kernels::SegmentWalk walk(schedule, cta);
   for (Segment segment{}; walk.next(segment);) segments.push_back(segment);
@@ -23,12 +25,12 @@ std::vector<Segment> segments_of(const Schedule& schedule, u32 cta) {
 }
 
 /// All that the kernels rely on.
-void expect_sound(const Schedule& schedule) {
-  std::vector<int> visits(std::size_t{schedule.tiles()} * schedule.k_tiles);
+void expect_sound(const auto& schedule, u32 tiles, bool may_idle) {
+  std::vector<int> visits(std::size_t{tiles} * schedule.k_tiles);
   std::set<std::pair<u32, bool>> slots;
   for (u32 cta = 0; cta < schedule.ctas; ++cta) {
     const std::vector<Segment> segments = segments_of(schedule, cta);
-    ASSERT_FALSE(segments.empty());
+    ASSERT_TRUE(may_idle || !segments.empty());
     for (const Segment& segment : segments) {
       for (u32 k_tile = segment.first_k_tile; k_tile < segment.end_k_tile; ++k_tile)
         ++visits.at(segment.tile * schedule.k_tiles + k_tile);
@@ -44,6 +46,32 @@ void expect_sound(const Schedule& schedule) {
     }
   }
   EXPECT_THAT(visits, ::testing::Each(1));
+}
+
+void expect_sound(const Schedule& schedule) { expect_sound(schedule, schedule.tiles(), false); }
+
+TEST(Scheduler, AGroupedProductCutsOnlyItsLastWave) {
+  for (const u32 ctas : {1, 66, 132, 264}) {
+    for (const u32 k_tiles : {1, 3, 16, 57}) {
+      for (u32 tiles = 0; tiles < 3 * ctas; tiles += 1 + tiles / 16) {
+        const auto schedule = kernels::GroupSchedule::of(tiles, k_tiles, ctas, ctas * 3 / 4);
+        expect_sound(schedule, tiles, true);
+        ASSERT_LE(tiles - schedule.whole_tiles, ctas * 3 / 4);
+        ASSERT_LE(schedule.run_k_tiles, k_tiles) << "a run would cross three tiles";
+      }
+    }
+  }
+}
+
+TEST(Scheduler, AGroupedProductsBlocksSuitTheTokensThatAMatrixExpects) {
+  const auto width = [](std::int64_t tokens) {
+    Problem problem = dense_problem(1536, 2048, tokens);
+    problem.grouping = {128, 8 * tokens};
+    return choose_grouped(problem).config.tokens;
+  };
+  EXPECT_LE(width(1), 16);
+  EXPECT_THAT(width(256), ::testing::AllOf(::testing::Ge(24), ::testing::Le(64)));
+  EXPECT_GE(width(2048), 128);
 }
 
 TEST(Scheduler, EveryStepIsTakenOnceAndScratchMemoryIsEnough) {
@@ -77,7 +105,7 @@ TEST(Scheduler, TilesCoverTheOutputInBands) {
   for (u32 tile = 0; tile < schedule.tiles(); ++tile) {
     const kernels::TileCoord coord = schedule.coord(tile);
     EXPECT_LT(coord.row_block, 5U);
-    EXPECT_LT(coord.token_block, tile < 5 * Schedule::kRasterWidth ? Schedule::kRasterWidth : 11U);
+    EXPECT_LT(coord.token_block, tile < 5 * kernels::kRasterWidth ? kernels::kRasterWidth : 11U);
     places.emplace(coord.row_block, coord.token_block);
   }
   EXPECT_EQ(places.size(), 5U * 11);

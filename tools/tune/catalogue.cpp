@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "api/operands.hpp"
 #include "api/support.hpp"
 #include "bench/data.hpp"
 #include "core/fail.hpp"
@@ -14,8 +15,10 @@
 #include "cuda/passes/pattern.hpp"
 #include "cuda/passes/reorder_columns.hpp"
 #include "cuda/passes/round_tokens.hpp"
+#include "cuda/passes/route_tokens.hpp"
 #include "cuda/passes/strided_copy.hpp"
 #include "cuda/plan/candidates.hpp"
+#include "cuda/plan/grouped.hpp"
 #include "cuda/plan/quantization.hpp"
 #include "cuda/plan/types.hpp"
 #include "verify/launch.hpp"
@@ -121,6 +124,7 @@ std::vector<KernelSource> helper_kernels(const Wanted& wanted) {
   for (const int element_bytes : {1, 2, 4, 8}) all.push_back(gpu::StridedCopy::source(element_bytes));
   for (const Types& types : types_of(wanted)) {
     append(all, gpu::pattern_sources(types.operands));
+    if (std::ranges::count(kBiasTypes, types.operands) > 0) append(all, gpu::RouteTokens::sources(types.operands));
     if (types.operands == DType::s8 || bench::is_fp8(types.operands)) {
       for (const DType x : {DType::f16, DType::bf16, DType::f32})
         all.push_back(gpu::RoundTokens::source(x, types.operands));
@@ -148,6 +152,11 @@ Catalogue catalogue(const Wanted& wanted, const plan::Target& target) {
     try {
       for (const kernels::Config& config : plan::configs_for(operands, wanted.shape, target)) {
         result.kernels.push_back(gpu::matmul_source(config));
+      }
+      if (gpu::takes_groups(operands.layout) && !plan::names_shape(wanted.shape)) {
+        for (const kernels::Config& config : plan::grouped_configs(operands, target)) {
+          result.kernels.push_back(gpu::matmul_source(config));
+        }
       }
       if (operands.is_quantized()) result.kernels.push_back(gpu::tiled_ops_of(operands).source_in_f64(operands));
     } catch (const InputError& error) {

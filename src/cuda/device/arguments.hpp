@@ -3,7 +3,7 @@
 
 #include "core/epilogue.hpp"
 #include "cuda/device/quantization.hpp"
-#include "cuda/device/scheduler/schedule.hpp"
+#include "cuda/device/scheduler/groups.hpp"
 
 namespace sievemm::kernels {
 
@@ -39,7 +39,7 @@ struct StridedMatrix {
 /// Y, and what happens to a sum on the way to it.
 struct Output {
   StridedMatrix y;
-  StridedMatrix bias;  ///< null without one
+  StridedMatrix bias;  ///< null without one. It has a matrix of W where the others have a token
   StridedMatrix c;     ///< null if it is not to be read
   epilogue::Terms terms;
   u32 rows;
@@ -49,6 +49,13 @@ struct Output {
   bool outgrows_l2;          ///< Y can't stay there for its reader, and would only push X and W out
   bool has_later_terms;      ///< C, an activation, a gate, out_scale or a clamp
   bool is_plain;             ///< there is no term, and Y takes pairs in X's type of 16 bits
+};
+
+/// The part of it that one matrix of W makes.
+struct OutputPart {
+  const Output& output;
+  u32 matrix = 0;
+  u32 end_token = output.tokens;
 };
 
 /// Scratch memory for tiles whose sums span CTAs. It may hold anything when a launch starts.
@@ -74,11 +81,12 @@ struct ProductArguments {
   GateWord* gate_words;
   /// The grid's first blocks only keep their SMs taken, or the next launch would put two of its own on each.
   u32 idle_blocks;
+  Groups groups;  ///< only for a grouped Config
   Schedule schedule;
 };
 
 /// A matrix as its layout's tile.hpp describes it, or a dense one.
-struct TiledMatrix {
+struct alignas(16) TiledMatrix {
   const u8* tiles;     ///< along k, then down the rows; a bitmap ends with one empty tile
   const u64* offsets;  ///< in bytes: of each tile of a bitmap and of their end, or of each split tile's remainder
   u32 row_tiles;

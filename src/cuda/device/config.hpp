@@ -73,6 +73,8 @@ struct Config {
   static constexpr int kMaxClusterBlocks = 8;
   static constexpr int kMaxWarpgroups = 4;
   static constexpr int kControlBytes = 1024;  ///< barriers and other bookkeeping
+  static constexpr int kGroupedBoxRows =
+      kWarpgroupRows;  ///< a dense batch's tensor maps are made once, for all configs
 
   Operands operands;
   int rows = 0;           ///< of W in a block
@@ -90,6 +92,7 @@ struct Config {
   int staged_tokens = 0;     ///< of a 16-bit Y that each warpgroup can leave to TMA
   Extents warp = {};         ///< set only for the sm80 kernel
   Extents instruction = {};  ///< likewise
+  bool grouped = false;      ///< W is several matrices: see scheduler/groups.hpp
 
   friend constexpr bool operator==(const Config&, const Config&) = default;
 
@@ -97,6 +100,7 @@ struct Config {
 
   constexpr int row_tiles() const { return rows / kWarpgroupRows; }
   constexpr int row_groups() const { return row_tiles() / warpgroup_tiles; }
+  constexpr int w_box_rows() const { return grouped ? kGroupedBoxRows : rows; }
   constexpr int multicast_rows() const { return rows * multicast_ctas; }
   /// A warpgroup's multiplies, for 64 rows: in a k-tile, and in a stage of X.
   constexpr int fragments() const { return columns / column_groups / operands.fragment_columns(); }
@@ -115,6 +119,7 @@ struct Config {
   constexpr int stage_bytes() const { return column_groups * stage_atoms() * atom_bytes(); }
   constexpr int x_bytes() const { return stages * stage_bytes(); }
   constexpr int y_bytes() const { return warpgroups() * staged_tokens * kSwizzleBytes; }
+  constexpr int y_box_tokens() const { return grouped ? 8 : staged_tokens; }
   constexpr int w_bytes() const { return shared_bytes() - x_bytes() - y_bytes() - kControlBytes; }
   constexpr int accumulator_bytes() const { return consumer_warps() * kWarpThreads * accumulator_registers() * 4; }
 

@@ -15,6 +15,33 @@ __device__ Value from_lane(u32 lane, Value value) {
   return __shfl_sync(kAllLanes, value, static_cast<int>(lane));
 }
 
+inline __device__ const u8* from_lane(u32 lane, const u8* address) {
+  return reinterpret_cast<const u8*>(
+      from_lane(lane, reinterpret_cast<u64>(address)));  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Lane 0 gets its own.
+inline __device__ u32 from_lane_before(u32 value) { return __shfl_up_sync(kAllLanes, value, 1); }
+
+/// Over the lanes up to this one.
+template <class Join>
+__device__ u32 running(u32 value, Join join) {
+#pragma unroll
+  for (u32 distance = 1; distance < kWarpThreads; distance *= 2) {
+    const u32 earlier = __shfl_up_sync(kAllLanes, value, distance);
+    if (lane_index() >= distance) value = join(value, earlier);
+  }
+  return value;
+}
+
+inline __device__ u32 running_sum(u32 value) {
+  return running(value, [](u32 a, u32 b) { return a + b; });
+}
+
+inline __device__ u32 running_max(u32 value) {
+  return running(value, [](u32 a, u32 b) { return max(a, b); });
+}
+
 /// For a value that all lanes share. Once ptxas knows that, it keeps the value in a uniform register, where adding it
 /// to an address is free.
 inline __device__ u32 uniform(u32 value) { return from_lane(0, value); }

@@ -80,13 +80,13 @@ std::string spelled(const kernels::Quantization& quantization) {
 
 std::string spelled(const Config& config) {
   const auto& [operands, rows, tokens, columns, stage_columns, stages, blocks_per_sm, cluster_reduction, column_groups,
-               warpgroup_tiles, multicast_ctas, staged_tokens, warp, instruction] = config;
+               warpgroup_tiles, multicast_ctas, staged_tokens, warp, instruction, grouped] = config;
   return fmt::format(
       "sievemm::kernels::Config{{.operands = {}, .rows = {}, .tokens = {}, .columns = {}, .stage_columns = {}, "
       ".stages = {}, .blocks_per_sm = {}, .cluster_reduction = {}, .column_groups = {}, .warpgroup_tiles = {}, "
-      ".multicast_ctas = {}, .staged_tokens = {}, .warp = {}, .instruction = {}}}",
+      ".multicast_ctas = {}, .staged_tokens = {}, .warp = {}, .instruction = {}, .grouped = {}}}",
       gpu::spelled(operands), rows, tokens, columns, stage_columns, stages, blocks_per_sm, cluster_reduction,
-      column_groups, warpgroup_tiles, multicast_ctas, staged_tokens, spelled(warp), spelled(instruction));
+      column_groups, warpgroup_tiles, multicast_ctas, staged_tokens, spelled(warp), spelled(instruction), grouped);
 }
 
 }  // namespace

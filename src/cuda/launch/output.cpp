@@ -23,7 +23,7 @@ kernels::Output output_of(const Product& product, std::int64_t rows) {
   const epilogue::Terms& terms = product.terms;
   const bool scales_output = terms.out_scale.values != nullptr || terms.out_scale.number != 1;
   return {.y = matrix_of({product.y.data, product.y.row_stride, product.y.column_stride}, product.y_dtype),
-          .bias = matrix_of({product.bias, 0, product.bias_stride}, product.bias_dtype),
+          .bias = matrix_of({product.bias, product.bias_matrix_stride, product.bias_stride}, product.bias_dtype),
           .c = matrix_of(product.c, product.c_dtype),
           .terms = terms,
           .rows = static_cast<kernels::u32>(rows),

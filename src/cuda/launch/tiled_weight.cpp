@@ -9,6 +9,7 @@
 #include "cuda/plan/planner.hpp"
 #include "cuda/plan/types.hpp"
 #include "cuda/runtime/driver.hpp"
+#include "cuda/runtime/tensor_map.hpp"
 
 namespace sievemm::gpu {
 namespace {
@@ -54,6 +55,16 @@ void TiledWeight::expand(void* dense, Stream stream) const {
 
 std::optional<Matrix> TiledWeight::quantized() const {
   return ops().unpack != nullptr ? std::optional(ops().unpack(packed_)) : std::nullopt;
+}
+
+kernels::RowMaps TiledWeight::maps(int box_rows) const {
+  const TileIndex& index = *packed_.index;
+  const int bytes = bit_width(index.dtype) / 8;
+  const DeviceScope scope(device());
+  return in_boxes(index.rows, box_rows, [&](int rows) {
+    return map_in_atoms({matrix().tiles, index.pitch / bytes}, bytes, index.rows,
+                        std::max<std::int64_t>(index.columns, 1), rows);
+  });
 }
 
 plan::Problem TiledWeight::problem(std::int64_t tokens, DType x_dtype) const {

@@ -28,6 +28,9 @@ class TiledWeight final : public GpuWeight {
 
   Device device() const { return packed_.device; }
   kernels::TiledMatrix matrix() const { return packed_.matrix(); }
+  DType dtype() const { return packed_.index->dtype; }
+  /// Of a dense W.
+  kernels::RowMaps maps(int box_rows) const;
   plan::Problem problem(std::int64_t tokens, DType x_dtype) const;
   RecordKey record_key(const plan::Problem& product) const;
   /// Compiles and loads all that a run of this choice may need.

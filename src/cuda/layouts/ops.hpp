@@ -50,6 +50,9 @@ struct TiledOps {
   /// Into new memory. It returns when that is written.
   PackedTiles (*copy)(const PackedTiles& packed, Device device, const Allocator& allocator, Stream stream);
 
+  /// Whether its kernels take a batch in one launch.
+  bool takes_groups = true;
+
   // Only where the time depends on the mask:
   /// The classes of masks that share a tuning record, in words.
   std::string (*mask_class)(const plan::Problem& problem, double sparsity) = nullptr;
@@ -125,6 +128,10 @@ void require_tiled(Layout layout);
 const TiledOps& tiled_ops_of(Layout layout, const kernels::Quantization& quantization = {});
 inline const TiledOps& tiled_ops_of(const kernels::Operands& operands) {
   return tiled_ops_of(operands.layout, operands.quantization);
+}
+
+inline bool takes_groups(Layout layout) {
+  return ops_of(layout).tiled != nullptr && ops_of(layout).tiled->takes_groups;
 }
 
 /// The layouts' names, such as "dense|bitmap".

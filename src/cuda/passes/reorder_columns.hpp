@@ -20,15 +20,17 @@ class ReorderColumns {
   }
 
   /// `pitch` counts elements from one row of `destination` to the next.
-  void operator()(const kernels::StridedMatrix& x, std::int64_t tokens, const kernels::TiledMatrix& w,
+  void operator()(const kernels::StridedMatrix& x, const kernels::Groups& groups, const kernels::TiledMatrix& w,
                   void* destination, std::int64_t pitch, Stream stream) const {
     constexpr int kThreads = 256;
-    constexpr std::int64_t kMaxTokenBlocks = 1024;
-    const LaunchShape shape{.grid = {ceil_div(w.columns, kThreads), std::min(ceil_div(tokens, 4), kMaxTokenBlocks), 1},
-                            .threads = kThreads,
-                            .pdl = pdl_};
-    kernel_.launch(shape, stream, x, static_cast<kernels::u32>(tokens), w.columns, w.tiles + w.table.order, destination,
-                   pitch);
+    constexpr std::int64_t kMaxBlocks = 1024;
+    const std::int64_t count = groups.count;
+    const LaunchShape shape{
+        .grid = {ceil_div(w.columns, kThreads), std::min(ceil_div(groups.tokens, 4 * count), kMaxBlocks),
+                 std::min(count, kMaxBlocks)},
+        .threads = kThreads,
+        .pdl = pdl_};
+    kernel_.launch(shape, stream, x, groups, w, destination, pitch);
   }
 
  private:

@@ -93,6 +93,14 @@ std::vector<Config> configs_for(kernels::Operands operands, const PlanOptions& o
   return std::move(screening.kept);
 }
 
+int fitting_width(const std::vector<Config>& configs, std::int64_t tokens) {
+  int fitting = std::ranges::max(configs, {}, &Config::tokens).tokens;
+  for (const Config& config : configs) {
+    if (config.tokens >= tokens) fitting = std::min(fitting, config.tokens);
+  }
+  return fitting;
+}
+
 std::vector<Choice> choices_for(const Config& config, std::optional<int> split_k) {
   if (config.is_sm80()) {
     if (split_k) return {{config, Sharing::split_k, *split_k}};

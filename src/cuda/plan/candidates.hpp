@@ -38,6 +38,9 @@ std::string refusal(const Screening& screening, const std::vector<PlanOptions>& 
 std::vector<kernels::Config> configs_for(kernels::Operands operands, const PlanOptions& options,
                                          const Target& target = {});
 
+/// Of the narrowest block that holds all the tokens, or else of the widest.
+int fitting_width(const std::vector<kernels::Config>& configs, std::int64_t tokens);
+
 /// The ways in which this config can share out work; with `split_k`, the one that makes that many parts.
 std::vector<Choice> choices_for(const kernels::Config& config, std::optional<int> split_k = {});
 

@@ -21,10 +21,7 @@ constexpr std::int64_t kMaxPartKTiles = std::numeric_limits<std::uint32_t>::max(
 /// Keeps the blocks that are about as wide as the tokens: the narrowest that holds them all, and past 32 tokens also
 /// those that need a few blocks for them.
 void drop_unfitting_widths(std::vector<kernels::Config>& configs, std::int64_t tokens) {
-  int fitting = std::ranges::max(configs, {}, &kernels::Config::tokens).tokens;
-  for (const kernels::Config& config : configs) {
-    if (config.tokens >= tokens) fitting = std::min(fitting, config.tokens);
-  }
+  const int fitting = fitting_width(configs, tokens);
   std::erase_if(configs,
                 [&](const auto& config) { return config.tokens > fitting || config.tokens < std::min(fitting, 64); });
 }
@@ -99,6 +96,8 @@ std::string describe(const Choice& choice) {
   if (choice.parts > 1)
     sharing = fmt::format("split-K {}{}", choice.parts, config.cluster_reduction ? " in a cluster" : "");
   if (config.multicast_ctas > 1) sharing += fmt::format(", X shared by {} blocks", config.multicast_ctas);
+  if (choice.ctas_per_sm > 1) sharing += fmt::format(", {} blocks an SM", choice.ctas_per_sm);
+  if (config.grouped) sharing += ", grouped";
   std::string kind(gpu::ops_of(config.operands.layout).name);
   if (config.operands.is_quantized())
     kind += fmt::format(" {}", name(gpu::options_of(config.operands.quantization).format));

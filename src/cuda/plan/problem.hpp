@@ -9,6 +9,12 @@
 
 namespace sievemm::plan {
 
+/// Of a batch in one launch. A Problem then describes one of its matrices, and the most tokens that it can get.
+struct Grouping {
+  std::int64_t matrices = 0;
+  std::int64_t tokens = 0;  ///< of all together
+};
+
 /// A product, and the GPU for it. Planning needs nothing else, so it runs without one.
 struct Problem {
   kernels::Operands operands;
@@ -21,6 +27,7 @@ struct Problem {
   double peak_bytes_per_us = 0;
   Target target = {};
   const TrialRates* trial_rates = nullptr;
+  Grouping grouping = {};
 
   Rates rates_of(Layout layout) const { return {layout, trial_rates}; }
 };
@@ -36,7 +43,8 @@ enum class Sharing : std::uint8_t {
 struct Choice {
   kernels::Config config;
   Sharing sharing = Sharing::whole_tiles;
-  int parts = 1;  ///< for split_k
+  int parts = 1;        ///< for split_k
+  int ctas_per_sm = 1;  ///< a long grouped product also takes the half of each SM that is meant for the next launch
 };
 
 }  // namespace sievemm::plan

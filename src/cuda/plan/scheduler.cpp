@@ -11,9 +11,6 @@ namespace {
 using kernels::Cut;
 using kernels::Schedule;
 
-/// More parts would cost more to add up than they save.
-constexpr std::int64_t kMaxRunsInATile = 8;
-
 /// Gives CTAs in turn as many k-tiles as fit in `time`, and returns whether they took all that follow the whole tiles.
 bool deal_runs(const Work& work, double time, std::int64_t ctas, Schedule& schedule) {
   const std::int64_t end = work.tiles() * work.k_tiles();
@@ -35,7 +32,7 @@ bool deal_runs(const Work& work, double time, std::int64_t ctas, Schedule& sched
 /// sums to add.
 void cut_at_equal_cost(const Work& work, Schedule& schedule) {
   const std::int64_t shared_tiles = work.tiles() - schedule.whole_tiles;
-  const std::int64_t ctas = std::min<std::int64_t>(schedule.ctas, shared_tiles * kMaxRunsInATile);
+  const std::int64_t ctas = std::min<std::int64_t>(schedule.ctas, shared_tiles * kernels::kMaxRunsInATile);
   double enough = 2 * work.time_before(work.tiles() * work.k_tiles());
   double too_short = 0;
   while (shared_tiles > 0 && enough - too_short > 0.002 * enough && enough > 1e-3) {
@@ -43,12 +40,6 @@ void cut_at_equal_cost(const Work& work, Schedule& schedule) {
     (deal_runs(work, middle, ctas, schedule) ? enough : too_short) = middle;
   }
   deal_runs(work, enough, ctas, schedule);
-}
-
-PartialSumBytes bytes_for(std::int64_t shared_tiles, std::int64_t ctas, const kernels::Config& config) {
-  const std::int64_t warps = std::int64_t{config.multicast_ctas} * config.consumer_warps();
-  return {.counters = round_up(shared_tiles * warps * std::int64_t{sizeof(kernels::u64)}, 256),
-          .sums = 2 * ctas * config.multicast_ctas * config.accumulator_bytes()};
 }
 
 }  // namespace
@@ -77,19 +68,25 @@ Schedule make_schedule(const Work& work, Sharing sharing, int parts) {
   return schedule;
 }
 
+PartialSumBytes partial_sum_bytes(std::int64_t shared_tiles, std::int64_t ctas, const kernels::Config& config) {
+  const std::int64_t warps = std::int64_t{config.multicast_ctas} * config.consumer_warps();
+  return {.counters = round_up(shared_tiles * warps * std::int64_t{sizeof(kernels::u64)}, 256),
+          .sums = 2 * ctas * config.multicast_ctas * config.accumulator_bytes()};
+}
+
 PartialSumBytes partial_sum_bytes(const Schedule& schedule, const kernels::Config& config) {
   const bool shares_tiles = schedule.parts != 0
                                 ? schedule.parts > 1
                                 : std::ranges::any_of(schedule.cuts, [](Cut cut) { return cut.k_tile != 0; });
   if (!shares_tiles || config.cluster_reduction) return {};
-  return bytes_for(schedule.tiles() - schedule.whole_tiles, schedule.ctas, config);
+  return partial_sum_bytes(schedule.tiles() - schedule.whole_tiles, schedule.ctas, config);
 }
 
 std::int64_t max_partial_sum_bytes(const Work& work, const Choice& choice) {
   if (choice.sharing != Sharing::stream_k) {
     return partial_sum_bytes(make_schedule(work, choice.sharing, choice.parts), choice.config).total();
   }
-  return bytes_for(std::max(work.row_blocks(), work.ctas()), work.ctas(), choice.config).total();
+  return partial_sum_bytes(std::max(work.row_blocks(), work.ctas()), work.ctas(), choice.config).total();
 }
 
 }  // namespace sievemm::plan

@@ -18,6 +18,7 @@ struct PartialSumBytes {
   std::int64_t total() const { return counters + sums; }
 };
 
+PartialSumBytes partial_sum_bytes(std::int64_t shared_tiles, std::int64_t ctas, const kernels::Config& config);
 PartialSumBytes partial_sum_bytes(const kernels::Schedule& schedule, const kernels::Config& config);
 
 /// The most that this choice needs for this work, or for the same weights with fewer tokens.

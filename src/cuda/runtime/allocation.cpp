@@ -76,6 +76,14 @@ RelaxedCapture::RelaxedCapture() : other_mode_(cu::kCaptureRelaxed) {
 
 RelaxedCapture::~RelaxedCapture() { driver().cuThreadExchangeStreamCaptureMode(&other_mode_); }
 
+bool is_capturing(Device device, Stream stream) {
+  if (!device.is_cuda()) return false;
+  const DeviceScope scope(device, stream);
+  int status = 0;
+  check(driver().cuStreamGetCaptureInfo(stream, &status, nullptr, nullptr, nullptr, nullptr), "query a stream");
+  return status == cu::kCapturing;
+}
+
 // An event after each launch would end their overlap, and by now their streams may be destroyed, so this waits for the
 // whole GPU. cuCtxSynchronize would invalidate a capture on any stream. cuMemFree waits as well, and does not.
 QueuedWork::~QueuedWork() {

@@ -24,6 +24,9 @@ class RelaxedCapture {
   int other_mode_;
 };
 
+/// Whether what is queued there goes into a CUDA graph.
+bool is_capturing(Device device, Stream stream);
+
 /// Guards memory that is read on streams which its allocator knows nothing of. Once work has been noted, destroying it
 /// waits for the GPU, so declare it after the members that own that memory.
 class QueuedWork {

@@ -19,19 +19,19 @@ bool is_mappable(Strided<const void> matrix, int element_bytes, std::int64_t row
 }
 
 kernels::TensorMap map_in_atoms(Strided<const void> matrix, int element_bytes, std::int64_t rows, std::int64_t columns,
-                                int box_rows) {
+                                int box_rows, int box_bytes) {
   const std::array sizes{static_cast<std::uint64_t>(columns), static_cast<std::uint64_t>(rows)};
   const auto pitch = static_cast<std::uint64_t>(rows > 1 ? matrix.row_stride * element_bytes
                                                          : round_up(columns * element_bytes, kMapAlignment));
-  const std::array<std::uint32_t, 2> box{static_cast<std::uint32_t>(kernels::kSwizzleBytes / element_bytes),
+  const std::array<std::uint32_t, 2> box{static_cast<std::uint32_t>(box_bytes / element_bytes),
                                          static_cast<std::uint32_t>(box_rows)};
   const std::array<std::uint32_t, 2> steps{1, 1};
   const auto type = std::array{cu::kMapUint8, cu::kMapUint16, cu::kMapUint32}.at(element_bytes / 2);
+  const auto swizzle = box_bytes == kernels::kSwizzleBytes ? cu::kMapSwizzle128 : cu::kMapSwizzle64;
   kernels::TensorMap map{};
-  check(
-      driver().cuTensorMapEncodeTiled(&map, type, 2, matrix.data, sizes.data(), &pitch, box.data(), steps.data(),
-                                      cu::kMapNoInterleave, cu::kMapSwizzle128, cu::kMapPromote128, cu::kMapFillZeros),
-      "describe an operand to TMA");
+  check(driver().cuTensorMapEncodeTiled(&map, type, 2, matrix.data, sizes.data(), &pitch, box.data(), steps.data(),
+                                        cu::kMapNoInterleave, swizzle, cu::kMapPromote128, cu::kMapFillZeros),
+        "describe an operand to TMA");
   return map;
 }
 

@@ -32,12 +32,14 @@ __device__ void with_word(Type type, Visit visit) {
 template <int kPairs>
 class Patch {
  public:
-  __device__ Patch(const Output& output, u32 row, u32 token)
-      : row_(row),
+  __device__ Patch(OutputPart part, u32 row, u32 token)
+      : matrix_(part.matrix),
+        row_(row),
         token_(token),
-        tokens_left_(row < output.rows ? static_cast<int>(output.tokens - token) : 0),
-        has_second_row_(row + 1 < output.rows) {}
+        tokens_left_(row < part.output.rows ? static_cast<int>(part.end_token - token) : 0),
+        has_second_row_(row + 1 < part.output.rows) {}
 
+  __device__ u32 matrix() const { return matrix_; }
   __device__ u32 row() const { return row_; }
 
   /// What lies outside is 0.
@@ -96,6 +98,7 @@ class Patch {
   __device__ static void store_both(bool inside, u16* y, uint2 bits) { ptx::store_if(inside, y, bits.x); }
   __device__ static void store_both(bool inside, u32* y, uint2 bits) { ptx::store_if(inside, y, bits); }
 
+  u32 matrix_;
   u32 row_;
   u32 token_;
   int tokens_left_;

@@ -18,11 +18,12 @@ __device__ float2 of_rows(const Output& output, u32 row, Term term) {
 /// once.
 class Scaling {
  public:
-  __device__ Scaling(const Output& output, u32 row)
-      : output_(output), scale_(of_rows(output, row, [&](u32 own) { return output.terms.row_scale(own); })) {
-    if (output.bias.data == nullptr) return;
+  __device__ Scaling(OutputPart part, u32 row)
+      : output_(part.output),
+        scale_(of_rows(output_, row, [&](u32 own) { return output_.terms.row_scale(own, part.matrix); })) {
+    if (output_.bias.data == nullptr) return;
     float2 bias[1];
-    Patch<1>(output, row, 0).load(output.bias, bias);
+    Patch<1>({output_, 0, part.matrix + 1}, row, part.matrix).load(output_.bias, bias);
     bias_ = bias[0];
   }
 
@@ -103,7 +104,7 @@ class Results {
   __device__ void apply_later_terms(const Output& output, const Patch<kPairs>& patch) {
     const epilogue::Terms& terms = output.terms;
     if (output.c.data != nullptr) {
-      const float2 beta = of_rows(output, patch.row(), [&](u32 row) { return terms.beta.at(row); });
+      const float2 beta = of_rows(output, patch.row(), [&](u32 row) { return terms.beta.at(row, patch.matrix()); });
       float2 c[kPairs];
       patch.load(output.c, c);
 #pragma unroll
@@ -116,6 +117,10 @@ class Results {
 #pragma unroll
       for (float2& pair : values_) pair = {activation(pair.x), terms.gated ? pair.y : activation(pair.y)};
     });
+    if (terms.activation == epilogue::Curve::clamped_swiglu) {
+#pragma unroll
+      for (float2& pair : values_) pair = {terms.swiglu.gate(pair.x), terms.swiglu.up(pair.y)};
+    }
     if (terms.gated) {
 #pragma unroll
       for (float2& pair : values_) pair.x *= pair.y;

@@ -53,11 +53,10 @@ class PrefetchGate {
   u32 launch_ahead_ended_;
 };
 
-/// For an idle block. The launch after this one is placed a moment after the one ahead has ended. An SM that is empty
-/// by then would get two of its blocks.
+/// For one thread of an idle block. The launch after this one is placed a moment after the one ahead has ended. An SM
+/// that is empty by then would get two of its blocks.
 inline __device__ void keep_sm_taken() {
   constexpr u32 kCycles = 2000;  // 1000 were enough on an H100
-  if (threadIdx.x != 0) return;
   ptx::wait_for_previous_launch();
   for (const u32 start = ptx::cycles(); ptx::cycles() - start < kCycles;) __nanosleep(100);
 }

@@ -3,7 +3,7 @@
 #include "cuda/device/pipeline/stage_ring.cuh"
 #include "cuda/device/ptx/tma.cuh"
 #include "cuda/device/ptx/wgmma.cuh"
-#include "cuda/device/scheduler/cta.cuh"
+#include "cuda/device/scheduler/tasks.cuh"
 
 namespace sievemm::kernels {
 
@@ -15,14 +15,14 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
   using StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.multicast_ctas>::StageRing;
 
   /// For the producer: all of a CTA's X.
-  __device__ void load(const ProductArguments& job) {
+  __device__ void load(const ProductArguments& job, Tasks<kConfig> tasks) {
     const Cta<kConfig> cta(job);
-    if (job.x.rows >= kBoxTokens) ptx::prefetch_map(job.x.whole);
-    if (job.x.rows % kBoxTokens != 0) ptx::prefetch_map(job.x.rest);
+    if (kConfig.grouped || job.x.rows >= kBoxTokens) ptx::prefetch_map(job.x.whole);
+    if (!kConfig.grouped && job.x.rows % kBoxTokens != 0) ptx::prefetch_map(job.x.rest);
     if (kConfig.staged_tokens > 0 && job.stages_y) ptx::prefetch_map(job.y);
-    SegmentWalk walk(job.schedule, cta.index);
-    for (Segment segment{}; walk.next(segment);) {
-      const u32 token = job.schedule.coord(segment.tile).token_block * kConfig.tokens;
+    for (Segment segment{}; tasks.next(segment);) {
+      const Place place = tasks.place_of(segment.tile);
+      const u32 token = place.first_token - place.matrix * job.groups.x_lag;
       ptx::wait_for_previous_launch();  // as late as can be, so that the schedule is already read
 #pragma unroll 1
       for (u32 k_tile = segment.first_k_tile; k_tile < segment.end_k_tile; ++k_tile) {
@@ -53,11 +53,13 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
   static constexpr u32 kBoxTokens = kConfig.tokens / kMulticast;
   static constexpr int kAtoms = kConfig.column_groups * kConfig.stage_atoms();
 
+  /// A matrix of a group starts at any token, so its boxes are all whole. They bring some of the next one's too.
   __device__ void load_stage(const RowMaps& maps, u32 first_column, u32 first_token, u32 member) {
-    const u32 barrier = this->claim(maps.present(first_token, kConfig.tokens) * kAtoms * kSwizzleBytes);
+    const u32 tokens = kConfig.grouped ? kConfig.tokens : maps.present(first_token, kConfig.tokens);
+    const u32 barrier = this->claim(tokens * kAtoms * kSwizzleBytes);
     const u32 token = first_token + member * kBoxTokens;
-    if (kMulticast > 1 && token >= maps.rows) return;
-    const TensorMap& x = maps.box_at(token, kBoxTokens);
+    if (!kConfig.grouped && kMulticast > 1 && token >= maps.rows) return;
+    const TensorMap& x = kConfig.grouped ? maps.whole : maps.box_at(token, kBoxTokens);
 #pragma unroll
     for (int atom = 0; atom < kAtoms; ++atom) {
       const u32 column = first_column + atom / kConfig.stage_atoms() * kGroupColumns +

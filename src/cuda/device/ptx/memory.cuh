@@ -51,6 +51,10 @@ inline __device__ void store_shared(u32 address, u8 value) {
   asm volatile("st.shared.u8 [%0], %1;" ::"r"(address), "r"(u32{value}));
 }
 
+inline __device__ void store_shared(u32 address, u16 value) {
+  asm volatile("st.shared.u16 [%0], %1;" ::"r"(address), "h"(value));
+}
+
 inline __device__ void store_shared(u32 address, u32 value) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value));
 }
@@ -108,6 +112,8 @@ __device__ u32 load_if(bool wanted, const Word* address) {
                : "r"(u32{wanted}), "l"(address), "n"(8 * sizeof(Word)));
   return value;
 }
+
+inline __device__ void prefetch_to_l1(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 
 /// These two pass by the L1 cache, which other blocks' writes don't reach.
 inline __device__ uint4 load_through_l2(const uint4* address) {

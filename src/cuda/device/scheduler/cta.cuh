@@ -17,13 +17,14 @@ struct Cta {
       : index((blockIdx.x - job.idle_blocks) / kConfig.multicast_ctas), member(blockIdx.x % kConfig.multicast_ctas) {}
 
   /// This block's first tile of 64 rows in an output tile.
-  __device__ u32 first_row_tile(TileCoord coord) const {
-    return (coord.row_block * kConfig.multicast_ctas + member) * kConfig.row_tiles();
+  __device__ u32 first_row_tile(u32 row_block) const {
+    return (row_block * kConfig.multicast_ctas + member) * kConfig.row_tiles();
   }
 };
 
 /// The part of W that a warpgroup multiplies into its accumulators.
 struct Stretch {
+  u32 matrix;
   u32 top;
   u32 first_k_tile;
   u32 k_tiles;
@@ -40,7 +41,8 @@ __device__ u32 own_row() {
 /// until every block with its rows has read it. Multicast clusters move along k closely enough not to need that.
 template <Config kConfig>
 __device__ u64 policy_for_weights(const Schedule& schedule) {
-  constexpr u64 kMaxXBytes = 20'000'000;  // of an H100's 50 MB of L2, whose halves may each hold a copy
+  if (kConfig.grouped) return ptx::evict_first();  // only a few matrices' tokens are in use at a time
+  constexpr u64 kMaxXBytes = 20'000'000;           // of an H100's 50 MB of L2, whose halves may each hold a copy
   constexpr u32 kKTileBytes = kConfig.tokens * kConfig.columns * bytes_of(kConfig.operands.x);
   const bool x_can_stay = u64{schedule.token_blocks} * schedule.k_tiles <= kMaxXBytes / kKTileBytes;
   const bool w_may_leave = kConfig.multicast_ctas > 1 || schedule.token_blocks == 1 || x_can_stay;

@@ -34,12 +34,12 @@ inline __device__ bool arrives_last(u64* counter, u32 amount, u32 total) {
 
 /// The partial sums of output tiles that span CTAs. Nobody waits: each warp leaves its part in global memory, and the
 /// last to arrive adds all parts in the CTAs' order, so that the bits don't depend on who that is.
-template <Config kConfig>
+template <Config kConfig, class AnySchedule>
 class PartialSums {
  public:
-  __device__ PartialSums(const ProductArguments& job, Cta<kConfig> cta, u32 warp)
+  __device__ PartialSums(const ProductArguments& job, const AnySchedule& schedule, Cta<kConfig> cta, u32 warp)
       : memory_(job.partial_sums),
-        schedule_(job.schedule),
+        schedule_(schedule),
         cta_(cta.index),
         warp_(cta.member * kConfig.consumer_warps() + warp) {}
 
@@ -109,7 +109,7 @@ class PartialSums {
   }
 
   const PartialSumMemory& memory_;
-  const Schedule& schedule_;
+  const AnySchedule& schedule_;
   u32 cta_;
   u32 warp_;
   u32 ends_ = 0;  // a bit for each end of the run whose total is still to be given

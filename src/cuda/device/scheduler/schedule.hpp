@@ -34,11 +34,56 @@ struct TileCoord {
   u32 token_block;
 };
 
-struct Schedule {
+/// Where an output tile lies.
+struct Place {
+  u32 matrix;
+  u32 row_block;
+  u32 first_token;
+  u32 end_token;  ///< of all that the matrix multiplies
+};
+
+/// Tiles run across this many token blocks, then down, so that one wave finds most of its X and W in L2.
+constexpr u32 kRasterWidth = 8;
+
+constexpr TileCoord raster(u32 tile, u32 row_blocks, u32 token_blocks) {
+  if (token_blocks == 1) return {tile, 0};
+  const u32 first = tile / (kRasterWidth * row_blocks) * kRasterWidth;
+  const u32 width = token_blocks - first < kRasterWidth ? token_blocks - first : kRasterWidth;
+  const u32 within = tile - first * row_blocks;
+  return {within / width, first + within % width};
+}
+
+/// More parts would cost more to add up than they save.
+constexpr u32 kMaxRunsInATile = 8;
+
+/// What follows from a schedule's cut(cta) and k_tiles. Only the last CTAs may have empty runs.
+template <class Derived>
+struct Runs {  // NOLINT(bugprone-crtp-constructor-accessibility): schedules are aggregates
+  /// The first CTA, and the one past the last, whose runs cross a tile that `cta`'s run crosses.
+  constexpr u32 first_sharer(u32 tile, u32 cta) const {
+    while (Cut{tile, 0} < self().cut(cta)) --cta;
+    return cta;
+  }
+
+  constexpr u32 end_sharer(u32 tile, u32 cta) const {
+    while (self().cut(cta).tile <= tile) ++cta;
+    return cta;
+  }
+
+  /// The part of `cta`'s run that lies in `tile`.
+  constexpr Segment segment_of(u32 cta, u32 tile) const {
+    const Cut begin = self().cut(cta);
+    const Cut end = self().cut(cta + 1);
+    return {tile, tile == begin.tile ? begin.k_tile : 0, tile == end.tile ? end.k_tile : self().k_tiles};
+  }
+
+ private:
+  constexpr const Derived& self() const { return static_cast<const Derived&>(*this); }
+};
+
+struct Schedule : Runs<Schedule> {
   /// One for each SM of the largest Blackwell. Each takes 8 bytes of the 4 KB that a kernel's arguments may have.
   static constexpr u32 kMaxCutCtas = 192;
-  /// Tiles run across this many token blocks, then down, so that one wave finds most of its X and W in L2.
-  static constexpr u32 kRasterWidth = 8;
 
   u32 row_blocks;
   u32 token_blocks;
@@ -46,44 +91,24 @@ struct Schedule {
   u32 ctas;
   u32 whole_tiles;
   u32 parts;  ///< if not 0, the runs are this many equal parts of each tile, and `cuts` is not used
-  /// CTA i's run goes from cuts[i] to cuts[i + 1]. Only the last CTAs may have empty runs.
+  /// CTA i's run goes from cuts[i] to cuts[i + 1].
   Cut cuts[kMaxCutCtas + 1];  // NOLINT(modernize-avoid-c-arrays): the device has no std::array
 
   constexpr u32 tiles() const { return row_blocks * token_blocks; }
-
   constexpr Cut cut(u32 cta) const { return parts != 0 ? Cut{cta / parts, cta % parts * k_tiles / parts} : cuts[cta]; }
+  constexpr TileCoord coord(u32 tile) const { return raster(tile, row_blocks, token_blocks); }
 
-  constexpr TileCoord coord(u32 tile) const {
-    if (token_blocks == 1) return {tile, 0};
-    const u32 first = tile / (kRasterWidth * row_blocks) * kRasterWidth;
-    const u32 width = token_blocks - first < kRasterWidth ? token_blocks - first : kRasterWidth;
-    const u32 within = tile - first * row_blocks;
-    return {within / width, first + within % width};
-  }
-
-  /// The first CTA, and the one past the last, whose runs cross a tile that `cta`'s run crosses.
-  constexpr u32 first_sharer(u32 tile, u32 cta) const {
-    while (Cut{tile, 0} < cut(cta)) --cta;
-    return cta;
-  }
-
-  constexpr u32 end_sharer(u32 tile, u32 cta) const {
-    while (cut(cta).tile <= tile) ++cta;
-    return cta;
-  }
-
-  /// The part of `cta`'s run that lies in `tile`.
-  constexpr Segment segment_of(u32 cta, u32 tile) const {
-    const Cut begin = cut(cta);
-    const Cut end = cut(cta + 1);
-    return {tile, tile == begin.tile ? begin.k_tile : 0, tile == end.tile ? end.k_tile : k_tiles};
+  /// In a plain product.
+  constexpr Place place_of(u32 tile, u32 block_tokens, u32 tokens) const {
+    return {0, coord(tile).row_block, coord(tile).token_block * block_tokens, tokens};
   }
 };
 
 /// One CTA's segments, in the order that it multiplies them.
+template <class AnySchedule>
 class SegmentWalk {
  public:
-  constexpr SegmentWalk(const Schedule& schedule, u32 cta)
+  constexpr SegmentWalk(const AnySchedule& schedule, u32 cta)
       : schedule_(schedule), cta_(cta), tile_(cta < schedule.whole_tiles ? cta : run_start()) {}
 
   constexpr bool next(Segment& segment) {
@@ -101,7 +126,7 @@ class SegmentWalk {
  private:
   constexpr u32 run_start() const { return schedule_.cut(cta_).tile; }
 
-  const Schedule& schedule_;
+  const AnySchedule& schedule_;
   u32 cta_;
   u32 tile_;
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/device/epilogue/epilogue.cuh"
+#include "cuda/device/scheduler/group_scan.cuh"
 #include "cuda/device/scheduler/partial_sums.cuh"
 #include "cuda/device/sm80/weights.cuh"
 
@@ -23,17 +24,20 @@ class Sm80Tile {
   using Coord = WarpCoord<kConfig>;
 
  public:
-  __device__ Sm80Tile(const Output& output, TileCoord coord, u32 memory)
+  /// X's tokens start `x_lag` before those of Y.
+  __device__ Sm80Tile(const Output& output, Place place, u32 x_lag, u32 memory)
       : output_(output),
-        top_(coord.row_block * kConfig.rows),
-        token_(coord.token_block * kConfig.tokens),
+        part_{output, place.matrix, place.end_token},
+        top_(place.row_block * kConfig.rows),
+        token_(place.first_token),
+        x_lag_(x_lag),
         memory_(memory) {}
 
   /// The main loop. While a k-tile is multiplied, the copies of all other stages are on their way.
   __device__ void multiply(BlockAccumulators<kConfig>& acc, const TiledMatrix& w, const TiledMatrix& x,
                            Segment k_tiles) const {
     Sm80Weights<kConfig> weights({w, output_.rows, top_, k_tiles, x_stage(kStages)});
-    const PanelLoader<kConfig, kConfig.tokens, false> tokens(x, output_.tokens, token_);
+    const PanelLoader<kConfig, kConfig.tokens, false> tokens(x, part_.end_token - x_lag_, token_ - x_lag_);
     const auto request = [&](u32 stage, u32 k_tile) {
       if (k_tile < k_tiles.end_k_tile) {
         weights.request(stage, k_tile);
@@ -64,7 +68,7 @@ class Sm80Tile {
   __device__ void add_second_term(BlockAccumulators<kConfig>& acc, const TiledMatrix& w, const TiledMatrix& x,
                                   Segment k_tiles) const {
     Sm80Weights<kConfig> weights({w, output_.rows, top_, k_tiles, x_stage(kStages)});
-    const PanelLoader<kConfig, kConfig.tokens, false> tokens(x, output_.tokens, token_);
+    const PanelLoader<kConfig, kConfig.tokens, false> tokens(x, part_.end_token - x_lag_, token_ - x_lag_);
     typename Sm80Weights<kConfig>::SecondKTiles to_request(w, top_, k_tiles);
     typename Sm80Weights<kConfig>::SecondKTiles to_multiply(w, top_, k_tiles);
     // The first turns only request.
@@ -114,8 +118,8 @@ class Sm80Tile {
       const u32 row = top_ + Coord::row() + index / kStripPieces * kStripRows + lane_index() / 4 * 2;
       const u32 token = token_ + Coord::token() + index % kStripPieces * kChunks * kGroupTokens;
       auto piece = acc.template piece<kChunks>(index);
-      Scaling(output_, row).apply<decltype(piece)>(piece.chunks, token);
-      const Patch<2 * kChunks> patch(output_, row, token + lane_index() % 4 * 2);
+      Scaling(part_, row).apply<decltype(piece)>(piece.chunks, token);
+      const Patch<2 * kChunks> patch(part_, row, token + lane_index() % 4 * 2);
       uint2 bits[2 * kChunks];
       Results<kChunks>(piece.chunks).finish(output_, patch, bits);
       patch.store(output_, bits);
@@ -143,21 +147,27 @@ class Sm80Tile {
   }
 
   const Output& output_;
+  OutputPart part_;
   u32 top_;
   u32 token_;
+  u32 x_lag_;
   u32 memory_;
 };
 
-/// The schedule has `parts`, and X is dense. Of the job's arguments, those for TMA are not used.
+/// The schedule has `parts`, and X is dense. Of the job's arguments, those for TMA are not used. A grouped
+/// product has blocks for the most tiles that it could have.
 template <Config kConfig>
 __global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
-    sm80_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TiledMatrix w,
+    sm80_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TiledMatrix only,
                 const __grid_constant__ TiledMatrix x) {
   extern __shared__ __align__(128) u8 shared[];
   const Schedule& schedule = job.schedule;
   const Cta<kConfig> cta(job);
   Segment k_tiles = schedule.segment_of(cta.index, schedule.cut(cta.index).tile);
-  const Sm80Tile<kConfig> tile(job.output, schedule.coord(k_tiles.tile), ptx::shared_address(shared));
+  Place place = schedule.place_of(k_tiles.tile, kConfig.tokens, job.output.tokens);
+  if (kConfig.grouped && !GroupScan<kConfig.tokens>(job.groups, schedule).find(k_tiles.tile, place)) return;
+  const TiledMatrix& w = kConfig.grouped ? static_cast<const TiledMatrix*>(job.groups.matrices)[place.matrix] : only;
+  const Sm80Tile<kConfig> tile(job.output, place, place.matrix * job.groups.x_lag, ptx::shared_address(shared));
 
   BlockAccumulators<kConfig> acc;
   acc.clear();
@@ -166,7 +176,7 @@ __global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
   tile.gather(acc);
   if (WarpCoord<kConfig>::share_of_k() != 0) return;
   if (schedule.parts > 1) {
-    PartialSums<kConfig> partial(job, cta, WarpCoord<kConfig>::index());
+    PartialSums partial(job, schedule, cta, WarpCoord<kConfig>::index());
     partial.leave(acc, k_tiles);
     if (!partial.next_total(acc, k_tiles.tile)) return;
   }

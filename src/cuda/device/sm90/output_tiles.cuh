@@ -3,8 +3,8 @@
 #include "cuda/device/epilogue/epilogue.cuh"
 #include "cuda/device/epilogue/y_stage.cuh"
 #include "cuda/device/scheduler/cluster_reduction.cuh"
-#include "cuda/device/scheduler/cta.cuh"
 #include "cuda/device/scheduler/partial_sums.cuh"
+#include "cuda/device/scheduler/tasks.cuh"
 
 namespace sievemm::kernels {
 
@@ -14,11 +14,11 @@ template <Config kConfig>
 class OutputTiles {
  public:
   /// `memory` is the block's shared memory.
-  __device__ OutputTiles(const ProductArguments& job, u32 warp, u32 memory)
-      : job_(job), cta_(job), warp_(warp), memory_(memory) {}
+  __device__ OutputTiles(const ProductArguments& job, Tasks<kConfig> tasks, u32 warp, u32 memory)
+      : job_(job), tasks_(tasks), cta_(job), warp_(warp), memory_(memory) {}
 
   template <class Multiply>
-  __device__ void produce(Multiply multiply) const {
+  __device__ void produce(Multiply multiply) {
     if constexpr (kConfig.cluster_reduction) {
       produce_in_cluster(multiply);
     } else {
@@ -37,6 +37,7 @@ class OutputTiles {
 
   /// Where the warpgroup's accumulators start in Y.
   struct Corner {
+    OutputPart part;
     u32 top;
     u32 token;
   };
@@ -48,13 +49,23 @@ class OutputTiles {
   __device__ u32 warpgroup() const { return warp_ / kWarpgroupWarps; }
 
   __device__ Corner corner_of(u32 tile) const {
-    const TileCoord coord = job_.schedule.coord(tile);
-    const u32 row_tile = cta_.first_row_tile(coord) + warpgroup() % kConfig.row_groups() * kConfig.warpgroup_tiles;
-    return {row_tile * kWarpgroupRows, coord.token_block * kConfig.tokens};
+    const Place place = tasks_.place_of(tile);
+    const u32 row_tile =
+        cta_.first_row_tile(place.row_block) + warpgroup() % kConfig.row_groups() * kConfig.warpgroup_tiles;
+    return {{job_.output, place.matrix, place.end_token}, row_tile * kWarpgroupRows, place.first_token};
   }
 
   __device__ Stretch stretch_of(Segment segment) const {
-    return {corner_of(segment.tile).top, segment.first_k_tile, segment.k_tiles()};
+    const Corner corner = corner_of(segment.tile);
+    return {corner.part.matrix, corner.top, segment.first_k_tile, segment.k_tiles()};
+  }
+
+  /// ptxas can't tell that all lanes read the same task.
+  __device__ bool next(Segment& segment) {
+    const bool has_one = tasks_.next(segment);
+    if (!kConfig.grouped) return has_one;
+    segment = {uniform(segment.tile), uniform(segment.first_k_tile), uniform(segment.end_k_tile)};
+    return segment.k_tiles() > 0;
   }
 
   template <class Multiply>
@@ -69,13 +80,13 @@ class OutputTiles {
     const ClusterReduction<kConfig> reduction(memory_, schedule.parts, warpgroup());
     if (is_plain()) {
       return reduction.complete(acc, [&](Piece& piece, u32 offset) {
-        store_plain<Piece::kChunks>(piece.chunks, row, corner.token + offset);
+        store_plain<Piece::kChunks>(piece.chunks, corner.part, row, corner.token + offset);
       });
     }
-    const Scaling scaling(job_.output, row);
+    const Scaling scaling(corner.part, row);
     reduction.complete(acc, [&](Piece& piece, u32 offset) {
       scaling.apply<Piece>(piece.chunks, corner.token + offset);
-      const Patch<kPairs> patch(job_.output, row, corner.token + offset + threadIdx.x % 4 * 2);
+      const Patch<kPairs> patch(corner.part, row, corner.token + offset + threadIdx.x % 4 * 2);
       uint2 bits[kPairs];
       PieceResults(piece.chunks).finish(job_.output, patch, bits);
       patch.store(job_.output, bits);
@@ -85,12 +96,11 @@ class OutputTiles {
   /// The CTA's own segments, then the shared tiles at which it arrives last. One loop takes both, so that the
   /// epilogue is compiled once.
   template <class Multiply>
-  __device__ void produce_in_turn(Multiply multiply) const {
-    PartialSums<kConfig> partial(job_, cta_, warp_);
-    SegmentWalk walk(job_.schedule, cta_.index);
+  __device__ void produce_in_turn(Multiply multiply) {
+    PartialSums partial(job_, tasks_.schedule(), cta_, warp_);
     for (Segment segment{};;) {
       BlockAccumulators<kConfig> acc;
-      const bool is_own = walk.next(segment);
+      const bool is_own = next(segment);
       if (is_own) {
         multiply(acc, stretch_of(segment));
         wait_for_memory();
@@ -112,14 +122,14 @@ class OutputTiles {
     if (is_plain()) {
 #pragma unroll
       for (int tile = 0; tile < kConfig.warpgroup_tiles; ++tile) {
-        store_plain<TileAccumulators::kChunks>(&acc.chunks[tile * TileAccumulators::kChunks],
+        store_plain<TileAccumulators::kChunks>(&acc.chunks[tile * TileAccumulators::kChunks], corner.part,
                                                corner.top + tile * kWarpgroupRows + own_row<kConfig>(), corner.token);
       }
       return;
     }
 #pragma unroll
     for (int tile = 0; tile < kConfig.warpgroup_tiles; ++tile) {
-      Scaling(output, corner.top + tile * kWarpgroupRows + own_row<kConfig>())
+      Scaling(corner.part, corner.top + tile * kWarpgroupRows + own_row<kConfig>())
           .apply<TileAccumulators>(&acc.chunks[tile * TileAccumulators::kChunks], corner.token);
     }
     if (staged && !output.has_later_terms) {
@@ -129,11 +139,12 @@ class OutputTiles {
 #pragma unroll 1
     for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
       const u32 row = corner.top + piece / kTilePieces * kWarpgroupRows + own_row<kConfig>();
-      const Patch<kPairs> patch(output, row, corner.token + piece % kTilePieces * kPieceTokens + threadIdx.x % 4 * 2);
+      const Patch<kPairs> patch(corner.part, row,
+                                corner.token + piece % kTilePieces * kPieceTokens + threadIdx.x % 4 * 2);
       uint2 bits[kPairs];
       PieceResults(acc.template piece<Piece::kChunks>(piece).chunks).finish(output, patch, bits);
       if (staged) {
-        stage(bits, corner, piece);
+        stage(bits, corner, piece, output.terms.gated);
       } else {
         patch.store(output, bits);
       }
@@ -147,10 +158,10 @@ class OutputTiles {
   }
 
   template <int kChunks>
-  __device__ void store_plain(const uint4* chunks, u32 row, u32 token) const {
+  __device__ void store_plain(const uint4* chunks, OutputPart part, u32 row, u32 token) const {
     uint2 bits[2 * kChunks];
     Results<kChunks>(chunks).template narrow<kConfig.operands.x>(bits);
-    Patch<2 * kChunks>(job_.output, row, token + threadIdx.x % 4 * 2).template store_pairs<u16>(job_.output.y, bits);
+    Patch<2 * kChunks>(part, row, token + threadIdx.x % 4 * 2).template store_pairs<u16>(job_.output.y, bits);
   }
 
   /// The usual case needs no choice for each piece, and no loop.
@@ -160,19 +171,20 @@ class OutputTiles {
     for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
       uint2 bits[kPairs];
       PieceResults(&acc.chunks[piece * Piece::kChunks]).template narrow<kType>(bits);
-      stage(bits, corner, piece);
+      stage(bits, corner, piece, false);
     }
   }
 
-  __device__ void stage(const uint2 (&bits)[kPairs], Corner corner, u32 piece) const {
+  __device__ void stage(const uint2 (&bits)[kPairs], Corner corner, u32 piece, bool gated) const {
     if constexpr (kHasYStage) {
-      YStage<kConfig>(job_.y, memory_ + kConfig.x_bytes(), warp_)
+      YStage<kConfig>(job_, memory_ + kConfig.x_bytes(), warp_, gated)
           .put(bits, corner.top + piece / kTilePieces * kWarpgroupRows, corner.token,
-               piece % kTilePieces * kPieceTokens);
+               piece % kTilePieces * kPieceTokens, corner.part.end_token);
     }
   }
 
   const ProductArguments& job_;
+  Tasks<kConfig> tasks_;
   Cta<kConfig> cta_;
   u32 warp_;
   u32 memory_;

@@ -35,13 +35,13 @@ class RegisterWeights : public Ring {
   static_assert(kTiles * kFragments / kBatch % 2 == 0 && kStageFragments % kBatch == 0);
 
  public:
-  __device__ RegisterWeights(const TiledMatrix& w, u32 memory, u32 control) : Ring(w, memory, control), w_(w) {}
+  __device__ RegisterWeights(const TiledMatrix* w, u32 memory, u32 control) : Ring(w, memory, control), w_(w) {}
 
   __device__ void multiply(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x, u32 warpgroup) {
     Reader readers[kTiles];
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile)
-      readers[tile] = {w_, stretch.top + tile * kWarpgroupRows + own_row<kConfig>()};
+      readers[tile] = {w_[stretch.matrix], stretch.top + tile * kWarpgroupRows + own_row<kConfig>()};
     BlockAccumulators<kConfig> recent;  // of the running batch, if accumulators are promoted
     recent.clear();
     recent.pin();
@@ -127,7 +127,7 @@ class RegisterWeights : public Ring {
     acc.pin();
   }
 
-  const TiledMatrix& w_;
+  const TiledMatrix* w_;
 };
 
 }  // namespace sievemm::kernels

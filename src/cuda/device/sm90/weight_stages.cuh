@@ -2,13 +2,14 @@
 
 #include "cuda/device/pipeline/prefetch_gate.cuh"
 #include "cuda/device/pipeline/stage_ring.cuh"
-#include "cuda/device/scheduler/cta.cuh"
+#include "cuda/device/scheduler/tasks.cuh"
 
 namespace sievemm::kernels {
 
 /// The producer's side of a W whose tiles all have one size. A stage holds a k-tile, which is `kAcross` tiles along k.
 /// Tiles is the layout's part:
 ///
+///   Tiles{matrix}                                 of one Matrix
 ///   kIsConstant                                   whether W may be read before the launch ahead has ended
 ///   request(stage, barrier, top, left, policy)    a stage's tiles, from this row and this column of tiles on
 ///   stage_bytes(top)                              what that brings
@@ -28,43 +29,43 @@ class WeightStages {
 
  public:
   static constexpr int kControlBytes = Stages::kControlBytes;
+  static constexpr u32 kLoadingThreads = 1;
 
-  template <class Matrix>
-  __device__ WeightStages(const Matrix& w, u32 memory, u32 control) : tiles_{w}, stages_(memory, control) {}
+  __device__ WeightStages(const Tiles::Matrix* w, u32 memory, u32 control) : w_(w), stages_(memory, control) {}
 
   __device__ void initialise() const { stages_.initialise(kConfig.consumer_warps()); }
 
-  __device__ void load(const ProductArguments& job, const PrefetchGate<kConfig>& gate) {
+  __device__ void load(const ProductArguments& job, Tasks<kConfig> tasks, const PrefetchGate<kConfig>& gate) {
     gate.wait_for_turn();
-    if (ptx::elect()) request_stages(job);
+    if (ptx::elect()) request_stages(job, tasks);
     __syncwarp();
     gate.open();
   }
 
  protected:
-  Tiles tiles_;
+  const Tiles::Matrix* w_;
   Stages stages_;
 
  private:
-  __device__ void request_stages(const ProductArguments& job) {
+  __device__ void request_stages(const ProductArguments& job, Tasks<kConfig> tasks) {
     const Cta<kConfig> cta(job);
     const u64 policy = policy_for_weights<kConfig>(job.schedule);
     u32 requested = 0;
-    SegmentWalk walk(job.schedule, cta.index);
-    for (Segment segment{}; walk.next(segment);) {
-      const TileCoord coord = job.schedule.coord(segment.tile);
-      const u32 top = cta.first_row_tile(coord);
+    for (Segment segment{}; tasks.next(segment);) {
+      const Place place = tasks.place_of(segment.tile);
+      const Tiles tiles{w_[place.matrix]};
+      const u32 top = cta.first_row_tile(place.row_block);
 #pragma unroll 1
       for (u32 k_tile = segment.first_k_tile; k_tile < segment.end_k_tile; ++k_tile, ++requested, stages_.advance()) {
         const u32 left = k_tile * kAcross;
         if (requested == (Tiles::kIsConstant ? kStages : 0)) {
-          if (coord.token_block == 0)
-            tiles_.prefetch(top, left, min(left + kTilesIntoL2, segment.end_k_tile * kAcross));
+          if (kConfig.grouped || place.first_token == 0)
+            tiles.prefetch(top, left, min(left + kTilesIntoL2, segment.end_k_tile * kAcross));
           if (!Tiles::kIsConstant) ptx::wait_for_previous_launch();
         }
         if (kMaxInFlight < kStages && requested > kStages) stages_.wait_for_earlier(kMaxInFlight);
-        const u32 barrier = stages_.claim(tiles_.stage_bytes(top));
-        tiles_.request(stages_.address(), barrier, top, left, policy);
+        const u32 barrier = stages_.claim(tiles.stage_bytes(top));
+        tiles.request(stages_.address(), barrier, top, left, policy);
       }
     }
   }

@@ -23,29 +23,31 @@ class BitmapRing {
 
  public:
   static constexpr int kControlBytes = TileRing::kControlBytes;
+  static constexpr u32 kLoadingThreads = kWarpThreads;
   static constexpr int kBatch = kBitmap.batch();
 
-  __device__ BitmapRing(const TiledMatrix& w, u32 memory, u32 control) : w_(w), tiles_(memory, control) {}
+  __device__ BitmapRing(const TiledMatrix* w, u32 memory, u32 control) : w_(w), tiles_(memory, control) {}
 
   __device__ void initialise() const { tiles_.initialise(); }
 
   /// Ring entry e is for warpgroup e % kWarpgroups. The lanes look up 32 tiles at once.
-  __device__ void load(const ProductArguments& job, const PrefetchGate<kConfig>& gate) {
+  __device__ void load(const ProductArguments& job, Tasks<kConfig> tasks, const PrefetchGate<kConfig>& gate) {
     const Cta<kConfig> cta(job);
-    SegmentWalk walk(job.schedule, cta.index);
-    for (Segment segment{}; walk.next(segment);) {
-      const u32 top = cta.first_row_tile(job.schedule.coord(segment.tile));
+    for (Segment segment{}; tasks.next(segment);) {
+      const Place place = tasks.place_of(segment.tile);
+      const TiledMatrix& w = w_[place.matrix];
+      const u32 top = cta.first_row_tile(place.row_block);
       const u32 end = segment.end_k_tile * kWarpgroups;
       for (u32 first = segment.first_k_tile * kWarpgroups; first < end; first += kWarpThreads) {
         const u32 row = top + (first + lane_index()) % kRowGroups;
         const u32 column = (first + lane_index()) / kRowGroups;
         // A block that overhangs the matrix gets the empty tile there.
-        const bool inside = row < w_.row_tiles && column < w_.column_tiles;
-        const u32 tile = inside ? row * w_.column_tiles + column : w_.row_tiles * w_.column_tiles;
-        const u64 offset = w_.offsets[tile];
-        const auto bytes = static_cast<u32>(w_.offsets[tile + 1] - offset);
-        request_tiles(offset, bytes, min(end - first, u32{kWarpThreads}), policy_for_weights<kConfig>(job.schedule),
-                      gate);
+        const bool inside = row < w.row_tiles && column < w.column_tiles;
+        const u32 tile = inside ? row * w.column_tiles + column : w.row_tiles * w.column_tiles;
+        const u64 offset = w.offsets[tile];
+        const auto bytes = static_cast<u32>(w.offsets[tile + 1] - offset);
+        request_tiles(w.tiles + offset, bytes, min(end - first, u32{kWarpThreads}),
+                      policy_for_weights<kConfig>(job.schedule), gate);
       }
     }
     gate.open();
@@ -60,7 +62,7 @@ class BitmapRing {
 
  private:
   /// Each of the first `count` lanes brings one tile.
-  __device__ void request_tiles(u64 offset, u32 bytes, u32 count, u64 policy, const PrefetchGate<kConfig>& gate) {
+  __device__ void request_tiles(const u8* source, u32 bytes, u32 count, u64 policy, const PrefetchGate<kConfig>& gate) {
     u32 ring_is_full = count;
     if (kSharesSm && tiles_.is_new()) {
       ring_is_full = kConfig.w_bytes() / uniform(bytes);
@@ -72,16 +74,16 @@ class BitmapRing {
       if (kSharesSm && lane == ring_is_full) {
 #pragma unroll 1
         for (u32 ahead = lane; ahead < min(lane + kTilesIntoL2, count); ++ahead) {
-          const u8* tile = w_.tiles + from_lane(ahead, offset);
+          const u8* tile = from_lane(ahead, source);
           const u32 tile_bytes = from_lane(ahead, bytes);
           if (ptx::elect()) ptx::prefetch_to_l2(tile, tile_bytes);
         }
       }
-      tiles_.push(w_.tiles + from_lane(lane, offset), from_lane(lane, bytes), policy);
+      tiles_.push(from_lane(lane, source), from_lane(lane, bytes), policy);
     }
   }
 
-  const TiledMatrix& w_;
+  const TiledMatrix* w_;
   TileRing tiles_;
   u32 first_entry_ = 0;  // of the k-tile that is being multiplied
 };

@@ -6,9 +6,10 @@
 
 namespace sievemm::kernels {
 
-/// For StagedWeights. A box is one swizzle atom of all the block's rows, swizzled as X is.
+/// For StagedWeights. A box is one swizzle atom of the block's rows, or of 64 in a group, swizzled as X is.
 template <Config kConfig>
 struct DenseTiles {
+  using Matrix = RowMaps;
   static constexpr bool kIsConstant = false;
   static constexpr u32 kAtomBytes = kConfig.rows * kSwizzleBytes;
   static constexpr u32 kTileBytes = kWarpgroupRows * kSwizzleBytes;
@@ -21,25 +22,34 @@ struct DenseTiles {
   }
 
   __device__ void request(u32 stage, u32 barrier, u32 top, u32 left, u64 policy) const {
-    const u32 row = top * kWarpgroupRows;
-    if (is_past_end(row)) return;
+    for_each_box(top, [&](const TensorMap& map, u32 row, u32 down) {
 #pragma unroll
-    for (u32 atom = 0; atom < kConfig.stage_atoms(); ++atom) {
-      ptx::copy_box(stage + atom * kAtomBytes, box_at(row), (left + atom) * kAtomColumns, row, barrier, policy);
-    }
+      for (u32 atom = 0; atom < kConfig.stage_atoms(); ++atom) {
+        ptx::copy_box(stage + atom * kAtomBytes + down * kSwizzleBytes, map, (left + atom) * kAtomColumns, row, barrier,
+                      policy);
+      }
+    });
   }
 
   /// Safe while another kernel still writes W, because its writes go to L2 too.
   __device__ void prefetch(u32 top, u32 left, u32 right) const {
-    const u32 row = top * kWarpgroupRows;
-    if (is_past_end(row)) return;
+    for_each_box(top, [&](const TensorMap& map, u32 row, u32 /*down*/) {
 #pragma unroll 1
-    for (u32 atom = left; atom < right; ++atom) ptx::prefetch_box(box_at(row), atom * kAtomColumns, row);
+      for (u32 atom = left; atom < right; ++atom) ptx::prefetch_box(map, atom * kAtomColumns, row);
+    });
   }
 
-  /// Only a multicast cluster's later blocks can be.
-  __device__ bool is_past_end(u32 row) const { return kConfig.multicast_ctas > 1 && row >= w.rows; }
-  __device__ const TensorMap& box_at(u32 row) const { return w.box_at(row, kConfig.rows); }
+  /// Calls visit(map, its first row in W, that row in the block) for those that hold anything.
+  template <class Visit>
+  __device__ void for_each_box(u32 top, Visit visit) const {
+    const u32 rows = w.rows;
+#pragma unroll
+    for (u32 down = 0; down < kConfig.rows; down += kConfig.w_box_rows()) {
+      const u32 row = top * kWarpgroupRows + down;
+      if ((kConfig.multicast_ctas > 1 || down > 0) && row >= rows) return;
+      visit(w.box_at(row, kConfig.w_box_rows()), row, down);
+    }
+  }
 
   class KTile {
    public:

@@ -56,7 +56,7 @@ class BandAccumulators {
   __device__ void finish(const Output& output, const Share& share, u32 first, u32 first_token, u32 parts) const {
     const u32 own = first + lane_index() / 4 * 2;
     const u32 row = own < share.rows ? share.first_row + own : output.rows;
-    const Scaling scaling(output, row);
+    const Scaling scaling({output}, row);
     Tokens<2> rows[2] = {own_pair(kTracks + own), own_pair(kTracks + own + 1)};
     if (parts > 1) add_from_blocks<1>(rows, own);
     if (parts > 2) add_from_blocks<2>(rows, own);
@@ -67,7 +67,7 @@ class BandAccumulators {
       chunks[plane] = {rows[0].bits(0, plane), rows[0].bits(1, plane), rows[1].bits(0, plane), rows[1].bits(1, plane)};
     }
     scaling.apply<BandAccumulators>(chunks, first_token);
-    const Patch<2 * kPlanes> patch(output, row, first_token + lane_index() % 4 * 2);
+    const Patch<2 * kPlanes> patch({output}, row, first_token + lane_index() % 4 * 2);
     uint2 bits[2 * kPlanes];
     Results<kPlanes>(chunks).finish(output, patch, bits);
     patch.store(output, bits);

@@ -60,8 +60,8 @@ __global__ void __launch_bounds__(kWarpgroupThreads)
       totals[i / kTokens * 2 + i % 2] = __float_as_uint(static_cast<float>(sum * matrix_scale));
   }
   uint4 chunk{totals[0], totals[1], totals[2], totals[3]};
-  Scaling(output, own_row).apply<Accumulators<false, 1>>(&chunk, first_token);
-  const Patch<2> patch(output, own_row, first_token + threadIdx.x % 4 * 2);
+  Scaling({output}, own_row).apply<Accumulators<false, 1>>(&chunk, first_token);
+  const Patch<2> patch({output}, own_row, first_token + threadIdx.x % 4 * 2);
   uint2 bits[2];
   Results<1>(&chunk).finish(output, patch, bits);
   patch.store(output, bits);

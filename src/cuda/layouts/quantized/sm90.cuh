@@ -12,6 +12,7 @@ namespace sievemm::kernels {
 /// For WeightStages. In a stage the tiles lie along k, then down the rows.
 template <Config kConfig>
 struct CodeTiles {
+  using Matrix = TiledMatrix;
   static constexpr bool kIsConstant = true;
   static constexpr u32 kAcross = QuantizedConfig{kConfig}.tiles_across();
   static constexpr u32 kTileBytes = QuantizedConfig{kConfig}.tile_bytes();

@@ -83,6 +83,7 @@ constexpr TiledOps kTiled{
     .broken_rule = plan::staged::broken_rule,
     .expand = split_packer::expand,
     .copy = copy_tiles,
+    .takes_groups = false,
     .mask_class = mask_class,
     .even_offsets = even_offsets,
 };

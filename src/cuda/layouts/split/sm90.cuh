@@ -20,26 +20,26 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
   using Base::kMaxInFlight;
   using Base::kStages;
   using Base::stages_;
-  using Base::tiles_;
+  using Base::w_;
 
-  static_assert(kConfig.row_tiles() * kAtoms <= kWarpThreads);
+  static_assert(kConfig.row_tiles() * kAtoms <= kWarpThreads && !kConfig.grouped);
   static constexpr int kNoteBytes = ptx::kBarrierBytes;  // which keeps the barriers after them aligned
 
  public:
   static constexpr int kControlBytes = Base::kControlBytes + kStages * kNoteBytes;
 
-  __device__ SplitWeights(const TiledMatrix& w, u32 memory, u32 control)
+  __device__ SplitWeights(const TiledMatrix* w, u32 memory, u32 control)
       : Base(w, memory, control), notes_(control + Base::kControlBytes) {}
 
   /// Each window is looked up while the one before it streams, and the first while the block waits for its turn.
-  __device__ void load(const ProductArguments& job, const PrefetchGate<kConfig>& gate) {
+  __device__ void load(const ProductArguments& job, Tasks<kConfig> /*tasks*/, const PrefetchGate<kConfig>& gate) {
     const Cta<kConfig> cta(job);
     const u64 policy = policy_for_weights<kConfig>(job.schedule);
     split::WindowWalk walk(job.schedule, cta.index);
     const auto next_window = [&] {
       const Segment k_tiles = walk.next(k_tile_shape().window_k_tiles());
-      const u32 top = cta.first_row_tile(job.schedule.coord(k_tiles.tile));
-      return Window{k_tiles, top, k_tile_shape().look_up(tiles_.w, k_tiles, top, lane_index())};
+      const u32 top = cta.first_row_tile(job.schedule.coord(k_tiles.tile).row_block);
+      return Window{k_tiles, top, k_tile_shape().look_up(*w_, k_tiles, top, lane_index())};
     };
     Window ahead = next_window();
     gate.wait_for_turn();
@@ -129,7 +129,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
     const bool has_few = violating != 0 && __popc(violating) <= kFew;
     const u32 end = window.k_tiles.end_k_tile * kAtoms;
     if (ptx::elect()) {
-      tiles_.prefetch(window.top, k_tile * kAtoms, has_few ? end : min(k_tile * kAtoms + Base::kTilesIntoL2, end));
+      Tiles{*w_}.prefetch(window.top, k_tile * kAtoms, has_few ? end : min(k_tile * kAtoms + Base::kTilesIntoL2, end));
     }
     __syncwarp();
     for_each_remainder(window, has_few ? violating >> first_lane : 0, first_lane,
@@ -147,7 +147,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
     if (ptx::elect()) {
       ptx::store_shared(note_address(), note);  // the arrival that follows shows it to the readers
       stages_.expect(Base::kStageBytes);
-      tiles_.request(stages_.address(), stages_.barrier(), top, k_tile * kAtoms, policy);
+      Tiles{*w_}.request(stages_.address(), stages_.barrier(), top, k_tile * kAtoms, policy);
     }
     __syncwarp();
     count_stage(false);
@@ -172,7 +172,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
     for (; tiles != 0; tiles &= tiles - 1) {
       const u32 tile = __ffs(static_cast<int>(tiles)) - 1;
       const u64 offset = from_lane(first_lane + tile, window.own_offset);
-      if (ptx::elect()) visit(tile, tiles_.w.tiles + offset);
+      if (ptx::elect()) visit(tile, w_->tiles + offset);
       __syncwarp();
     }
   }

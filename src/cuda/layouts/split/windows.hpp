@@ -47,7 +47,7 @@ class WindowWalk {
   }
 
  private:
-  SegmentWalk segments_;
+  SegmentWalk<Schedule> segments_;
   Segment rest_ = {};
 };
 

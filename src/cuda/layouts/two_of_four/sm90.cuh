@@ -23,6 +23,7 @@ __device__ constexpr EmptyTile kEmptyTile;
 /// For StagedWeights. In a stage the tiles lie along k, then down the rows.
 template <Config kConfig>
 struct TwoOfFourTiles {
+  using Matrix = TiledMatrix;
   static constexpr bool kIsConstant = true;
   static constexpr int kAtoms = kConfig.stage_atoms();
   static constexpr u32 kTileBytes = StagedConfig{kConfig}.tile_bytes();

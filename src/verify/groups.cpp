@@ -1,5 +1,6 @@
-#include "api/groups.hpp"
+#include "verify/groups.hpp"
 
+#include "api/grouped.hpp"
 #include "core/fail.hpp"
 #include "core/placement.hpp"
 #include "core/view.hpp"
@@ -22,8 +23,8 @@ void require_cuttable(const TensorView& view, int rank, std::int64_t size, std::
 
 }  // namespace
 
-Groups::Groups(std::int64_t matrices, const TensorView& x, const TensorView& ends, const TensorView& y,
-               const RunOptions& options, Stream stream)
+GroupCutter::GroupCutter(std::int64_t matrices, const TensorView& x, const TensorView& ends, const TensorView& y,
+                         const RunOptions& options, Stream stream)
     : options_(options) {
   if (x.rank() != 2) {
     refuse("X is {}, but a grouped product takes [tokens, k], sorted by matrix. Reshape it.", to_string(x.shape));
@@ -37,24 +38,15 @@ Groups::Groups(std::int64_t matrices, const TensorView& x, const TensorView& end
        {std::pair(&options.w_scale.tensor, "w_scale"), {&options.beta.tensor, "beta"}, {&options.bias, "The bias"}}) {
     if (has_several(*term) && (*term)->rank() > 1) require_cuttable(**term, 2, matrices, what, "W's matrices");
   }
-  require_cuttable(ends, 1, matrices, "ends", "W's matrices");
-  if (ends.dtype != DType::s32) refuse("ends is {}, but it must be s32. Convert it.", name(ends.dtype));
-
-  const Tensor on_host = copy_to(ends, cpu(), stream);
-  ends_.assign(on_host.as<std::int32_t>(), on_host.as<std::int32_t>() + matrices);
-  for (std::int64_t matrix = 0; matrix < matrices; ++matrix) {
-    if (ends_[matrix] < first_token(matrix) || ends_[matrix] > tokens) {
-      refuse("ends[{}] is {}, but it must lie from {} to X's {} tokens. Pass the running sum of the matrices' counts.",
-             matrix, ends_[matrix], first_token(matrix), tokens);
-    }
-  }
+  check_ends(ends, matrices);
+  ends_ = read_ends(ends, tokens, stream);
 }
 
-std::int64_t Groups::bytes_before(const TensorView& view, std::int64_t index) {
+std::int64_t GroupCutter::bytes_before(const TensorView& view, std::int64_t index) {
   return view.size() > 0 ? index * view.strides[0] * byte_size(view.dtype, 1) : 0;
 }
 
-RunOptions Groups::terms_of_rows(std::int64_t matrix) const {
+RunOptions GroupCutter::terms(std::int64_t matrix) const {
   RunOptions own = options_;
   for (std::optional<TensorView>* term : {&own.w_scale.tensor, &own.beta.tensor, &own.bias}) {
     if (!has_several(*term) || (*term)->rank() != 2) continue;
@@ -62,11 +54,6 @@ RunOptions Groups::terms_of_rows(std::int64_t matrix) const {
     term->emplace(all.as<char>() + bytes_before(all, matrix), all.dtype, Shape{all.shape[1]}, Shape{all.strides[1]},
                   all.device);
   }
-  return own;
-}
-
-RunOptions Groups::terms(std::int64_t matrix) const {
-  RunOptions own = terms_of_rows(matrix);
   if (own.c) own.c = cut(*own.c, matrix);
   if (has_several(own.x_scale.tensor)) own.x_scale = cut(*own.x_scale.tensor, matrix);
   return own;

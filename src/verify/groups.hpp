@@ -8,11 +8,11 @@
 
 namespace sievemm {
 
-class Groups {
+class GroupCutter {
  public:
   /// Checks the shapes as far as cutting needs, and reads `ends`, after the work queued on `stream`.
-  Groups(std::int64_t matrices, const TensorView& x, const TensorView& ends, const TensorView& y,
-         const RunOptions& options, Stream stream);
+  GroupCutter(std::int64_t matrices, const TensorView& x, const TensorView& ends, const TensorView& y,
+              const RunOptions& options, Stream stream);
 
   std::int64_t first_token(std::int64_t matrix) const { return matrix == 0 ? 0 : ends_[matrix - 1]; }
   std::int64_t tokens(std::int64_t matrix) const { return ends_[matrix] - first_token(matrix); }
@@ -26,8 +26,7 @@ class Groups {
     return by_token;
   }
 
-  /// The terms of that matrix's rows, for all tokens or for its own.
-  RunOptions terms_of_rows(std::int64_t matrix) const;
+  /// The terms of that matrix's rows, and of its tokens.
   RunOptions terms(std::int64_t matrix) const;
 
  private:
