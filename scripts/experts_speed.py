@@ -34,6 +34,11 @@ class Shape:
         """Each expert has the first one's rows, turned by one more."""
         return torch.stack([first.roll(expert, 0) for expert in range(self.experts)])
 
+    def calls(self, tokens: int) -> int:
+        """In a graph: enough to read many times L2, and no more, since a long row of them lowers the clock."""
+        weights = min(tokens * self.top, self.experts) * 3 * self.hidden * self.inner
+        return max(math.ceil(2**30 / weights), 3)
+
     def route(self, tokens: int, routing: str) -> tuple[Tensor, Tensor]:
         """Lopsided routing gives the expert of rank r a weight of 1 / r."""
         ranks = torch.randperm(self.experts, device="cuda") + 1.0
@@ -116,10 +121,8 @@ def measure(shape: Shape, kernels: dict[str, Kernel]) -> list[dict[str, Any]]:
     rows = []
     for routing in ROUTINGS:
         for tokens in TOKENS:
-            x, routes = (
-                random(tokens, shape.hidden),
-                [shape.route(tokens, routing) for _ in range(4 if tokens > 16 else 24)],
-            )
+            x = random(tokens, shape.hidden)
+            routes = [shape.route(tokens, routing) for _ in range(shape.calls(tokens))]
             graphs = {name: Graph([partial(call, x, *route) for route in routes]) for name, (_, call) in layers.items()}
             for graph in [*graphs.values()] * TURNS:
                 graph.take_turn()

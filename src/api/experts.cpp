@@ -204,6 +204,7 @@ void Experts::run(const TensorView& x, const TensorView& ids, const TensorView& 
   }
   Product back = state.product(state.down, inner, sorted, {.bias = biases_.down}, job);
   back.groups.ends_are_ready = true;
+  back.groups.behind_whole_sms = first.takes_whole_sms();
 
   const Workspace rest{scratch + rooms.products, static_cast<std::size_t>(rooms.end - rooms.products)};
   state.passes ? state.passes->sort(job, stream) : cpu_backend::sort_tokens(job, x.dtype);

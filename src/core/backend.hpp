@@ -22,6 +22,8 @@ class PlannedKernel {
   virtual void run(const Product& product, Workspace workspace, Stream stream) const = 0;
   virtual std::size_t workspace_bytes() const = 0;
   virtual std::string name() const = 0;
+  /// For Groups::behind_whole_sms.
+  virtual bool takes_whole_sms() const { return false; }
 };
 
 class PackedWeight {

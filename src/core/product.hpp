@@ -16,6 +16,8 @@ struct Groups {
   const std::int32_t* ends = nullptr;  ///< on the weight's device, and unchecked. Without them, all take as many
   bool share_x = false;                ///< without `ends`: X has only one matrix's tokens, and all read those
   bool ends_are_ready = false;         ///< as in kernels::Groups
+  /// The launch ahead frees its SMs one by one, and the first would get two of this one's blocks.
+  bool behind_whole_sms = false;
   std::int64_t spare_tokens = 0;       ///< rows behind X's that may be read, which is faster than stopping at its end
 };
 

@@ -101,6 +101,11 @@ struct Config {
   constexpr int row_tiles() const { return rows / kWarpgroupRows; }
   constexpr int row_groups() const { return row_tiles() / warpgroup_tiles; }
   constexpr int w_box_rows() const { return grouped ? kGroupedBoxRows : rows; }
+  /// In a grouped product a tile is only as wide as its tokens need, in steps of this many.
+  constexpr int width_step() const {
+    if (!grouped || is_sm80() || operands.promotes || tokens < 64) return tokens;
+    return tokens <= 96 ? 16 : 32;
+  }
   constexpr int multicast_rows() const { return rows * multicast_ctas; }
   /// A warpgroup's multiplies, for 64 rows: in a k-tile, and in a stage of X.
   constexpr int fragments() const { return columns / column_groups / operands.fragment_columns(); }
@@ -163,6 +168,7 @@ struct Config {
   constexpr BrokenRule broken_sharing_rule() const {
     if (cluster_reduction && warpgroup_tiles > 1)
       return {"in a cluster a warpgroup takes 64 rows, not {}", warpgroup_tiles * kWarpgroupRows};
+    if (tokens % width_step() != 0) return {"N is {}, and must be a multiple of {} in a group", tokens, width_step()};
     if (tokens % (8 * multicast_ctas) != 0) {
       return {"N is {}, and must be a multiple of {} for the blocks to share X", tokens, 8 * multicast_ctas};
     }

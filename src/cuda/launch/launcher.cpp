@@ -34,7 +34,7 @@ Launcher::Launcher(const TiledWeight& weight, const TiledBatch* batch, const pla
       choice_(choice),
       problem_(problem),
       pdl_(overlap_launches && !choice.config.is_sm80()),
-      kernel_(weight.device(), matmul_source(choice.config), shared_bytes_of(choice.config)),
+      kernel_(weight.device(), matmul_source(choice.config), shared_bytes_of(choice.config, choice.config.grouped)),
       copy_x_(weight.device(), element_bytes()),
       gate_words_(gate_words(weight.device())) {
   StreamMemory::prepare(weight.device());
@@ -109,7 +109,9 @@ kernels::RowMaps Launcher::map_x(const AlignedX& x) const {
     return map_in_atoms(x.rows, element_bytes(), x.tokens, problem_.columns, box_rows);
   };
   const int box_rows = choice_.config.tokens / choice_.config.multicast_ctas;
-  return batch_ != nullptr ? kernels::RowMaps{map(box_rows), {}, 0} : in_boxes(x.tokens, box_rows, map);
+  if (batch_ == nullptr) return in_boxes(x.tokens, box_rows, map);
+  const int step = choice_.config.width_step();
+  return {map(box_rows), step < choice_.config.tokens ? map(step) : kernels::TensorMap{}, 0};
 }
 
 kernels::TiledMatrix Launcher::rows_of(Strided<const void> x) const {
@@ -135,7 +137,7 @@ std::optional<kernels::TensorMap> Launcher::map_y(const Product& product) const 
   return map_in_atoms(y, bytes, product.tokens, columns, config.y_box_tokens(), kernels::kSwizzleBytes / rows_to_one);
 }
 
-LaunchShape Launcher::shape_for(const kernels::Schedule& schedule) const {
+LaunchShape Launcher::shape_for(const kernels::Schedule& schedule, bool behind_whole_sms) const {
   const kernels::Config& config = choice_.config;
   const int cluster = config.multicast_ctas * (config.cluster_reduction ? static_cast<int>(schedule.parts) : 1);
   // Idle blocks bring the grid to one for each SM. Larger clusters can't reach every SM, so they get none.
@@ -143,14 +145,14 @@ LaunchShape Launcher::shape_for(const kernels::Schedule& schedule) const {
   const std::int64_t min_blocks = takes_every_sm ? problem_.multiprocessors / cluster * cluster : 0;
   return {.grid = {std::max<std::int64_t>(std::int64_t{schedule.ctas} * config.multicast_ctas, min_blocks), 1, 1},
           .threads = config.threads(),
-          .shared_bytes = shared_bytes_of(config),
+          .shared_bytes = shared_bytes_of(config, behind_whole_sms && choice_.ctas_per_sm == 1),
           .cluster = cluster,
           .pdl = pdl_};
 }
 
 void Launcher::run(const Product& product, Workspace workspace, Stream stream) const {
   const kernels::Schedule schedule = schedule_for(product);
-  const LaunchShape shape = shape_for(schedule);
+  const LaunchShape shape = shape_for(schedule, product.groups.behind_whole_sms);
   const plan::PartialSumBytes partial = partial_sum_bytes(schedule);
   const std::int64_t scratch_bytes = partial.total() + tokens_to_copy(product) * copied_pitch() * element_bytes();
 

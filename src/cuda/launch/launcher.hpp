@@ -23,6 +23,7 @@ class Launcher final : public PlannedKernel {
   void run(const Product& product, Workspace workspace, Stream stream) const override;
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
   std::string name() const override;
+  bool takes_whole_sms() const override { return choice_.ctas_per_sm == choice_.config.blocks_per_sm; }
 
  private:
   Launcher(const TiledWeight& weight, const TiledBatch* batch, const plan::Problem& problem, const plan::Choice& choice,
@@ -31,7 +32,7 @@ class Launcher final : public PlannedKernel {
   kernels::Schedule schedule_for(const Product& product) const;
   plan::PartialSumBytes partial_sum_bytes(const kernels::Schedule& schedule) const;
   kernels::Groups groups_of(const Product& product) const;
-  LaunchShape shape_for(const kernels::Schedule& schedule) const;
+  LaunchShape shape_for(const kernels::Schedule& schedule, bool behind_whole_sms) const;
   int element_bytes() const { return kernels::bytes_of(problem_.operands.x); }
   std::int64_t copied_pitch() const;
   /// X as the kernel reads it: in rows that start at multiples of 16 bytes, and in W's order of columns.

@@ -30,12 +30,12 @@ struct AccumulatorOperands {
   std::string outputs;
 };
 
-std::string wgmma(const Config& config) {
+std::string wgmma(const Config& config, int tokens) {
   const Type w = config.operands.w;
   const Type x = config.operands.x;
   const bool in_registers = config.operands.is_in_registers();
   const bool sparse = config.operands.is_sparse();
-  const AccumulatorOperands acc(config.tokens);
+  const AccumulatorOperands acc(tokens);
   const auto input = [&](int number) { return fmt::format("%{}", acc.count + number); };
   // Floats can be negated, and 16-bit ones in shared memory transposed. We do neither.
   const char* transposes = in_registers ? ", 0" : ", 0, 0";
@@ -56,7 +56,7 @@ struct sievemm::kernels::ptx::Wgmma<{w_type}, {x_type}, {tokens}> {{
 )",
       fmt::arg("sp", sparse ? ".sp" : ""), fmt::arg("w_type", spelled(w)), fmt::arg("x_type", spelled(x)),
       fmt::arg("w_ptx", ptx_name(w)), fmt::arg("x_ptx", ptx_name(x)), fmt::arg("sum", w == Type::s8 ? "s32" : "f32"),
-      fmt::arg("tokens", config.tokens), fmt::arg("columns", config.operands.fragment_columns()),
+      fmt::arg("tokens", tokens), fmt::arg("columns", config.operands.fragment_columns()),
       fmt::arg("numbers", acc.numbers), fmt::arg("outputs", acc.outputs), fmt::arg("modifiers", modifiers),
       fmt::arg("x", input(0)), fmt::arg("adds", input(1)),
       fmt::arg("metadata", sparse ? fmt::format("{}, {}, ", input(2), input(3)) : ""),
@@ -64,6 +64,12 @@ struct sievemm::kernels::ptx::Wgmma<{w_type}, {x_type}, {tokens}> {{
       fmt::arg("w",
                in_registers ? fmt::format("{{{}, {}, {}, {}}}", input(4), input(5), input(6), input(7)) : input(4)),
       fmt::arg("w_inputs", in_registers ? R"("r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w))" : R"("l"(w))"));
+}
+
+std::string wgmma_of_each_width(const Config& config) {
+  std::string text;
+  for (int tokens = config.width_step(); tokens <= config.tokens; tokens += config.width_step()) text += wgmma(config, tokens);
+  return text;
 }
 
 std::string spelled(kernels::Extents shape) { return fmt::format("{{{}, {}, {}}}", shape.m, shape.n, shape.k); }
@@ -103,11 +109,12 @@ KernelSource matmul_source(const Config& config) {
   const bool is_sm80 = config.is_sm80();
   return {fmt::format("cuda/layouts/{}/{}.cuh", folder, is_sm80 ? "sm80" : "sm90"),
           fmt::format("sievemm::kernels::{}_matmul<{}>", is_sm80 ? "sm80" : folder, spelled(config)),
-          is_sm80 ? "" : wgmma(config)};
+          is_sm80 ? "" : wgmma_of_each_width(config)};
 }
 
-int shared_bytes_of(const Config& config) {
-  return config.is_sm80() ? kernels::Sm80Config{config}.shared_bytes() : config.shared_bytes();
+int shared_bytes_of(const Config& config, bool alone) {
+  if (config.is_sm80()) return kernels::Sm80Config{config}.shared_bytes();
+  return config.shared_bytes() + (alone && config.blocks_per_sm > 1 ? 1024 : 0);
 }
 
 }  // namespace sievemm::gpu

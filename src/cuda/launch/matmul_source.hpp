@@ -11,7 +11,7 @@ KernelSource matmul_source(const kernels::Config& config);
 /// As an initialiser in a kernel's name.
 std::string spelled(const kernels::Operands& operands);
 
-/// The dynamic shared memory that it is launched with.
-int shared_bytes_of(const kernels::Config& config);
+/// The dynamic shared memory that it is launched with. `alone` keeps a second block off its SM.
+int shared_bytes_of(const kernels::Config& config, bool alone = false);
 
 }  // namespace sievemm::gpu

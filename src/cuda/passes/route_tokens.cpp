@@ -42,7 +42,8 @@ bool RouteTokens::is_aligned(const Routing& job, const void* rows, std::int64_t 
 }
 
 void RouteTokens::sort(const Routing& job, Stream stream) const {
-  const LaunchShape shape{.grid = {std::min<std::int64_t>(job.pairs(), multiprocessors_), 1, 1},
+  // With a block on every SM, each gets just one of the product's.
+  const LaunchShape shape{.grid = {multiprocessors_, 1, 1},
                           .threads = kSortThreads,
                           .shared_bytes = sort_shared_bytes(job.experts),
                           .pdl = pdl_};

@@ -31,13 +31,14 @@ class YStage {
       ptx::sync_warpgroup(warp_ / kWarpgroupWarps);
     }
     gated_ ? write<u16>(bits, in_stage) : write<u32>(bits, in_stage);
-    if (in_stage + kConfig.piece_tokens() < kTokens) return;
+    const bool ends_group = kConfig.grouped && first_token + offset + kConfig.piece_tokens() >= end_token;
+    if (in_stage + kConfig.piece_tokens() < kTokens && !ends_group) return;
     ptx::publish_to_tma();
     ptx::sync_warpgroup(warp_ / kWarpgroupWarps);
     const u32 column = gated_ ? top / 2 : top;
     const u32 token = first_token + offset - in_stage;
     if constexpr (kConfig.grouped) {
-      if (token < end_token) store_own(column, token, min(end_token - token, kTokens));
+      store_own(column, token, min(end_token - token, kTokens));
     } else if (warp_ % kWarpgroupWarps == 0 && ptx::elect()) {
       ptx::store_box(job_.y, column, token, room_);
     }

@@ -42,6 +42,7 @@ class TokenSort {
 
   template <class AnyPacket>
   __device__ void run() const {
+    if (first_ == end_) return;
 #pragma unroll 8
     for (u32 pair = threadIdx.x; pair < job_.pairs(); pair += blockDim.x) {
       const u32 expert = job_.expert_of(pair);
@@ -168,8 +169,9 @@ __device__ AnyPacket weighted_sum(const Routing& job, u32 token, u32 packet) {
 template <Type kType>
 __global__ void combine_results(const __grid_constant__ Routing job, const bool is_aligned) {
   if constexpr (ptx::kHasPdl) {
-    ptx::allow_next_launch();
+    // In this order, so that the next launch finds all SMs alike, and spreads over them.
     ptx::wait_for_previous_launch();
+    ptx::allow_next_launch();
   }
   with_packet<kType>(is_aligned, [&]<class AnyPacket>(AnyPacket) {
     const auto packet = static_cast<u32>(thread_in_grid());

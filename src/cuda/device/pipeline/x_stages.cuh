@@ -18,7 +18,7 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
   __device__ void load(const ProductArguments& job, Tasks<kConfig> tasks) {
     const Cta<kConfig> cta(job);
     if (kConfig.grouped || job.x.rows >= kBoxTokens) ptx::prefetch_map(job.x.whole);
-    if (!kConfig.grouped && job.x.rows % kBoxTokens != 0) ptx::prefetch_map(job.x.rest);
+    if (kConfig.grouped ? kStep < kConfig.tokens : job.x.rows % kBoxTokens != 0) ptx::prefetch_map(job.x.rest);
     if (kConfig.staged_tokens > 0 && job.stages_y) ptx::prefetch_map(job.y);
     for (Segment segment{}; tasks.next(segment);) {
       const Place place = tasks.place_of(segment.tile);
@@ -28,7 +28,11 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
       for (u32 k_tile = segment.first_k_tile; k_tile < segment.end_k_tile; ++k_tile) {
 #pragma unroll 1
         for (u32 column = 0; column < kGroupColumns; column += kConfig.stage_columns, this->advance()) {
-          load_stage(job.x, k_tile * kConfig.columns + column, token, cta.member);
+          if constexpr (kConfig.grouped) {
+            load_own_tokens(job.x, k_tile * kConfig.columns + column, token, place.end_token - place.first_token, cta.member);
+          } else {
+            load_stage(job.x, k_tile * kConfig.columns + column, token, cta.member);
+          }
         }
       }
     }
@@ -51,20 +55,36 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
   static constexpr u32 kAtomBytes = kConfig.atom_bytes();
   static constexpr u32 kMulticast = kConfig.multicast_ctas;
   static constexpr u32 kBoxTokens = kConfig.tokens / kMulticast;
+  static constexpr u32 kStep = kConfig.width_step();
   static constexpr int kAtoms = kConfig.column_groups * kConfig.stage_atoms();
 
-  /// A matrix of a group starts at any token, so its boxes are all whole. They bring some of the next one's too.
-  __device__ void load_stage(const RowMaps& maps, u32 first_column, u32 first_token, u32 member) {
-    const u32 tokens = kConfig.grouped ? kConfig.tokens : maps.present(first_token, kConfig.tokens);
-    const u32 barrier = this->claim(tokens * kAtoms * kSwizzleBytes);
+  __device__ void load_stage(const RowMaps& maps, u32 column, u32 first_token, u32 member) {
+    this->claim(maps.present(first_token, kConfig.tokens) * kAtoms * kSwizzleBytes);
     const u32 token = first_token + member * kBoxTokens;
-    if (!kConfig.grouped && kMulticast > 1 && token >= maps.rows) return;
-    const TensorMap& x = kConfig.grouped ? maps.whole : maps.box_at(token, kBoxTokens);
+    if (kMulticast > 1 && token >= maps.rows) return;
+    request(maps.box_at(token, kBoxTokens), column, token, member * kBoxTokens);
+  }
+
+  /// A matrix of a group starts at any token, so it takes whole boxes, with some of the next one's tokens. `maps.rest`
+  /// has a box of one step in a tile's width.
+  __device__ void load_own_tokens(const RowMaps& maps, u32 column, u32 first_token, u32 tokens, u32 member) {
+    const u32 width = (tokens + kStep - 1) / kStep * kStep;
+    this->claim(width * kAtoms * kSwizzleBytes);
+    if (kStep == kConfig.tokens || width == kConfig.tokens) {
+      return request(maps.whole, column, first_token + member * kBoxTokens, member * kBoxTokens);
+    }
+#pragma unroll 1
+    for (u32 line = member * kStep; line < width; line += kMulticast * kStep) request(maps.rest, column, first_token + line, line);
+  }
+
+  /// A box for each atom of the stage, from this line of it on.
+  __device__ void request(const TensorMap& x, u32 first_column, u32 token, u32 line) const {
+    const u32 barrier = this->barrier();
 #pragma unroll
     for (int atom = 0; atom < kAtoms; ++atom) {
       const u32 column = first_column + atom / kConfig.stage_atoms() * kGroupColumns +
                          atom % kConfig.stage_atoms() * kConfig.operands.atom_columns();
-      const u32 box = this->address() + atom * kAtomBytes + member * (kAtomBytes / kMulticast);
+      const u32 box = this->address() + atom * kAtomBytes + line * kSwizzleBytes;
       if constexpr (kMulticast == 1) {
         ptx::copy_box(box, x, column, token, barrier);
       } else {

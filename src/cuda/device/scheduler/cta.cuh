@@ -25,10 +25,27 @@ struct Cta {
 /// The part of W that a warpgroup multiplies into its accumulators.
 struct Stretch {
   u32 matrix;
+  u32 tokens;  ///< only in a grouped product
   u32 top;
   u32 first_k_tile;
   u32 k_tiles;
 };
+
+/// One batch of wgmma, which start<width>() starts, in the narrowest of a tile's widths that holds the tokens. Only this
+/// has a copy for each: with a copy of the whole main loop, ptxas runs out of registers.
+template <Config kConfig, int kLeast = 1, int kMost = kConfig.tokens / kConfig.width_step(), class Start>
+__device__ void multiply_in_width(u32 tokens, Start start) {
+  constexpr int kMiddle = (kLeast + kMost) / 2;
+  if constexpr (kLeast == kMost) {
+    ptx::begin_multiplies();
+    start.template operator()<kMost * kConfig.width_step()>();
+    ptx::commit_multiplies();
+  } else if (tokens <= kMiddle * kConfig.width_step()) {
+    multiply_in_width<kConfig, kLeast, kMiddle>(tokens, start);
+  } else {
+    multiply_in_width<kConfig, kMiddle + 1, kMost>(tokens, start);
+  }
+}
 
 /// The first of a thread's two neighbouring rows among its warpgroup's 64. For a dense W, see DenseTiles::finish().
 template <Config kConfig>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/device/config.hpp"
 #include "cuda/device/scheduler/groups.hpp"
 #include "cuda/device/warp.cuh"
 
@@ -7,8 +8,11 @@ namespace sievemm::kernels {
 
 /// For a whole warp: finds the tiles of a grouped product, in rising order. It looks at 32 matrices at a time, one in
 /// each lane. An end that is less than one before it counts as that, so no token belongs to two matrices.
-template <u32 kBlockTokens>
+template <Config kConfig>
 class GroupScan {
+  static constexpr u32 kBlockTokens = kConfig.tokens;
+  static constexpr u32 kStep = kConfig.width_step();
+
  public:
   __device__ GroupScan(const Groups& groups, const Schedule& schedule) : groups_(groups), schedule_(schedule) {
     load(0);
@@ -45,9 +49,13 @@ class GroupScan {
   __device__ static u32 blocks_of(u32 tokens) { return (tokens + kBlockTokens - 1) / kBlockTokens; }
   __device__ u32 tiles_of(u32 tokens) const { return blocks_of(tokens) * schedule_.row_blocks; }
 
+  /// A matrix's blocks are equally wide, so that those with the same rows move along k together.
   __device__ Place place_in(u32 matrix, u32 first_token, u32 tokens, u32 tile) const {
-    const TileCoord coord = raster(tile, schedule_.row_blocks, blocks_of(tokens));
-    return {matrix, coord.row_block, first_token + coord.token_block * kBlockTokens, first_token + tokens};
+    const u32 blocks = blocks_of(tokens);
+    const TileCoord coord = raster(tile, schedule_.row_blocks, blocks);
+    const u32 width = kStep == kBlockTokens ? kStep : (tokens + blocks * kStep - 1) / (blocks * kStep) * kStep;
+    const u32 first = coord.token_block * width;
+    return {matrix, coord.row_block, first_token + first, first_token + min(first + width, tokens)};
   }
 
   __device__ void load(u32 first_token) {

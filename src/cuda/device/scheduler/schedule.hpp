@@ -39,7 +39,7 @@ struct Place {
   u32 matrix;
   u32 row_block;
   u32 first_token;
-  u32 end_token;  ///< of all that the matrix multiplies
+  u32 end_token;  ///< of the tile in a grouped product, and else of all Y
 };
 
 /// Tiles run across this many token blocks, then down, so that one wave finds most of its X and W in L2.

@@ -69,12 +69,12 @@ class Tasks<kConfig, true> {
   __device__ void post_all(Expect expect) {
     const Groups& groups = job_.groups;
     wait_for_ends();
-    const u32 tiles = GroupScan<kConfig.tokens>(groups, job_.schedule).count_tiles();
+    const u32 tiles = GroupScan<kConfig>(groups, job_.schedule).count_tiles();
     if (lane_index() == 0) {
       board_.schedule = GroupSchedule::of(tiles, job_.schedule.k_tiles, job_.schedule.ctas, groups.max_cut_tiles);
     }
     __syncwarp();
-    GroupScan<kConfig.tokens> scan(groups, job_.schedule);
+    GroupScan<kConfig> scan(groups, job_.schedule);
     SegmentWalk walk(board_.schedule, Cta<kConfig>(job_).index);
 #pragma unroll 1
     for (Segment segment{}; walk.next(segment);) {

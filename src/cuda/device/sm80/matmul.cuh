@@ -165,7 +165,7 @@ __global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
   const Cta<kConfig> cta(job);
   Segment k_tiles = schedule.segment_of(cta.index, schedule.cut(cta.index).tile);
   Place place = schedule.place_of(k_tiles.tile, kConfig.tokens, job.output.tokens);
-  if (kConfig.grouped && !GroupScan<kConfig.tokens>(job.groups, schedule).find(k_tiles.tile, place)) return;
+  if (kConfig.grouped && !GroupScan<kConfig>(job.groups, schedule).find(k_tiles.tile, place)) return;
   const TiledMatrix& w = kConfig.grouped ? static_cast<const TiledMatrix*>(job.groups.matrices)[place.matrix] : only;
   const Sm80Tile<kConfig> tile(job.output, place, place.matrix * job.groups.x_lag, ptx::shared_address(shared));
 

@@ -57,7 +57,8 @@ class OutputTiles {
 
   __device__ Stretch stretch_of(Segment segment) const {
     const Corner corner = corner_of(segment.tile);
-    return {corner.part.matrix, corner.top, segment.first_k_tile, segment.k_tiles()};
+    const u32 tokens = kConfig.grouped ? uniform(corner.part.end_token - corner.token) : 0;
+    return {corner.part.matrix, tokens, corner.top, segment.first_k_tile, segment.k_tiles()};
   }
 
   /// ptxas can't tell that all lanes read the same task.
@@ -138,6 +139,7 @@ class OutputTiles {
     }
 #pragma unroll 1
     for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
+      if (is_past_end(corner, piece)) continue;
       const u32 row = corner.top + piece / kTilePieces * kWarpgroupRows + own_row<kConfig>();
       const Patch<kPairs> patch(corner.part, row,
                                 corner.token + piece % kTilePieces * kPieceTokens + threadIdx.x % 4 * 2);
@@ -149,6 +151,10 @@ class OutputTiles {
         patch.store(output, bits);
       }
     }
+  }
+
+  __device__ static bool is_past_end(Corner corner, u32 piece) {
+    return kConfig.grouped && corner.token + piece % kTilePieces * kPieceTokens >= corner.part.end_token;
   }
 
   /// With few tokens the next launch waits for the epilogue, and each of its choices is a jump to code that no cache
@@ -169,6 +175,7 @@ class OutputTiles {
   __device__ void stage_at_once(const BlockAccumulators<kConfig>& acc, Corner corner) const {
 #pragma unroll
     for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
+      if (is_past_end(corner, piece)) continue;
       uint2 bits[kPairs];
       PieceResults(&acc.chunks[piece * Piece::kChunks]).template narrow<kType>(bits);
       stage(bits, corner, piece, false);

@@ -23,7 +23,6 @@ namespace sievemm::kernels {
 ///   finish(chunks, count)                 scales the rows' accumulators
 template <Config kConfig, class Ring, class Reader>
 class RegisterWeights : public Ring {
-  using Wgmma = ptx::Wgmma<kConfig.operands.w, kConfig.operands.x, kConfig.tokens>;
   static constexpr bool kPromotes = kConfig.operands.promotes;
   static constexpr int kTiles = kConfig.warpgroup_tiles;
   static constexpr int kTileChunks = AccumulatorsOf<kConfig, kConfig.tokens>::kChunks;
@@ -54,7 +53,7 @@ class RegisterWeights : public Ring {
         readers[tile].open(entry.address + tile * entry.bytes, entry.bytes, threadIdx.x % kWarpgroupThreads,
                            share * (kConfig.columns / kConfig.column_groups));
       }
-      multiply_k_tile(acc, recent, x, readers, warpgroup, k_tile > 0);
+      multiply_k_tile(acc, recent, x, readers, warpgroup, stretch.tokens, k_tile > 0);
     }
     ptx::wait_for_multiplies<0>();
     x.release_previous();
@@ -69,7 +68,7 @@ class RegisterWeights : public Ring {
 
   /// The main loop: makes one batch of fragments while the tensor cores multiply the batch before it.
   __device__ void multiply_k_tile(BlockAccumulators<kConfig>& acc, BlockAccumulators<kConfig>& recent,
-                                  XStages<kConfig>& x, Reader (&readers)[kTiles], u32 warpgroup, bool follows_one) {
+                                  XStages<kConfig>& x, Reader (&readers)[kTiles], u32 warpgroup, u32 tokens, bool follows_one) {
 #pragma unroll
     for (int batch = 0; batch < kTiles * kFragments / kBatch; ++batch) {
       const int tile = batch % kTiles;
@@ -83,13 +82,13 @@ class RegisterWeights : public Ring {
       if (starts_stage) x.wait_until_filled();
       const u64 stage = x.descriptor(column_group(warpgroup));
       if constexpr (kPromotes) promote(acc, recent);
-      ptx::begin_multiplies();
+      multiply_in_width<kConfig>(tokens, [&]<int kWidth> {
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        start(&(kPromotes ? recent : acc).chunks[tile * kTileChunks], fragments[i], metadata[i], first + i,
+        start<kWidth>(&(kPromotes ? recent : acc).chunks[tile * kTileChunks], fragments[i], metadata[i], first + i,
               x.along(stage, (in_stage + i) * kFragmentBytes), !kPromotes || i > 0);
       }
-      ptx::commit_multiplies();
+      });
       // No sooner: only the multiplies show that every load has returned.
       if (first + kBatch == kFragments && tile + 1 == kTiles) this->release(warpgroup);
       if constexpr (!kPromotes) ptx::wait_for_multiplies<1>();
@@ -114,7 +113,9 @@ class RegisterWeights : public Ring {
   }
 
   /// Two fragments share a word of metadata. Half of the threads hold each one's.
+  template <int kWidth>
   __device__ static void start(uint4* acc, uint4 w, u32 metadata, int fragment, u64 x, bool adds) {
+    using Wgmma = ptx::Wgmma<kConfig.operands.w, kConfig.operands.x, kWidth>;
     if (fragment % 2 == 0) return Wgmma::template multiply<0>(acc, w, x, adds, metadata);
     Wgmma::template multiply<1>(acc, w, x, adds, metadata);
   }

@@ -15,7 +15,7 @@ using StagesOfAtoms = WeightStages<kConfig, Tiles, StagedConfig{kConfig}.w_stage
 /// Beside what WeightStages needs, Tiles has:
 ///
 ///   KTile(stage, warpgroup)                       a warpgroup's part of a stage, with
-///     start(acc, tile, atom, x, adds)             the multiplies of one atom; unless `adds`, they overwrite `acc`
+///     start<width>(acc, tile, atom, x, adds)      the multiplies of one atom; unless `adds`, they overwrite `acc`
 ///   finish(acc)                                   leaves each thread with two neighbouring rows
 template <Config kConfig, class Tiles>
 class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
@@ -34,9 +34,9 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
 
   __device__ void multiply(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x, u32 warpgroup) {
     if constexpr (kStaged.overlaps_k_tiles()) {
-      multiply_overlapping(acc, stretch.k_tiles, x);
+      multiply_overlapping(acc, stretch, x);
     } else {
-      multiply_in_turn(acc, stretch.k_tiles, x, warpgroup);
+      multiply_in_turn(acc, stretch, x, warpgroup);
     }
     acc.pin();
     Tiles::finish(acc);
@@ -45,13 +45,12 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
  protected:
   /// For a stage of W that is filled. Calls release() as soon as both stages have been read.
   template <class Release>
-  __device__ void multiply_stage(BlockAccumulators<kConfig>& acc, const XStages<kConfig>& x, u32 warpgroup,
-                                 Release release) {
+  __device__ void multiply_stage(BlockAccumulators<kConfig>& acc, const XStages<kConfig>& x, u32 warpgroup, u32 tokens, Release release) {
     const auto start = starter(x, warpgroup);
     if constexpr (kConfig.operands.promotes) {
       multiply_and_promote(acc, start, release);
     } else {
-      start_k_tile(acc, start);
+      start_k_tile(acc, tokens, start);
       ptx::wait_for_multiplies<0>();
       release();
     }
@@ -66,11 +65,11 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
 
  private:
   /// A warpgroup waits for its multiplies after every k-tile. Another's keep the tensor cores busy meanwhile.
-  __device__ void multiply_in_turn(BlockAccumulators<kConfig>& acc, u32 k_tiles, XStages<kConfig>& x, u32 warpgroup) {
+  __device__ void multiply_in_turn(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x, u32 warpgroup) {
 #pragma unroll 1
-    for (u32 k_tile = 0; k_tile < k_tiles; ++k_tile) {
+    for (u32 k_tile = 0; k_tile < stretch.k_tiles; ++k_tile) {
       stages_.wait_until_filled();
-      multiply_stage(acc, x, warpgroup, [&] {
+      multiply_stage(acc, x, warpgroup, stretch.tokens, [&] {
         advance(x);
         release_previous(x);
       });
@@ -78,11 +77,11 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
   }
 
   /// A k-tile starts before the wait for the one before it.
-  __device__ void multiply_overlapping(BlockAccumulators<kConfig>& acc, u32 k_tiles, XStages<kConfig>& x) {
+  __device__ void multiply_overlapping(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x) {
 #pragma unroll 1
-    for (u32 k_tile = 0; k_tile < k_tiles; ++k_tile, advance(x)) {
+    for (u32 k_tile = 0; k_tile < stretch.k_tiles; ++k_tile, advance(x)) {
       stages_.wait_until_filled();
-      start_k_tile(acc, starter(x, 0));
+      start_k_tile(acc, stretch.tokens, starter(x, 0));
       ptx::wait_for_multiplies<1>();
       if (k_tile > 0) release_previous(x);
     }
@@ -104,19 +103,19 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
   __device__ auto starter(const XStages<kConfig>& x, u32 warpgroup) const {
     const typename Tiles::KTile w(stages_.address(), warpgroup);
     x.wait_until_filled();
-    return [w, x_stage = x.descriptor(0)](uint4* tile_acc, int tile, int atom, bool adds) {
-      w.start(tile_acc, tile, atom, XStages<kConfig>::along(x_stage, atom * kSwizzleBytes), adds);
+    return [w, x_stage = x.descriptor(0)]<int kWidth>(uint4* tile_acc, int tile, int atom, bool adds) {
+      w.template start<kWidth>(tile_acc, tile, atom, XStages<kConfig>::along(x_stage, atom * kSwizzleBytes), adds);
     };
   }
 
   template <class Start>
-  __device__ static void start_k_tile(BlockAccumulators<kConfig>& acc, Start start) {
-    ptx::begin_multiplies();
+  __device__ static void start_k_tile(BlockAccumulators<kConfig>& acc, u32 tokens, Start start) {
+    multiply_in_width<kConfig>(tokens, [&]<int kWidth> {
 #pragma unroll
-    for (int i = 0; i < kConfig.warpgroup_tiles * kAtoms; ++i) {
-      start(&acc.chunks[i / kAtoms * TileAccumulators::kChunks], i / kAtoms, i % kAtoms, true);
-    }
-    ptx::commit_multiplies();
+      for (int i = 0; i < kConfig.warpgroup_tiles * kAtoms; ++i) {
+        start.template operator()<kWidth>(&acc.chunks[i / kAtoms * TileAccumulators::kChunks], i / kAtoms, i % kAtoms, true);
+      }
+    });
   }
 
   template <class Start, class Release>
@@ -130,7 +129,7 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
         ptx::begin_multiplies();
 #pragma unroll
         for (int atom = first; atom < first + kRun && atom < kAtoms; ++atom)
-          start(recent.chunks, tile, atom, atom > first);
+          start.template operator()<kConfig.tokens>(recent.chunks, tile, atom, atom > first);
         ptx::commit_multiplies();
         ptx::wait_for_multiplies<0>();
         if (tile + 1 == kConfig.warpgroup_tiles && first + kRun >= kAtoms) release();

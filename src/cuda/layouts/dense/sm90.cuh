@@ -56,8 +56,9 @@ struct DenseTiles {
     __device__ KTile(u32 stage, u32 warpgroup)
         : w_(ptx::swizzled_descriptor(stage + warpgroup * kConfig.warpgroup_tiles * kTileBytes)) {}
 
+    template <int kWidth>
     __device__ void start(uint4* acc, int tile, int atom, u64 x, bool adds) const {
-      using Wgmma = ptx::Wgmma<kConfig.operands.w, kConfig.operands.x, kConfig.tokens>;
+      using Wgmma = ptx::Wgmma<kConfig.operands.w, kConfig.operands.x, kWidth>;
       constexpr u32 kInstructionBytes = 32;
 #pragma unroll
       for (u32 along = 0; along < kSwizzleBytes; along += kInstructionBytes) {

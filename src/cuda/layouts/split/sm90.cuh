@@ -58,7 +58,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
     for (u32 k_tile = 0; k_tile < stretch.k_tiles; ++k_tile) {
       stages_.wait_until_filled();
       const u32 violating = uniform(ptx::load_shared_u32(note_address()));
-      Base::multiply_stage(acc, x, warpgroup, [&] {
+      Base::multiply_stage(acc, x, warpgroup, stretch.tokens, [&] {
         if (violating == 0) x.release();
         release_stage();
       });
@@ -101,7 +101,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
       const int first_chunk = i / kAtoms * TileAccumulators::kChunks;
       TileAccumulators recent;
       ptx::begin_multiplies();
-      w.start(kConfig.operands.promotes ? recent.chunks : &acc.chunks[first_chunk], i / kAtoms, i % kAtoms,
+      w.template start<kConfig.tokens>(kConfig.operands.promotes ? recent.chunks : &acc.chunks[first_chunk], i / kAtoms, i % kAtoms,
               x.along(x.descriptor(0), i % kAtoms * kSwizzleBytes), !kConfig.operands.promotes);
       ptx::commit_multiplies();
       ptx::wait_for_multiplies<0>();

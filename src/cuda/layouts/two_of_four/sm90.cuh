@@ -74,8 +74,9 @@ struct TwoOfFourTiles {
       }
     }
 
+    template <int kWidth>
     __device__ void start(uint4* acc, int tile, int atom, u64 x, bool adds) const {
-      using Wgmma = ptx::Wgmma<kConfig.operands.w, kConfig.operands.x, kConfig.tokens>;
+      using Wgmma = ptx::Wgmma<kConfig.operands.w, kConfig.operands.x, kWidth>;
       constexpr int kSecondSelector = kMetadataWords == 1 ? 1 : 0;  // which threads' words hold the metadata
       const uint2 metadata = metadata_[tile * kAtoms + atom];
       const u64 w = ptx::advance_descriptor(w_, (tile * kAtoms + atom) * kTileBytes);
