@@ -12,17 +12,27 @@ import torch
 import transformers
 from safetensors.torch import save_file
 from torch import Tensor
+from transformers.core_model_loading import revert_weight_conversion
 
 Parts: TypeAlias = dict[str, Tensor]
 
 GROUP = 128
 FP8 = torch.float8_e4m3fn
 LLAMA_3_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
+QWEN3_30B_A3B = {"hidden_size": 2048, "num_attention_heads": 32, "num_key_value_heads": 4, "head_dim": 128}
+QWEN3_30B_A3B |= {"num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768}
 
 
 def llama_3_8b(layers: int) -> Any:
     config = transformers.LlamaConfig(**LLAMA_3_8B, vocab_size=128256, num_hidden_layers=layers, eos_token_id=None)
     config.architectures, config.max_position_embeddings = ["LlamaForCausalLM"], 8192
+    return config
+
+
+def qwen3_30b_a3b(layers: int) -> Any:
+    """With a fifth of its vocabulary, so that the head does not outweigh a few blocks."""
+    config = transformers.Qwen3MoeConfig(**QWEN3_30B_A3B, vocab_size=32768, num_hidden_layers=layers)
+    config.architectures, config.max_position_embeddings, config.norm_topk_prob = ["Qwen3MoeForCausalLM"], 8192, True
     return config
 
 
@@ -135,27 +145,41 @@ FORMATS: dict[str, tuple[dict[str, Any] | None, Callable[[int, int], Parts]]] = 
 }
 
 
+def in_gpt_oss_mxfp4(tensors: Parts) -> Parts:
+    """The tensors of a gpt-oss, with random codes in place of its stacks. Its quant_method is then "mxfp4"."""
+    tensors = dict(tensors)
+    for name in [name for name in tensors if name.endswith(("gate_up_proj", "down_proj"))]:
+        experts, k, m = tensors.pop(name).shape
+        parts = mxfp4(experts * m, k)
+        tensors[f"{name}_blocks"] = parts["weight_packed"].view(experts, m, k // 32, 16)
+        tensors[f"{name}_scales"] = parts["weight_scale"].view(experts, m, k // 32) + 2
+    return tensors
+
+
 def write_checkpoint(folder: Path, kind: str, config: Any, embedding: float = 0.02) -> Path:
     """A bf16 model with a shard for each block. To save time, all its blocks have the same weights.
 
-    `embedding` is the spread of the embeddings.
+    `embedding` is the spread of the embeddings. The weights are drawn on PyTorch's default device.
     """
     entry, make = FORMATS[kind]
     with torch.device("meta"):
-        outlines = transformers.AutoModelForCausalLM.from_config(config).state_dict()
+        model = transformers.AutoModelForCausalLM.from_config(config)
+    outlines = revert_weight_conversion(model, model.state_dict())  # each expert gets layers of its own
+    if entry and "ignore" in entry and any(".experts." in name for name in outlines):
+        entry = entry | {"ignore": [*entry["ignore"], "re:.*gate$"]}
 
     @cache
     def parts_of(module: str, shape: torch.Size) -> Parts:
-        if module.endswith("_proj"):
-            return make(*shape)
-        spread = embedding if module == "embed_tokens" else 0.02
-        return {"weight": (torch.randn(shape) * spread if len(shape) == 2 else torch.ones(shape)).bfloat16()}
+        if module.endswith(("_proj", ".w1", ".w2", ".w3")):
+            return {name: part.cpu() for name, part in make(*shape).items()}
+        spread = embedding if module.endswith("embed_tokens") else 0.02
+        return {"weight": (torch.randn(shape) * spread if len(shape) == 2 else torch.ones(shape)).bfloat16().cpu()}
 
     shards: dict[str, Parts] = {}
     for name, outline in outlines.items():
         layer = name.removesuffix(".weight")
         block = layer.split(".")[2] if ".layers." in layer else ""
-        parts = parts_of(layer.rpartition(".")[2], outline.shape)
+        parts = parts_of(layer.removeprefix(f"model.layers.{block}."), outline.shape)
         shards.setdefault(block, {}).update({f"{layer}.{part}": one for part, one in parts.items()})
     folder.mkdir(parents=True)
     homes: dict[str, str] = {}

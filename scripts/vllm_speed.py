@@ -1,4 +1,4 @@
-"""Times a model of Llama 3 8B's shape in vLLM, on sievemm's kernels and on vLLM's own, from the same checkpoint files.
+"""Times a model of a real one's shape in vLLM, on sievemm's kernels and on vLLM's own, from the same checkpoint files.
 
 The engines of the checkpoints that are named start side by side, each in its own process, and are then timed in turn.
 Together they must fit the GPU: each takes its weights and 4 GB. It fails if their log-probabilities disagree, or if the
@@ -23,9 +23,20 @@ PROMPT, PROMPTS, SHORT_PROMPT, FEW_STEPS, MANY_STEPS = 2048, 4, 16, 8, 72
 CHECKED_LENGTHS = (3, 9, 17, 40, 100, 300)
 NEW_LENGTHS = (2, 5, 13, 29, 61, 90, 150, 200, 250, 333, 470, 600, 777, 1000, 1300, 1700, 2000)
 SLOW_REQUEST = 0.3  # seconds
-# With small embeddings, random blocks amplify rounding until no two right kernels agree. With these they still make
-# nearly all of the output.
-EMBEDDING = 8
+
+
+@dataclass(frozen=True)
+class Model:
+    layers: int
+    # The spread of its embeddings. With small ones, random blocks amplify rounding until no two right kernels agree.
+    # With these they still make much of the output.
+    embedding: float
+    least_correlation: float
+    is_mixture: bool = False
+
+
+# Rounding sends a few tokens of a mixture to other experts.
+MODELS = {"llama-3-8b": Model(32, 8, 0.999), "qwen3-30b-a3b": Model(48, 0.25, 0.99, is_mixture=True)}
 
 OURS = "sievemm"
 # The options and the environment that choose each engine's kernels.
@@ -49,12 +60,14 @@ class Figures:
     logprobs: list[float]
 
 
-def write(folder: Path, kind: str, layers: int) -> None:
+def write(folder: Path, kind: str, model: Model, layers: int) -> None:
     import torch
-    from random_checkpoint import llama_3_8b, write_checkpoint
+    from random_checkpoint import llama_3_8b, qwen3_30b_a3b, write_checkpoint
 
     torch.manual_seed(0)
-    write_checkpoint(folder, kind, llama_3_8b(layers), EMBEDDING)
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        write_checkpoint(folder, kind, (qwen3_30b_a3b if model.is_mixture else llama_3_8b)(layers), model.embedding)
+    torch.cuda.empty_cache()
 
 
 def start(folder: Path, engine: str) -> float:
@@ -88,7 +101,7 @@ def start(folder: Path, engine: str) -> float:
 def prompts_of(count: int, length: int) -> list[dict[str, list[int]]]:
     import torch
 
-    ids = torch.randint(1000, 100000, (count, length), generator=torch.Generator().manual_seed(length))
+    ids = torch.randint(_llm.model_config.get_vocab_size(), (count, length), generator=torch.Generator().manual_seed(length))
     return [{"prompt_token_ids": one} for one in ids.tolist()]
 
 
@@ -128,9 +141,9 @@ def measure() -> Figures:
     return Figures(rates, slowest, [one for length in CHECKED_LENGTHS for one in logprobs_of(length)])
 
 
-def report(kind: str, figures: dict[str, Figures], seconds: dict[str, float]) -> bool:
+def report(kind: str, model: Model, figures: dict[str, Figures], seconds: dict[str, float]) -> bool:
     """Returns whether the checks hold."""
-    ours, least = figures[OURS], 0.99 if "fp8" in kind else 0.999
+    ours, least = figures[OURS], min(0.99 if "fp8" in kind else 1, model.least_correlation)
     print(f"{kind}: tokens/s with {SEQUENCES} sequences and in prompts; start-up; slowest new length; correlation")
     agreements = {name: statistics.correlation(ours.logprobs, one.logprobs) for name, one in figures.items()}
     for name, one in figures.items():
@@ -152,23 +165,28 @@ def stop_engines() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="+", choices=PEERS)
-    parser.add_argument("--layers", type=int, default=32)
+    parser.add_argument("--model", choices=MODELS, default="llama-3-8b")
+    parser.add_argument("--layers", type=int, help="by default, as many as the real model has")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="only these, and sievemm")
     parser.add_argument(
         "--folder", type=Path, help="keeps the checkpoints here, and so lets vLLM's compile cache serve"
     )
     options = parser.parse_args()
+    model = MODELS[options.model]
+    layers = options.layers or model.layers
     with ExitStack() as stack:
         root = options.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        folders = {kind: root / f"{kind} {options.layers}".replace(":", "-") for kind in options.kinds}
+        folders = {kind: root / f"{options.model} {kind} {layers}".replace(":", "-") for kind in options.kinds}
+        # vLLM has one kernel for the experts of each format.
+        peers = dict.fromkeys(PEERS, ("default",)) if model.is_mixture else PEERS
         processes = {
             (kind, engine): stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
             for kind in folders
-            for engine in (OURS, *(peer for peer in PEERS[kind] if peer in options.engines))
+            for engine in (OURS, *(peer for peer in peers[kind] if peer in options.engines))
         }
         stack.callback(stop_engines)
         absent = [kind for kind, folder in folders.items() if not (folder / "config.json").exists()]
-        for job in [processes[kind, OURS].submit(write, folders[kind], kind, options.layers) for kind in absent]:
+        for job in [processes[kind, OURS].submit(write, folders[kind], kind, model, layers) for kind in absent]:
             job.result()
         starts = {key: process.submit(start, folders[key[0]], key[1]) for key, process in processes.items()}
         seconds = {key: job.result() for key, job in starts.items()}
@@ -176,7 +194,7 @@ def main() -> None:
         for kind in folders:
             engines = [engine for own, engine in processes if own == kind]
             figures = {engine: processes[kind, engine].submit(measure).result() for engine in engines}
-            verdicts.append(report(kind, figures, {engine: seconds[kind, engine] for engine in engines}))
+            verdicts.append(report(kind, model, figures, {engine: seconds[kind, engine] for engine in engines}))
     if not all(verdicts):
         raise SystemExit("vllm_speed: the log-probabilities disagree, or a request of a new length was slow")
 

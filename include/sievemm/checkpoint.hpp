@@ -36,6 +36,7 @@ enum class InputRounding : std::uint8_t {
 struct ExpertStack {
   std::int64_t experts = 0;
   bool is_transposed = false;  ///< each is stored [in, out]
+  bool is_packed = false;      ///< it is stored as a bitmask, which reading expands
 };
 
 /// What an 8-bit layer's stored values are multiplied by. Both are f32 vectors.
@@ -134,6 +135,8 @@ class CheckpointWriter final : public TensorWriter {
   using TensorWriter::add;
   void add(const std::string& name, DType dtype, const Shape& shape, std::function<ConstTensor()> make) override;
   FormKind add_packed(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) override;
+  FormKind add_packed_stack(const std::string& name, const ConstTensor& stack,
+                            std::function<ConstTensor()> again = {}) override;
   void add_quantized(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) override;
   /// Returns the size of all its files.
   std::int64_t commit() override;

@@ -79,6 +79,9 @@ class TensorWriter {
   /// `again`, which must make the same matrix, `matrix` is only measured, and need not stay in memory until commit().
   /// A quantised matrix stays so, which only a .safetensors file can hold.
   virtual FormKind add_packed(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) = 0;
+  /// As add_packed(), for a 3-D tensor, which is stored dense or as a bitmask. It reads back as a dense tensor.
+  virtual FormKind add_packed_stack(const std::string& name, const ConstTensor& stack,
+                                    std::function<ConstTensor()> again = {}) = 0;
   /// As add_packed(), but a checkpoint stays one that other programs load, if it can.
   virtual void add_quantized(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) {
     add_packed(name, matrix, std::move(again));
@@ -100,6 +103,8 @@ class FileWriter final : public TensorWriter {
   void add(const std::string& name, DType dtype, const Shape& shape, std::function<ConstTensor()> make) override;
   /// A .mtx file gets the nonzeros as coordinates, which count as csr.
   FormKind add_packed(const std::string& name, const Matrix& matrix, std::function<Matrix()> again = {}) override;
+  FormKind add_packed_stack(const std::string& name, const ConstTensor& stack,
+                            std::function<ConstTensor()> again = {}) override;
   std::int64_t commit() override;
 
  private:

@@ -55,5 +55,7 @@ bool can_join_rows(const Matrix& upper, const Matrix& lower);
 Matrix joined_rows(std::span<const Matrix> quantized);
 /// Takes a row from the upper half and one from the lower in turn, as a gated product needs its gates and ups.
 Matrix interleaved_halves(const Matrix& quantized);
+/// The inverse: the even rows, above the odd ones.
+Matrix separated_halves(const Matrix& quantized);
 
 }  // namespace sievemm

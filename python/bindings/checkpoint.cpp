@@ -16,9 +16,11 @@
 #include "io/checkpoint/config.hpp"
 #include "io/checkpoint/experts.hpp"
 #include "io/checkpoint/scales.hpp"
+#include "io/formats/packed.hpp"
 #include "io/formats/quantized.hpp"
 #include "io/inputs.hpp"
 #include "io/output_folder.hpp"
+#include "io/tensor_file.hpp"
 
 namespace sievemm::python {
 namespace {
@@ -58,7 +60,15 @@ std::pair<Arrays, std::string> packed_parts(const std::string& name, const Matri
   return {std::move(parts), metadata[std::string(io::kQuantizedKeys) + name]};
 }
 
-/// The inverse for a quantised one. Its tensors go by what follows its name.
+Arrays packed_stack_parts(const std::string& name, const Array& stack) {
+  Arrays parts;
+  io::make_each(
+      io::with_placeholder(io::pack_stack(name, stack.tensor, nullptr)),
+      [&](const io::Declaration& declared, const ConstTensor& tensor) { parts.emplace(declared.name, tensor); });
+  return parts;
+}
+
+/// The inverse for a quantised matrix. Its tensors go by what follows its name.
 Matrix from_quantized_parts(const std::string& entry, const Arrays& parts) {
   io::QuantizedPieces pieces{io::description_in("weight", entry), {}};
   for (const auto& [suffix, part] : parts) pieces.tensors.emplace(suffix, part.tensor);
@@ -105,6 +115,8 @@ void bind_checkpoint(nb::module_& module) {
       .def("quantization", &CheckpointReader::quantization)
       .def("is_transposed", &CheckpointReader::is_transposed)
       .def("is_transposed_in_model", &CheckpointReader::is_transposed_in_model)
+      .def("is_stack",
+           [](const CheckpointReader& self, const std::string& name) { return self.stack(name).has_value(); })
       .def("scales", scales, WithoutGil())
       .def("input_rounding", input_rounding, WithoutGil())
       .def("input_scale",
@@ -131,10 +143,12 @@ void bind_checkpoint(nb::module_& module) {
   nb::list method_files;
   for (const io::MethodFile& file : io::kMethodFiles) method_files.append(file.name);
   module.attr("METHOD_FILES") = method_files;
+  module.attr("UNTRANSPOSED_KEYS") = io::kUntransposedKeys;
   module.def("names_a_checkpoint", [](const fs::path& spec) { return names_a_checkpoint(spec); });
   module.def("are_transposed", are_transposed);
   module.def("is_scale", io::is_scale);
   module.def("packed_parts", packed_parts, WithoutGil());
+  module.def("packed_stack_parts", packed_stack_parts, WithoutGil());
   module.def("from_quantized_parts", from_quantized_parts, WithoutGil());
   module.def("checksum_entries", checksum_entries, WithoutGil());
   module.def("packed_config", packed_config, nb::arg(), nb::arg() = 1);

@@ -93,6 +93,8 @@ void bind_quantized(nb::module_& module) {
   module.def("can_join_rows", can_join_rows);
   module.def("joined_rows", [](const std::vector<Matrix>& matrices) { return joined_rows(matrices); }, WithoutGil());
   module.def("interleaved_halves", interleaved_halves, WithoutGil());
+  module.def("separated_halves", separated_halves, WithoutGil());
+  module.def("stacked", [](const std::vector<Matrix>& matrices) { return stacked(matrices); }, WithoutGil());
   module.def("codes_and_scales", codes_and_scales);
   module.def("with_row_scales", with_row_scales);
   module.def("quantization_of", facts_of);

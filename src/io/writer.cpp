@@ -35,6 +35,12 @@ struct FileWriter::State {
     pending.push_back(std::move(tensors));
   }
 
+  void require_packable() const {
+    if (format == io::Format::safetensors) return;
+    refuse("{}: A packed file is a safetensors file. Give it the extension .safetensors, or .mtx for text.",
+           printable(path));
+  }
+
   void write_single() {
     if (pending.empty()) refuse("This format holds one tensor, and there is none. Write a .safetensors file.");
     if (coordinates) return io::write_mtx(*coordinates, file);
@@ -75,12 +81,18 @@ FormKind FileWriter::add_packed(const std::string& name, const Matrix& matrix, s
     state_->coordinates = form_kind(matrix) == FormKind::dense ? to_form(matrix, FormKind::csr) : matrix;
     return FormKind::csr;
   }
-  if (state_->format != io::Format::safetensors) {
-    refuse("{}: A packed file is a safetensors file. Give it the extension .safetensors, or .mtx for text.",
-           printable(state_->path));
-  }
+  state_->require_packable();
   io::Pending tensors = (is_quantized(matrix) ? io::pack_quantized : io::pack_matrix)(name, matrix, std::move(again));
   const FormKind form = is_quantized(matrix) ? FormKind::quantized : tensors.packed.value_or(FormKind::dense);
+  about(state_->path, [&] { state_->add(std::move(tensors)); });
+  return form;
+}
+
+FormKind FileWriter::add_packed_stack(const std::string& name, const ConstTensor& stack,
+                                      std::function<ConstTensor()> again) {
+  state_->require_packable();
+  io::Pending tensors = io::pack_stack(name, stack, std::move(again));
+  const FormKind form = tensors.packed.value_or(FormKind::dense);
   about(state_->path, [&] { state_->add(std::move(tensors)); });
   return form;
 }

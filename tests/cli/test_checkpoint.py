@@ -100,7 +100,7 @@ def test_linear_layers_are_told_from_the_rest(sievemm):
     tensors |= {"output.weight": normal((48, 8)), "h.0.A_log": normal((8, 8)), "h.0.experts.up": normal((2, 8, 8))}
     save_checkpoint("model", tensors, LLAMA | {"num_experts": 8})
     sievemm("prune model --score magnitude --sparsity 0.5 -o pruned")
-    assert "passed over: 1, starting with 'h.0.experts.up'" in sievemm("pack pruned -o packed").stderr
+    assert "h.0.experts.up" in names_in(sievemm.json("pack pruned -o packed"))
     changed = {name for name, tensor in load_checkpoint("pruned").items() if (tensor != tensors[name]).any()}
     assert changed == {f"{name}.weight" for name in linear} | {"h.0.experts.up"}
     assert names_in(sievemm.json("prune model --score magnitude --sparsity 0.5 --include 'w?e.*' -o b")) == [

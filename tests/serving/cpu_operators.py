@@ -36,6 +36,12 @@ def attend(query, key_cache, value_cache, output, query_start_loc, seq_lens, sca
         output[own] = y.transpose(0, 1)
 
 
+def route(shares, ids, sources, logits, renormalize=False, bias=None, is_padding=None):
+    best = logits.float().softmax(-1).topk(ids.shape[1])
+    shares.copy_(best.values / best.values.sum(-1, keepdim=True) if renormalize else best.values)
+    ids.copy_(best.indices)
+
+
 def requests(states, starts):
     """Each one's place in the batch, its place in the runner's state, and its tokens."""
     return ((at, state, slice(int(starts[at]), int(starts[at + 1]))) for at, state in enumerate(states.tolist()))
@@ -100,5 +106,6 @@ def register():
     ops.cpu_attn_get_scheduler_metadata = lambda *args, **kwargs: torch.empty(0)
     ops.cpu_attn_reshape_and_cache, ops.cpu_attention_with_kv_cache = write_cache, attend
     vars(ops).update({name: one for name, one in vars(Bookkeeping).items() if name.endswith("_cpu")})
+    ops.topk_softmax = route
     CpuCommunicator._all_group_ranks_share_shm_group_name = lambda self: False  # so that it takes Gloo
     CustomOp.enabled = classmethod(lambda cls: False)

@@ -178,27 +178,6 @@ def test_the_scales_of_the_cache_reach_attention(tmp_path, packs):
     assert (attention._k_scale_float, attention._v_scale_float) == (1.5, 1.5)
 
 
-def test_the_experts_of_a_packed_mixture_reach_vllms_own_method(tmp_path, gpu):
-    source = pruned(tmp_path, "mixtral", num_local_experts=2, num_experts_per_tok=2)
-    with engine(command("pack", source)) as llm:
-        assert_agrees(answer(llm), reference(source))
-
-
-def test_quantised_experts_go_to_vllms_own_method(tmp_path, gpu):
-    entry, make = FORMATS["int4"]
-
-    def quantise(tensors):
-        for name in [name for name in tensors if name.split(".")[-2].endswith(("_proj", "w1", "w2", "w3"))]:
-            tensors |= {name.removesuffix("weight") + part: one for part, one in make(*tensors.pop(name).shape).items()}
-        return tensors
-
-    folder = pruned(tmp_path, "mixtral", num_local_experts=2, num_experts_per_tok=2)
-    rewrite(folder, quantise, quantization_config=entry | {"ignore": ["lm_head", "re:.*gate$"]})
-    with engine(folder, **ASKED) as llm:
-        assert_agrees(answer(llm), reference(folder))
-        assert len(products_of(llm)) == 4
-
-
 def test_what_unpack_writes_loads_without_sievemm(tmp_path, gpu):
     source = quantised(tmp_path, "marlin-24")
     with engine(command("unpack", source)) as llm:

@@ -13,12 +13,14 @@ from .convert import densify, sparsify
 from .experts import Experts
 from .linear import Linear
 from .lora import merge_lora
+from .mixture import ClampedSwiglu
 from .parallel import ColumnParallelLinear, RowParallelLinear, parallelize
 from .pretrained import from_pretrained
 from .pruning import prune
 from .report import LayerReport, Report
 
 __all__ = [
+    "ClampedSwiglu",
     "ColumnParallelLinear",
     "CompressionReport",
     "Experts",

@@ -25,6 +25,7 @@ _GATED = (("gate_proj", "up_proj"), ("wi_0", "wi_1"))
 _TAKEN_OVER = {f"{name}{part}" for name in ("weight", "bias") for part in ("", "_orig", "_mask")}
 _TAKEN_OVER |= {"weight_scale", "input_scale"}
 
+NOT_PRUNED = "not pruned"
 LEAST_SPARSITY = 0.125  # no layout saves much below it
 _WORTH_SLOWING = 0.75  # of the dense bytes. The estimate takes a smaller layout only if it is about as fast
 
@@ -111,6 +112,13 @@ def holders_of_weights(model: nn.Module) -> dict[int, list[str]]:
         for parameter in module.parameters(recurse=False):
             holders[id(parameter)].append(name)
     return holders
+
+
+def why_misplaced(module: nn.Module, device: torch.device) -> str:
+    """What keeps it dense if its weights are on that device."""
+    if device.type in ("cpu", "cuda"):
+        return ""
+    return "offloaded" if hasattr(module, "_hf_hook") else f"on {device}"
 
 
 def why_unfit(model: nn.Module, name: str, holders: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import ClassVar, Self, TypeAlias
 
 import torch
@@ -10,12 +11,12 @@ from torch import Tensor
 from .. import _core
 from .._arrays import PYTORCH, borrow
 from .._dtypes import dtype_name
-from ..matrix import statistics
+from ..errors import InputError
 from ..quantized import Quantized
 from ..weight import Layout
 from .dense import Dense, InputRounding
 
-_LAYOUTS_OF_CODES = ("auto", "dense", "2:4", "bitmap")
+LAYOUTS_OF_CODES = ("auto", "dense", "2:4", "bitmap")
 _GATHER_SPARSITY = 0.9  # from here on that layout is the fastest, and it takes no codes
 
 
@@ -40,11 +41,11 @@ class Coded:
         return self.values._matrix
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.matrix.rows, self.matrix.columns
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
 
     def sparsity(self) -> float:
-        return statistics(self.values).sparsity
+        return fmean(_core.statistics(matrix)["sparsity"] for matrix in _core.unstacked(self.matrix))
 
     @property
     def float_dtype(self) -> torch.dtype:
@@ -55,8 +56,8 @@ class Coded:
         return layer_dtype or self.float_dtype
 
     def simplest(self) -> "Weights":
-        """A Dense, if 8-bit values and a scale for each row say it all."""
-        if (parts := _core.codes_and_scales(self.matrix)) is None:
+        """A Dense, if it is one matrix, and 8-bit values and a scale for each row say it all."""
+        if len(self.shape) == 3 or (parts := _core.codes_and_scales(self.matrix)) is None:
             return self
         codes, scales = map(PYTORCH.adopt, parts)
         return Dense.of(codes.to(self.device), scales, None, "none")
@@ -74,7 +75,17 @@ class Coded:
         return Coded.of(_core.columns_of(self.matrix, *columns.indices(self.shape[1])[:2]), self.device)
 
     def interleaved_halves(self) -> "Coded":
-        return Coded.of(_core.interleaved_halves(self.matrix), self.device)
+        return self._with_each(_core.interleaved_halves)
+
+    def separated_halves(self) -> "Coded":
+        return self._with_each(_core.separated_halves)
+
+    def _with_each(self, change: Callable[[_core.Matrix], _core.Matrix]) -> "Coded":
+        matrices = [change(matrix) for matrix in _core.unstacked(self.matrix)]
+        return Coded.of(_core.stacked(matrices) if len(self.shape) == 3 else matrices[0], self.device)
+
+    def unstacked(self) -> list["Coded"]:
+        return [Coded.of(matrix, self.device) for matrix in _core.unstacked(self.matrix)]
 
     def times(self, factor: Callable[[Tensor], Tensor]) -> Dense:
         """In floats, since a scale of 8 or 16 bits could not hold its product."""
@@ -101,6 +112,32 @@ def stacked(parts: Sequence[Weights]) -> Weights:
     return parts[0].above(parts[1:]) if parts[1:] else parts[0]  # type: ignore[arg-type]
 
 
+def coded_stack(experts: Sequence[Sequence[Weights]], device: torch.device, dtype: torch.dtype) -> Coded | None:
+    """Of each expert's layers, one below the other. None unless all are quantised, and in one way."""
+    matrices = []
+    for layers in experts:
+        parts = [part for layer in layers if (part := _as_codes(layer, dtype)) is not None]
+        if len(parts) < len(layers) or not all(part.stacks_on(parts[0]) for part in parts):
+            return None
+        matrices.append((parts[0].above(parts[1:]) if parts[1:] else parts[0]).matrix)
+    try:
+        return Coded.of(_core.stacked(matrices), device)
+    except InputError:  # they differ
+        return None
+
+
+def _as_codes(weights: Weights, dtype: torch.dtype) -> Coded | None:
+    """On the host, and for an input that is not rounded. No format of codes holds floats, or e5m2."""
+    host = torch.device("cpu")
+    if isinstance(weights, Coded):
+        return weights.to(host, dtype)
+    if weights.weight_scale is None or weights.values.dtype == torch.float8_e5m2:
+        return None
+    parts = weights.values, weights.weight_scale[:, None]
+    codes, scales = (borrow(part.cpu().contiguous(), "The weight") for part in parts)
+    return Coded.of(_core.with_row_scales(codes, scales, dtype_name(dtype)), host)
+
+
 def has_kernel_for_codes(device: torch.device, dtype: torch.dtype) -> bool:
     return device.type == "cpu" or dtype != torch.float32
 
@@ -108,14 +145,12 @@ def has_kernel_for_codes(device: torch.device, dtype: torch.dtype) -> bool:
 def to_pack(weights: Weights, device: torch.device, dtype: torch.dtype | None, layout: Layout) -> Weights:
     """The same weights as they are best packed for a layer. 8-bit values stay codes wherever a kernel takes those."""
     dtype = weights.operand_dtype(dtype)
-    takes_codes = has_kernel_for_codes(device, dtype) and layout in _LAYOUTS_OF_CODES
+    takes_codes = has_kernel_for_codes(device, dtype) and layout in LAYOUTS_OF_CODES
     if isinstance(weights, Coded):
         return weights.to(device, dtype) if takes_codes else weights.to(device, dtype).simplest()
     if weights.weight_scale is None:
         return weights
-    is_coded = weights.input_rounding == "none" and weights.values.dtype != torch.float8_e5m2
-    if not (is_coded and takes_codes) or (layout == "auto" and weights.sparsity() >= _GATHER_SPARSITY):
+    may_be_coded = weights.input_rounding == "none" and takes_codes
+    if not may_be_coded or (layout == "auto" and weights.sparsity() >= _GATHER_SPARSITY):
         return weights.to(device, dtype)
-    parts = weights.values, weights.weight_scale[:, None]
-    codes, scales = (borrow(part.cpu().contiguous(), "The weight") for part in parts)
-    return Coded.of(_core.with_row_scales(codes, scales, dtype_name(dtype)), device)
+    return (_as_codes(weights, dtype) or weights).to(device, dtype)

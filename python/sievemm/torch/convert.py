@@ -9,16 +9,18 @@ from torch import nn
 
 from ..errors import InputError
 from ..weight import Layout
-from .choice import LEAST_SPARSITY, Choice, dense_layers, holders_of_weights, why_unfit
+from .choice import LEAST_SPARSITY, NOT_PRUNED, Choice, dense_layers, holders_of_weights, why_misplaced, why_unfit
 from .coded import Weights, stacked, to_pack
-from .dense import FLOATS, Dense
+from .convert_experts import ExpertConversion
+from .dense import FLOATS
+from .experts import Experts
 from .input_hook import remove_input_hook
 from .layers import is_conv1d, is_linear, shape_of, take_over, weights_of
 from .linear import JoinedLayers, Linear
+from .model_experts import ModelExperts
 from .origin import ORIGIN
 from .packed import Packed
 from .report import LayerReport, Report
-from .roles import ExpertStack, expert_stacks
 from .training import watch
 from .warm_up import WarmUp
 
@@ -35,7 +37,7 @@ def sparsify(
     layout: Layout = "auto",
     tokens: Sequence[int] = (),
 ) -> Report:
-    """Swaps the pruned nn.Linear and Conv1D layers of a model for packed ones, in place, and reports what it did.
+    """Swaps a model's pruned nn.Linear, Conv1D and stacks of experts for packed ones, in place, and reports on it.
 
     It prunes nothing. Each layer is packed on its own device, and its dense weight is freed before the next one's turn.
     `save_pretrained` of a transformers model then writes a packed checkpoint.
@@ -64,16 +66,20 @@ class Conversion:
     ) -> None:
         self._model, self._choice, self._fill = model, choice, fill
         self._aliases, self._warm_up = dense_layers(model), WarmUp()
-        self._reports = {stack.name: _report_of(stack) for stack in expert_stacks(model)}
-        choice.check([*self._aliases, *self._reports])
+        self._experts = ExpertConversion(model, choice, fill, self._warm_up)
+        self._reports = {report.name: report for report in self._experts.reports_of_the_unfit()}
+        choice.check([*self._aliases, *self._experts.names])
         holders = holders_of_weights(model)
         self._holders = {name: holders.get(id(model.get_submodule(name).weight), [name]) for name in self._aliases}
 
     def run(self, progress: Callable[[Collection[str]], Iterable[str]] = iter) -> Report:
         groups = {name: group for group in self._choice.groups(self._model) if self._can_join(group) for name in group}
+        mixtures = [path for path, reason in self._experts.reasons.items() if not reason]
         with torch.no_grad(), self._warm_up:
-            for name in progress(self._aliases):
-                if name not in self._reports:
+            for name in progress([*mixtures, *self._aliases]):
+                if name in mixtures:
+                    self._reports |= {report.name: report for report in self._experts.convert(name)}
+                elif name not in self._reports:
                     self._convert([one for one in groups.get(name, [name]) if one not in self._reports])
         places = {name: place for place, (name, _) in enumerate(self._model.named_modules(remove_duplicate=False))}
         in_order = sorted(self._reports, key=lambda name: places[name if name in places else name.rpartition(".")[0]])
@@ -109,13 +115,11 @@ class Conversion:
         device = weight.device if quantised is None else quantised.device
         twins = [holder for holder in self._holders[name] if holder in self._aliases] or [name]
         reasons = (self._choice.why_not_named(one) or why_unfit(self._model, one, self._holders[name]) for one in twins)
-        reason = next(filter(None, reasons), "")
-        if not (reason or device.type in ("cpu", "cuda")):
-            reason = "offloaded" if hasattr(layer, "_hf_hook") else f"on {device}"
+        reason = next(filter(None, reasons), "") or why_misplaced(layer, device)
         weights = None if reason else quantised or weights_of(layer)
         sparsity = None if weights is None else weights.sparsity()
         if weights is not None and not weights.is_quantised and (sparsity or 0) < LEAST_SPARSITY:
-            weights, reason = None, "not pruned"
+            weights, reason = None, NOT_PRUNED
         size = weight.numel() * weight.element_size() if quantised is None else quantised.values.nbytes
         self._reports[name] = LayerReport(name, shape_of(layer), sparsity, size, size, reason=reason)
         return weights and to_pack(weights, device, self._dtype_of(name), self._choice.layout)
@@ -169,13 +173,6 @@ class Conversion:
         return new
 
 
-def _report_of(stack: ExpertStack) -> LayerReport:
-    matrices, size = stack.matrices(), stack.parameter.nbytes
-    sparsity = None if matrices.is_meta else sum(Dense(one).sparsity() for one in matrices) / len(matrices)
-    shape = matrices.shape[1], matrices.shape[2]
-    return LayerReport(stack.name, shape, sparsity, size, size, reason="stacked experts have no packed product")
-
-
 def densify(model: nn.Module) -> None:
     """Swaps each packed layer for a dense one with the same weights, in place.
 
@@ -183,6 +180,9 @@ def densify(model: nn.Module) -> None:
     """
     if isinstance(model, Linear):
         raise InputError("densify swaps the layers inside a model. For one layer, use layer.weight.clone().")
+    if isinstance(model, Experts):
+        raise InputError("densify swaps the layers inside a model. For one layer of experts, use layer.unpack().")
+    _densify_experts(model)
     swapped: dict[Linear, nn.Module] = {}
     weights: dict[tuple[int, int, bool], nn.Parameter] = {}
     layers = [(name, one) for name, one in model.named_modules(remove_duplicate=False) if isinstance(one, Linear)]
@@ -205,6 +205,17 @@ def densify(model: nn.Module) -> None:
         if (quantizer := vars(module).get("hf_quantizer")) and quantizer.quantization_config.quant_method == METHOD:
             quantizer.remove_quantization_config(module)
             vars(module.config).pop("_is_quantized", None)
+
+
+def _densify_experts(model: nn.Module) -> None:
+    """Those that a user made stand for no dense module, and stay."""
+    swapped: dict[int, nn.Module] = {}
+    for name, old in list(model.named_modules(remove_duplicate=False)):
+        if isinstance(old, ModelExperts):
+            if id(old) not in swapped:
+                swapped[id(old)] = old.dense_module()
+                take_over(old, swapped[id(old)])
+            model.set_submodule(name, swapped[id(old)])
 
 
 def _dense_layer(old: Linear, weight: nn.Parameter) -> nn.Module:

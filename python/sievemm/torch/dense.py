@@ -20,7 +20,7 @@ INPUT_ROUNDINGS: tuple[InputRounding, ...] = get_args(InputRounding)
 
 @dataclass(frozen=True)
 class Dense:
-    values: Tensor  # [out, in]
+    values: Tensor  # [out, in], or of floats a stack [experts, out, in]
     weight_scale: Tensor | None = None  # f32 [out], exactly if the values have 8 bits
     input_scale: Tensor | None = None  # f32 [1], exactly if the rounding is "fixed"
     input_rounding: InputRounding = "none"
@@ -61,8 +61,8 @@ class Dense:
         )
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.values.shape[0], self.values.shape[1]
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
 
     @property
     def device(self) -> torch.device:
@@ -76,7 +76,8 @@ class Dense:
         values = self.values
         if values.dtype.is_floating_point and values.dtype in QUANTISED:  # PyTorch can't count them; -0 is a zero
             values = values.view(torch.uint8) & 0x7F
-        return 1 - int(torch.count_nonzero(values)) / values.numel() if values.numel() else 0
+        parts = values if values.ndim == 3 else [values]  # counting takes memory for each element
+        return 1 - int(sum(map(torch.count_nonzero, parts))) / values.numel() if values.numel() else 0
 
     @property
     def float_dtype(self) -> torch.dtype | None:
@@ -103,14 +104,22 @@ class Dense:
         return replace(self, values=self.values[:, columns])
 
     def interleaved_halves(self) -> "Dense":
-        def of(rows: Tensor) -> Tensor:
-            return torch.unflatten(rows, 0, (2, -1)).transpose(0, 1).flatten(0, 1)
+        return self._with_rows_in(2, -1)
 
-        scale = None if self.weight_scale is None else of(self.weight_scale)
-        return replace(self, values=of(self.values), weight_scale=scale)
+    def separated_halves(self) -> "Dense":
+        return self._with_rows_in(-1, 2)
+
+    def _with_rows_in(self, *grid: int) -> "Dense":
+        scale = None if self.weight_scale is None else _by_columns(self.weight_scale, 0, grid)
+        return replace(self, values=_by_columns(self.values, self.values.ndim - 2, grid), weight_scale=scale)
+
+    def unstacked(self) -> list["Dense"]:
+        return [Dense(matrix) for matrix in self.values]
 
     def copy_to(self, device: torch.device) -> "Dense":
         values = self.values.to(device, copy=True, memory_format=torch.contiguous_format)
+        if self.weight_scale is None:
+            return Dense(values)
         return Dense.of(values, self.weight_scale, self.input_scale, self.input_rounding)
 
     def times(self, factor: Callable[[Tensor], Tensor]) -> "Dense":
@@ -145,6 +154,16 @@ class Dense:
         scales = [part.weight_scale for part in parts if part.weight_scale is not None]
         values = torch.cat([part.values for part in parts])
         return replace(self, values=values, weight_scale=torch.cat(scales) if scales else None)
+
+
+def interleaved(halves: Tensor, dim: int) -> Tensor:
+    """Takes an element from the first half and one from the second in turn."""
+    return _by_columns(halves, dim, (2, -1))
+
+
+def _by_columns(tensor: Tensor, dim: int, grid: Sequence[int]) -> Tensor:
+    """Reads a dimension as a grid, and then lists that column by column."""
+    return torch.unflatten(tensor, dim, grid).transpose(dim, dim + 1).flatten(dim, dim + 1)
 
 
 def _scale(scale: Tensor | float | None, name: str, count: int, values: Tensor) -> Tensor | None:

@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 
 from .. import _core
 from ..errors import InputError
+from .experts import Experts
 from .linear import Linear
 from .origin import ORIGIN, Origin
 from .parallel import ColumnParallelLinear, RowParallelLinear
@@ -123,7 +124,7 @@ def requires_grad_(original: _Method, model: Any, requires_grad: bool = True) ->
 @_extends
 def num_parameters(original: _Method, model: Any, only_trainable: bool = False, *rest: Any, **options: Any) -> int:
     layers = [] if only_trainable else _packed_layers(model)
-    return int(original(model, only_trainable, *rest, **options)) + sum(one.weight.numel() for one in layers)
+    return int(original(model, only_trainable, *rest, **options)) + sum(map(_weight_count, layers))
 
 
 @_extends
@@ -131,7 +132,11 @@ def get_memory_footprint(original: _Method, model: Any, *arguments: Any, **optio
     return int(original(model, *arguments, **options)) + sum(one.nbytes for one in _packed_layers(model))
 
 
-def _packed_layers(model: Any) -> list[Linear]:
+def _packed_layers(model: Any) -> list[Linear | Experts]:
     """One for each weight."""
-    layers = (one for one in model.modules() if isinstance(one, Linear) and one._packed is not None)
-    return list({(id(one._packed), one._part): one for one in layers}.values())
+    layers = (one for one in model.modules() if isinstance(one, Linear | Experts) and one._packed is not None)
+    return list({(id(one._packed), getattr(one, "_part", 0)): one for one in layers}.values())
+
+
+def _weight_count(layer: Linear | Experts) -> int:
+    return layer.weight.numel() if isinstance(layer, Linear) else layer.gate_up.numel() + layer.down.numel()

@@ -42,11 +42,16 @@ def shape_of(layer: nn.Module) -> tuple[int, int]:
     return (columns, rows) if is_conv1d(layer) else (rows, columns)
 
 
+def has_replaced_forward(module: nn.Module) -> bool:
+    """Whether it has another than its class."""
+    attributes = vars(module)
+    forward = attributes.get("_old_forward" if "_hf_hook" in attributes else "forward")  # accelerate wraps it
+    return forward is not None and getattr(forward, "__func__", None) is not type(module).forward
+
+
 def has_own_forward(layer: nn.Module) -> bool:
     """Whether it may compute anything but the product and the bias."""
-    attributes = vars(layer)
-    forward = attributes.get("_old_forward" if "_hf_hook" in attributes else "forward")  # accelerate wraps it
-    if forward is not None and getattr(forward, "__func__", None) is not type(layer).forward:
+    if has_replaced_forward(layer):
         return True
     if is_conv1d(layer):
         return type(layer).forward is not sys.modules["transformers.pytorch_utils"].Conv1D.forward

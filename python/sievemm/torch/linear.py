@@ -16,14 +16,15 @@ from ..quantized import Quantized, WeightFormat
 from ..weight import Layout
 from . import operators, state
 from .coded import Coded, Weights, stacked
-from .dense import FLOATS, Dense, InputRounding
+from .dense import Dense, InputRounding
+from .frozen import Frozen, as_parameter, checked
 from .layers import bias_of, is_conv1d, shape_of, weights_of
 from .packed import Handle, Packed
 from .siblings import Siblings, traced_part
-from .weight_view import CANNOT_LEARN, WeightView
+from .weight_view import WeightView
 
 
-class Linear(nn.Linear):
+class Linear(Frozen, nn.Linear):
     """An nn.Linear whose weights are packed and frozen. Gradients flow to the input and the bias.
 
     `from_dense` and `from_weight` make one. The constructor makes one without weights, for `load_state_dict`.
@@ -35,7 +36,6 @@ class Linear(nn.Linear):
     """
 
     _is_tied = False  # another layer has the same weight
-    _is_meant_frozen = False
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Linear(nn.Linear):
         nn.Module.__init__(self)  # nn.Linear's would allocate the dense weight
         self.in_features, self.out_features = in_features, out_features
         self.transposed = False
-        self._like = _checked(torch.empty(0, device=device, dtype=dtype))  # has the layer's device and float type
+        self._like = checked(torch.empty(0, device=device, dtype=dtype))  # has the layer's device and float type
         self._packed: Packed | None = None
         self._handle: Handle | None = None
         self._part = 0
@@ -115,7 +115,7 @@ class Linear(nn.Linear):
         if bias.shape != (shape[0],):
             raise InputError(f"The bias is {tuple(bias.shape)}, but the weight has {shape[0]} rows. Give one for each.")
         self = cls(shape[1], shape[0], False, device, dtype or bias.dtype)
-        self.bias = bias if isinstance(bias, nn.Parameter) else nn.Parameter(bias.detach(), bias.requires_grad)
+        self.bias = as_parameter(bias)
         return self
 
     def forward(self, input: Tensor) -> Tensor:
@@ -154,12 +154,6 @@ class Linear(nn.Linear):
     def _scale(self, factor: Callable[[Tensor], Tensor]) -> Tensor:
         self._repack(self.unpack().times(factor))
         return self.weight
-
-    def requires_grad_(self, requires_grad: bool = True) -> Self:
-        if requires_grad:
-            raise InputError(f"{CANNOT_LEARN} For the bias alone, call layer.bias.requires_grad_().")
-        self._is_meant_frozen = True
-        return super().requires_grad_(False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "weight":
@@ -226,7 +220,7 @@ class Linear(nn.Linear):
         self._hold(Packed(weights, (), *self._require_packed().options, self._like.dtype))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        like = _checked(fn(self._like))
+        like = checked(fn(self._like))
         if like.is_meta:
             self._hold(None)
         elif self._packed is not None:
@@ -264,15 +258,6 @@ class Linear(nn.Linear):
             self._load(weights, assign=local_metadata.get("assign_to_params_buffers", False))
         except InputError as error:
             error_msgs.append(f"{prefix}weight: {error}")
-
-
-def _checked(like: Tensor) -> Tensor:
-    if like.dtype not in FLOATS or like.device.type not in ("cpu", "cuda", "meta"):
-        raise InputError(
-            f"A packed layer is float16, bfloat16 or float32, on the CPU or a CUDA GPU, and can't be {like.dtype} on "
-            f"{like.device}. Call sievemm.torch.densify(model) first."
-        )
-    return like
 
 
 class JoinedLayers(Siblings):

@@ -1,10 +1,11 @@
 """Lets transformers load a checkpoint that it can't read, and packs the linear layers one at a time.
 
 transformers gets the checkpoint's tensors as if they were stored dense, so renaming, merging experts, types and devices
-are all its own work. Only the weight of a layer that may be packed is a stand-in, which takes no memory.
+are all its own work. Only the weights that may be packed are stand-ins, which take no memory.
 """
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -22,12 +23,17 @@ from ..errors import InputError
 from .choice import Choice, dense_layers, holders_of_weights, why_unfit
 from .coded import Coded, Weights, to_pack
 from .convert import Conversion
+from .convert_experts import why_dense_experts
 from .dense_inputs import hook_layers
 from .layers import is_conv1d
+from .model_experts import stack_names
 from .origin import Origin, Quantised
 from .report import Report
 from .roles import heads
 from .stored import Checkpoint
+from .stored_stacks import StoredStack
+
+_EXPANDED = "its quantised experts can't be one stack of codes, so it has their real values"
 
 
 class Loading:
@@ -39,6 +45,8 @@ class Loading:
         self._keys: dict[str, str] = {}  # the model's name for each stored tensor that it takes
         self._sources: dict[str, dict[str, Quantised]] = {}  # of each parameter that is made of quantised weights
         self._deferred: dict[str, str] = {}  # the stored name of each layer's weight that waits for `finish`
+        self._stacks: dict[str, StoredStack] = {}  # of experts that wait likewise, by the parameter's name
+        self._expanded: set[str] = set()  # those of them whose codes were given up
         self._devices: dict[str, torch.device] = {}
         self._unrounded: list[str] = []
         self._info: Any = None
@@ -50,17 +58,21 @@ class Loading:
         converters = [rule for rule in rules if isinstance(rule, WeightConverter)]
         model, expected = self._model, self._model.state_dict()
         targets: dict[str, list[str]] = {}
+        rule_of = {pattern: rule for rule in converters for pattern in rule.source_patterns}
+        stacks: dict[str, StoredStack] = {}
         for name in sorted(self._checkpoint.names, key=dot_natural_key):
             key, converter = rename_source_key(name, renamings, converters, model.base_model_prefix, expected)
             if key not in expected and name in expected:
                 key, converter = name, None
             if key in expected:
                 self._keys[name], targets[name] = key, _cut_into(key, converter, converters)
+                stacks.setdefault(key, StoredStack(key, rule_of.get(converter))).patterns[name] = converter
                 if converter is None:
                     self.origin.names.setdefault(key, name)
         self.origin.loaded = set(self._keys.values())
         self._find_quantised(targets)
-        untied = self.origin.names.keys() - {*model.all_tied_weights_keys, *model.all_tied_weights_keys.values()}
+        tied = {*model.all_tied_weights_keys, *model.all_tied_weights_keys.values()}
+        untied = self.origin.names.keys() - tied
         holders = holders_of_weights(model)
         self._deferred = {
             name: self.origin.names[f"{name}.weight"]
@@ -69,6 +81,10 @@ class Loading:
             and aliases == holders[id(model.get_submodule(name).weight)] == [name]
             and not (self._choice.why_not_named(name) or why_unfit(model, name, [name]))
         }
+        for path, reason in why_dense_experts(model, self._choice).items():
+            keys = [] if reason else [f"{path}.{name}" for name in stack_names(model.get_submodule(path))]
+            if all(key in stacks and stacks[key].can_wait and key not in tied for key in keys):
+                self._stacks |= {key: stacks[key] for key in keys}
 
     def _find_quantised(self, targets: dict[str, list[str]]) -> None:
         """`targets` has the parameters that each stored tensor goes into."""
@@ -101,12 +117,14 @@ class Loading:
 
     def element_size(self, key: str, parameter: Tensor) -> float:
         """About the bytes that each weight will take, for `device_map="auto"`."""
-        if not key.endswith(".weight") or (name := self._deferred.get(key.removesuffix(".weight"))) is None:
+        name = self._deferred.get(key.removesuffix(".weight")) if key.endswith(".weight") else None
+        if (name := next(iter(self._stacks[key].patterns)) if key in self._stacks else name) is None:
             return parameter.element_size()
         is_widened = parameter.dtype == torch.float32  # as on a GPU
         quantised = self.origin.quantised.get(name)
         if name in self.origin.coded and not is_widened:
-            return Coded.of(self._checkpoint.matrix(name), parameter.device).values.nbytes / parameter.numel()
+            codes = Coded.of(self._checkpoint.matrix(name), parameter.device).values
+            return codes.nbytes / math.prod(codes.shape)
         size = 1 if quantised and (quantised.input_rounding != "none" or not is_widened) else parameter.element_size()
         return min(self._checkpoint.density(name) * size + 1 / 6, size)
 
@@ -118,16 +136,25 @@ class Loading:
             if _stays_in_memory(config.device_map, f"{layer}.weight")
             and type(self._model.get_submodule(layer).weight) is nn.Parameter  # not shared out by transformers
         }
+        offloaded = {key.rpartition(".")[0] for key in self._stacks if not _stays_in_memory(config.device_map, key)}
+        self._stacks = {key: one for key, one in self._stacks.items() if key.rpartition(".")[0] not in offloaded}
         self._keep_unused()
         deferred = set(self._deferred.values())
+        of_stacks = {name for stack in self._stacks.values() for name in stack.patterns}
         tensors = {
-            name: _StandIn(self._checkpoint.shape(name)) if name in deferred else _Lazy(self._real, name)
+            name: _StandIn(self._checkpoint.shape(name), is_meta=name in of_stacks)
+            if name in deferred or name in of_stacks
+            else _Lazy(self._real, name)
             for name in self._checkpoint.names
             if name in self._keys or not _core.is_scale(name)
         }
         # What is offloaded to the disk is read from these files later, if it is in them as it is.
         readable = files if self._checkpoint.is_plain and not self.origin.is_quantised else None
-        to_reserve = [key for key in self._model.state_dict() if self.origin.names.get(key) not in deferred]
+        to_reserve = [
+            key
+            for key in self._model.state_dict()
+            if self.origin.names.get(key) not in deferred and key not in self._stacks
+        ]
         self._info, index = load(self._model, tensors, readable, replace(config, hf_quantizer=None), to_reserve)
         if self._info.mismatched_keys and not config.ignore_mismatched_sizes:
             misfits = [
@@ -141,7 +168,17 @@ class Loading:
         for key, *_ in self._info.mismatched_keys:
             self._deferred.pop(key.removesuffix(".weight"), None)
             self._sources.pop(key, None)
+            self._stacks.pop(key, None)
+        for key in self._stacks:  # transformers goes on to place the model, which it can't with meta tensors
+            outline, device = self._model.get_parameter(key), get_device(config.device_map, key)
+            vars(self._put(key, _StandIn(outline.shape).to(device, outline.dtype)))["_is_hf_initialized"] = True
         return self._info, index
+
+    def _put(self, key: str, values: Tensor) -> nn.Parameter:
+        path, _, name = key.rpartition(".")
+        parameter = nn.Parameter(values, self._model.get_parameter(key).requires_grad)
+        setattr(self._model.get_submodule(path), name, parameter)
+        return parameter
 
     def _keep_unused(self) -> None:
         """A model of another class than the checkpoint's is meant to leave parts behind, but not its scales."""
@@ -174,7 +211,11 @@ class Loading:
             raise InputError(f"{self._checkpoint.folder}: {error}") from None
         progress = partial(tqdm, desc="Packing layers", disable=None)  # None stands for "unless on a terminal"
         report = Conversion(self._model, self._choice, self._fill).run(progress)
-        return replace(report, unrounded=(*self._unrounded, *unrounded))
+        layers = (
+            replace(one, reason=_EXPANDED) if one.reason and one.name in self._expanded else one
+            for one in report.layers
+        )
+        return replace(report, layers=tuple(layers), unrounded=(*self._unrounded, *unrounded))
 
     def _require_body(self) -> None:
         """transformers would go on with random weights. That is how a new head starts, and it ruins anything else."""
@@ -197,6 +238,8 @@ class Loading:
 
     def _fill(self, name: str) -> Weights | None:
         """Gives a layer its weight. A quantised one is returned instead, since only a packed layer can hold it."""
+        if name in self._stacks:
+            return self._fill_stack(self._stacks[name])
         if name not in self._deferred:
             return None
         layer, source, device = self._model.get_submodule(name), self._deferred[name], self._devices[name]
@@ -209,6 +252,15 @@ class Loading:
         if source in self.origin.coded:
             return Coded.of(self._checkpoint.matrix(source), device)
         layer.weight = nn.Parameter(self._real(source).to(device, layer.weight.dtype), layer.weight.requires_grad)
+        return None
+
+    def _fill_stack(self, stack: StoredStack) -> Coded | None:
+        like = self._model.get_parameter(stack.key)
+        if codes := stack.codes(self._model, self._checkpoint, self.origin, like.device):
+            return codes.to(like.device, like.dtype)
+        if any(name in self.origin.coded or name in self.origin.quantised for name in stack.patterns):
+            self._expanded.add(stack.key)
+        self._put(stack.key, stack.converted(self._model, lambda name: self._real(name).to(like.device, like.dtype)))
         return None
 
 
@@ -242,13 +294,18 @@ class _Lazy:
 
 
 class _StandIn:
-    """Becomes a tensor of one repeated element, with the device and the type that transformers wants."""
+    """Becomes a tensor of one repeated element, with the device and the type that transformers wants.
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._shape = shape
+    One that `is_meta` becomes a meta tensor, which takes no memory even when a rule joins it to others.
+    """
+
+    def __init__(self, shape: tuple[int, ...], is_meta: bool = False) -> None:
+        self._shape, self._is_meta = shape, is_meta
 
     def __getitem__(self, index: Any) -> "_StandIn":
         return self
 
     def to(self, device: Any, dtype: torch.dtype) -> Tensor:
+        if self._is_meta:
+            return torch.empty(self._shape, device="meta", dtype=dtype)
         return torch.zeros((), device=device, dtype=dtype).expand(self._shape)

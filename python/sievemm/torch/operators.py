@@ -52,6 +52,18 @@ def autocast_dtype(device_type: str, x: Tensor) -> torch.dtype | None:
     )
 
 
+def require_reverse_mode() -> None:
+    if forward_ad._current_level >= 0:  # PyTorch would take the derivative of an operator without a rule as zero
+        raise InputError("Forward-mode derivatives can't pass a packed layer. Call sievemm.torch.densify(model) first.")
+
+
+def is_recording() -> bool:
+    """Whether anything but autograd needs to see an operator."""
+    return (
+        is_dynamo_compiling() or _is_tracing() or _len_torch_dispatch_stack() > 0 or _are_functorch_transforms_active()
+    )
+
+
 def _is_too_narrow(packed: Packed | Handle, autocast: torch.dtype) -> bool:
     return packed.dtype == torch.float16 and autocast == torch.bfloat16
 
@@ -65,20 +77,16 @@ def _product(
     scaled: tuple[Tensor | None, Tensor | None] = (None, None),
 ) -> Tensor:
     """Y has `dtype`, or else X's. `scaled` is X in the type of the weights, and what each token was divided by."""
-    if forward_ad._current_level >= 0:  # PyTorch would take the derivative of an operator without a rule as zero
-        raise InputError("Forward-mode derivatives can't pass a packed layer. Call sievemm.torch.densify(model) first.")
+    require_reverse_mode()
     if packed.rounds_input and (packed.device_type == "cpu" or over_ranks is not None):  # or else multiply() rounds
         scaled = rounding.to_8_bits(x, packed.dtype, packed.input_rounding, packed.input_scale, over_ranks)
     operand, x_scale = scaled
     # The dispatcher takes longer than the launch, so it is left out unless something is recording, or an operand is
     # a view whose sign it has yet to apply.
     if (
-        is_dynamo_compiling()
+        is_recording()
         or type(x) is not Tensor
         or (is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)))
-        or _is_tracing()
-        or _len_torch_dispatch_stack()
-        or _are_functorch_transforms_active()
         or x.is_neg()
         or (bias is not None and bias.is_neg())
     ):
@@ -88,7 +96,7 @@ def _product(
     return packed.multiply(x if operand is None else operand, bias, x_scale, dtype or x.dtype)
 
 
-_SYNCHRONISES = (torch.Tag.cudagraph_unsafe,)  # unpacking does
+SYNCHRONISES = (torch.Tag.cudagraph_unsafe,)  # unpacking does
 _LIBRARY = torch.library.Library("sievemm", "FRAGMENT")
 # With `scaled`, x only gives the result's type and takes the gradient, which passes straight through the rounding.
 _LIBRARY.define(
@@ -146,7 +154,7 @@ torch.library.register_vmap("sievemm::linear", _linear_batched, lib=_LIBRARY)
 torch.library.register_autograd("sievemm::linear", _linear_backward, setup_context=_remember, lib=_LIBRARY)
 
 
-@torch.library.custom_op("sievemm::input_gradient", mutates_args=(), tags=_SYNCHRONISES)
+@torch.library.custom_op("sievemm::input_gradient", mutates_args=(), tags=SYNCHRONISES)
 def _input_gradient(gradient: Tensor, weights: Tensor, columns: int) -> Tensor:
     """One operator, so that no compiler keeps the dense copy from the forward pass on."""
     with torch.autocast(gradient.device.type, enabled=False):
@@ -158,7 +166,7 @@ def _input_gradient_shape(gradient: Tensor, weights: Tensor, columns: int) -> Te
     return gradient.new_empty(*gradient.shape[:-1], columns)
 
 
-@torch.library.custom_op("sievemm::unpack", mutates_args=(), tags=_SYNCHRONISES)
+@torch.library.custom_op("sievemm::unpack", mutates_args=(), tags=SYNCHRONISES)
 def unpack(weights: Tensor, part: int, rows: int, columns: int, dtype: torch.dtype) -> Tensor:
     """One layer's weights as a new dense tensor."""
     packed = Packed.of(weights)

@@ -14,6 +14,7 @@ from .._dtypes import dtype_name
 from ..devices import device_index
 from ..errors import InputError
 from ..matrix import Source
+from ..quantized import Quantized
 from ..weight import Layout, pack, pack_source, unpack
 from .buffer import Buffer, Facts
 from .coded import Coded, Weights, has_kernel_for_codes, to_pack
@@ -26,7 +27,7 @@ _BY_ADDRESS: "weakref.WeakValueDictionary[int, Packed]" = weakref.WeakValueDicti
 _IDENTITY_ROWS = 2048
 
 # OpenMP's count of threads belongs to the calling thread. PyTorch hands its own to a new thread only when first asked.
-_adopt_thread_count = torch.get_num_threads
+adopt_thread_count = torch.get_num_threads
 
 
 class Handle(torch.nn.Module):
@@ -56,6 +57,8 @@ class Packed:
     PyTorch's operators are given `tensor`, whose storage holds all of it. If it is `gated`, its rows are those of gates
     and ups in turn, and its product is SiLU of each gate times its up.
 
+    It may hold a stack of experts instead, which a PackedExperts multiplies.
+
     Where no kernel takes the codes of a layer whose input is not rounded, they are widened to the layer's `dtype`.
     """
 
@@ -70,7 +73,7 @@ class Packed:
         dtype: torch.dtype | None = None,
         gated: bool = False,
     ) -> None:
-        _adopt_thread_count()
+        adopt_thread_count()
         device, operands = weights.device, weights.operand_dtype(dtype)
         weights = to_pack(weights, device, dtype, layout)
         stored_dtype, widened_codes = operands, None
@@ -84,18 +87,18 @@ class Packed:
             weight = pack(weights.dequantised(operands), layout=layout, tokens=tokens)
         scales = weights.weight_scale, weights.input_scale
         counts = [None if scale is None else len(scale) for scale in scales]
-        facts = Facts([*sizes] or [weights.shape[0]], dtype_name(stored_dtype), weights.input_rounding, counts, gated)
+        facts = Facts([*sizes] or [weights.shape[-2]], dtype_name(stored_dtype), weights.input_rounding, counts, gated)
         self._open(Buffer.filled(facts, weight, scales, device), widened_codes)
         self.options = layout, tuple(tokens)
         # A GPU's first plan allocates and waits, which it must not do while a CUDA graph is being captured.
-        if self._gpu is not None:
+        if self._gpu is not None and len(weights.shape) == 2:
             self._plan(1, torch.bfloat16 if self.rounds_input else self.dtype)
 
     def _open(self, buffer: Buffer, widened_codes: Coded | None) -> None:
         facts, self.tensor, self.weight = buffer.facts, buffer.view, buffer.weight
         self.device, self.dtype = self.tensor.device, PYTORCH.dtype(self.weight.dtype)
         self.device_type, self._gpu = self.device.type, None if self.device.type == "cpu" else self.device.index
-        self.rows, self.columns = self.weight.shape
+        self.rows, self.columns = self.weight.shape[-2:]
         self.sizes, self.gated = tuple(facts.sizes), facts.gated
         self.outputs = self.rows // 2 if self.gated else self.rows
         self.input_rounding, self.rounds_input = facts.input_rounding, facts.input_rounding != "none"
@@ -144,7 +147,7 @@ class Packed:
         x = x.contiguous()
         y = x.new_empty(*y_shape) if dtype is x.dtype else x.new_empty(*y_shape, dtype=dtype)
         if self._gpu is None:
-            _adopt_thread_count()
+            adopt_thread_count()
         else:
             stream = _C._cuda_getCurrentRawStream(self._gpu)
             # A CUDA graph's own pool keeps this memory, and a server counts it when it profiles a compiled model.
@@ -196,13 +199,16 @@ class Packed:
 
     def unpack(self, part: int | None = None) -> Weights:
         """A new copy of all the weights, or of one layer's."""
-        _adopt_thread_count()
-        rows = slice(None) if part is None else slice(sum(self.sizes[:part]), sum(self.sizes[: part + 1]))
+        adopt_thread_count()
+        weights: Weights
         if self.weight.format is None and self._widened_codes is None:
             values = unpack(self.weight, like=self.tensor).to(self._stored_dtype)
-            return Dense(values, self.weight_scale, self.input_scale, self.input_rounding).rows(rows)
-        coded = self._widened_codes or Coded.of(unpack(self.weight)._matrix, self.device)
-        return coded.rows(rows).simplest()
+            weights = Dense(values, self.weight_scale, self.input_scale, self.input_rounding)
+        else:
+            weights = self._widened_codes or Coded.of(unpack(self.weight)._matrix, self.device)
+        if part is not None:
+            weights = weights.rows(slice(sum(self.sizes[:part]), sum(self.sizes[: part + 1])))
+        return weights.simplest() if isinstance(weights, Coded) else weights
 
     def input_gradient(self, gradient: Tensor) -> Tensor:
         """gradient @ W"""
@@ -230,9 +236,11 @@ class Packed:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A tensor carries the device, so that torch.load's map_location applies.
-        tensors = stored_tensors(self.unpack(), False)
-        return _restore, (tensors, self.tensor.new_zeros(1), self.sizes, *self.options, self.dtype)
+        weights = self.unpack()
+        stored = weights.values if isinstance(weights, Coded) else stored_tensors(weights, False)
+        return _restore, (stored, self.tensor.new_zeros(1), self.sizes, *self.options, self.dtype)
 
 
-def _restore(tensors: dict[str, Tensor], place: Tensor, sizes: Sequence[int], *options: Any) -> Packed:
-    return Packed(read_tensors(tensors, False).copy_to(place.device), sizes, *options)
+def _restore(stored: dict[str, Tensor] | Quantized, place: Tensor, sizes: Sequence[int], *options: Any) -> Packed:
+    weights = Coded(stored, place.device) if isinstance(stored, Quantized) else read_tensors(stored, False)
+    return Packed(weights.copy_to(place.device), sizes, *options)

@@ -11,6 +11,7 @@ from .. import pruning
 from ..errors import InputError
 from .calibration import Batch, input_norms
 from .choice import Choice, holders_of_weights
+from .experts import Experts
 from .layers import is_conv1d, is_linear
 from .linear import Linear
 from .roles import ExpertStack, expert_stacks, heads, routers
@@ -108,7 +109,13 @@ def chosen_layers(model: nn.Module, choice: Choice) -> tuple[dict[str, nn.Module
     """One layer for each weight, which no layer that is left alone shares; and the stacks."""
     linear = {name: module for name, module in model.named_modules() if is_linear(module)}
     stacks = expert_stacks(model)
-    choice.check([*linear, *(stack.name for stack in stacks)])
+    packed = [
+        f"{path}.{name}"
+        for path, module in model.named_modules()
+        if isinstance(module, Experts)
+        for name in module.names
+    ]
+    choice.check([*linear, *packed, *(stack.name for stack in stacks)])
     spared = routers(model) | (set() if choice.include else heads(model))
 
     def is_wanted(name: str, module: nn.Module) -> bool:
@@ -117,9 +124,10 @@ def chosen_layers(model: nn.Module, choice: Choice) -> tuple[dict[str, nn.Module
 
     wanted = {name: layer for name, layer in linear.items() if is_wanted(name, layer)}
     stacks = [stack for stack in stacks if is_wanted(stack.name, stack.owner)]
+    packed = [name for name in packed if not choice.why_not_named(name)]
+    if packed := [name for name, layer in wanted.items() if isinstance(layer, Linear)] + packed:
+        raise InputError(f"{packed[0]} is packed already. Call sievemm.torch.densify(model) first, or exclude it.")
     for name, layer in wanted.items():
-        if isinstance(layer, Linear):
-            raise InputError(f"{name} is packed already. Call sievemm.torch.densify(model) first, or exclude it.")
         _require_plain_weight(name, layer.weight)
     for stack in stacks:
         _require_plain_weight(stack.name, stack.parameter)

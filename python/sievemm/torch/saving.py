@@ -1,8 +1,10 @@
 """The tensors, the metadata and the quantization_config of a packed model's checkpoint."""
 
 import json
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,6 +18,8 @@ from ..errors import InputError
 from . import state
 from .coded import Coded
 from .dense import Dense
+from .expert_pieces import pieces_of
+from .experts import Experts
 from .input_hook import input_hook_of
 from .layers import NO_LONGER_8_BITS, is_linear
 from .linear import Linear
@@ -24,6 +28,7 @@ from .schemes import COMPRESSED_TENSORS, scheme_of, with_schemes
 from .stored_codes import StoredCodes
 
 _Parts = dict[str, Tensor]  # a packed layer's entries in the state_dict, by their names within it
+_Value = TypeVar("_Value")
 
 
 class Saving:
@@ -32,8 +37,10 @@ class Saving:
     def __init__(self, model: Any, origin: Origin, state_dict: dict[str, Tensor] | None, as_stored: bool) -> None:
         self._model, self._origin, self._entry = model, origin, origin.quantization
         self._hooked = {name for hook in map(input_hook_of, model.modules()) if hook for name in hook.sources}
-        conv1d = (name for name, one in model.named_modules() if isinstance(one, Linear) and one.transposed)
-        self._transposed = {origin.names.get(f"{name}.weight") for name in conv1d}
+        weights = list(_packed_weights(model))
+        self._views = {key: view for key, view, _ in weights}
+        self._transposed_keys = {key for key, _, is_transposed in weights if is_transposed}
+        self._transposed = {origin.names.get(key) for key in self._transposed_keys}  # by their stored names
         self._keeps_format = True
         state_dict = state_dict or model.state_dict()
         self._collect(state_dict, as_stored)
@@ -53,14 +60,19 @@ class Saving:
         self.tensors: dict[str, Tensor] = {}
         self._forms: dict[str, str] = {}
         self._descriptions: dict[str, str] = {}  # of the quantised weights in sievemm's own form
+        self._untransposed: set[str] = set()  # the stacks among those that the model has as [experts, out, in]
         self._unchanged: set[str] = set()  # of the quantised weights
         self._schemes: dict[str, dict[str, Any] | None] = {}  # of the layers that the origin's config is wrong about
         tensors, layers = self._gather(state_dict)
         if origin.is_quantised:  # its scales and its config go by the stored names
             for key in [key for key in (*tensors, *layers) if key in origin.names]:
                 self._add(origin.names[key], layers.pop(key) if key in layers else tensors.pop(key))
-        self._add_converted(tensors, layers, as_stored or origin.is_quantised)
+        as_stored = as_stored or origin.is_quantised
+        for block in dict.fromkeys(_block_of(key) for key in layers if self._views[key].ndim == 3):
+            self._add_converted(_take_under(tensors, block), _take_under(layers, block), as_stored)  # may expand them
+        self._add_converted(tensors, layers, as_stored)
         for name, codes in origin.unused_codes.items():
+            self._transposed.update([name] * codes.is_transposed)
             self._add_codes(name, codes)
         if origin.quantization is not None:
             new = (
@@ -81,26 +93,28 @@ class Saving:
     def metadata(self) -> dict[str, str]:
         entries = {f"sievemm.form.{name}": form for name, form in self._forms.items()}
         entries |= {f"sievemm_quantized.{name}": text for name, text in self._descriptions.items()}
+        entries |= {_core.UNTRANSPOSED_KEYS + name: "true" for name in self._untransposed}
         for name, tensor in self.tensors.items() if entries else ():
             entries |= _core.checksum_entries(name, borrow(tensor.cpu(), name))
-        return entries | ({"sievemm.format_version": "2"} if self._descriptions else {})
+        return entries | ({"sievemm.format_version": "2"} if self._version == 2 else {})
+
+    @property
+    def _version(self) -> int:
+        has_stack = any(len(self.tensors[state.key_of(name, "shape")]) == 3 for name in self._forms)
+        return 2 if self._descriptions or has_stack else 1
 
     @property
     def quantization_config(self) -> dict[str, Any] | None:
         entry = with_schemes(self._entry, self._schemes)
         if not (self._forms or self._descriptions):
             return entry
-        config = _core.packed_config(json.dumps({"quantization_config": entry}), 2 if self._descriptions else 1)
+        config = _core.packed_config(json.dumps({"quantization_config": entry}), self._version)
         return dict(json.loads(config)["quantization_config"])
 
     def _gather(self, state_dict: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, _Parts]]:
         model = self._model
         every = {key: one for key, one in state_dict.items() if key not in (model._keys_to_ignore_on_save or ())}
-        layers = {
-            f"{name}.weight": {part: every.pop(f"{name}.{part}") for part in state.KEYS if f"{name}.{part}" in every}
-            for name, layer in model.named_modules(remove_duplicate=False)
-            if isinstance(layer, Linear) and f"{name}.weight" in every
-        }
+        layers = {key: state.take_parts(every, key) for key in self._views if key in every}
         untied = remove_tied_weights_from_state_dict(dict(every), model)
         untied |= {key: every[key].clone() for key in (every.keys() - untied.keys()) & self._origin.names.keys()}
         return {
@@ -113,25 +127,49 @@ class Saving:
         def convert(named: dict[str, Tensor]) -> dict[str, Tensor]:
             return revert_weight_conversion(self._model, dict(named)) if as_stored else named
 
-        outlines = {key: self._outline(key) for key in layers}
+        outlines = {key: torch.empty(self._views[key].shape, device="meta") for key in layers}
         trial = convert({key: one.to("meta") for key, one in tensors.items()} | outlines)
-        only_renamed = {id(one) for one in trial.values()}
+        new_names = {id(one): name for name, one in trial.items()}
         parts_of = {id(outline): layers[key] for key, outline in outlines.items()}
         for key, outline in outlines.items():
-            tensors[key] = outline if id(outline) in only_renamed else self._real(key, layers[key])
+            if id(outline) in new_names:
+                tensors[key] = outline
+                self._transposed.update([new_names[id(outline)]] * (key in self._transposed_keys))
+            elif not self._add_pieces(key, layers[key], convert):
+                tensors[key] = self._real(key, layers[key])
         given = {id(one) for one in tensors.values()}
         for name, tensor in convert(tensors).items():
             is_new = id(tensor) not in given  # such as one expert's matrix, which is a view of them all
             self._add(name, parts_of.get(id(tensor), tensor.clone() if is_new else tensor), pack=is_new)
 
-    def _outline(self, key: str) -> Tensor:
-        layer = self._model.get_submodule(key.removesuffix(".weight"))
-        return torch.empty(layer.weight.shape[:: -1 if layer.transposed else 1], device="meta")
-
     def _real(self, key: str, parts: _Parts) -> Tensor:
-        layer = self._model.get_submodule(key.removesuffix(".weight"))
-        weight = state.read_tensors(parts, layer.transposed).dequantised(layer.weight.dtype).to(layer.weight.device)
-        return weight.t().contiguous() if layer.transposed else weight
+        view, is_transposed = self._views[key], key in self._transposed_keys
+        weight = state.read_tensors(parts, is_transposed).dequantised(view.dtype).to(view.device)
+        return weight.mT.contiguous() if is_transposed else weight
+
+    def _add_pieces(self, key: str, parts: _Parts, convert: Callable[[dict[str, Tensor]], dict[str, Tensor]]) -> bool:
+        """Adds a stack of codes as the layers of each expert, if the rules make such of it alone."""
+        if not state.is_quantised_stack(parts) or key in self._transposed_keys:
+            return False
+        stack = state.read_tensors(parts, False)
+        assert isinstance(stack, Coded)
+        try:
+            pieces = pieces_of(stack, lambda tensor: convert({key: tensor}))
+        except (KeyError, RuntimeError, ValueError):  # a rule that needs other tensors too, or the real shape
+            return False
+        for name, piece in (pieces or {}).items():
+            self._add_piece(name, piece)
+        return pieces is not None
+
+    def _add_piece(self, name: str, piece: Coded) -> None:
+        """An expert does not round its input, but one that has not changed keeps what its checkpoint says of that."""
+        before = self._origin.quantised.get(name)
+        if name in self._origin.coded:
+            if self._add_as_it_came(name, piece.dequantised(torch.float32), before):
+                return None
+        elif before is not None and before.codes_of(real := piece.dequantised(torch.float32)) is not None:
+            return self._add(name, real, pack=True)
+        self._add(name, state.stored_tensors(piece.simplest(), False))
 
     def _add(self, name: str, tensor: Tensor | _Parts, pack: bool = False) -> None:
         stem, before = name.removesuffix(".weight"), self._origin.quantised.get(name)
@@ -155,7 +193,7 @@ class Saving:
                 self._schemes[stem] = None
         if isinstance(tensor, dict):
             self._add_parts(name, tensor)
-        elif pack and tensor.ndim == 2:
+        elif pack and tensor.ndim in (2, 3):
             self._add_parts(name, state.packed_parts(tensor))
         else:
             self.tensors[name] = tensor.contiguous()
@@ -226,14 +264,11 @@ class Saving:
             self.tensors[f"{stem}.input_scale"] = input_scale
 
     def _add_parts(self, name: str, parts: _Parts) -> None:
-        stem = name.removesuffix(".weight")
-        for part, tensor in parts.items():
-            if part == state.DESCRIPTION:
-                self._descriptions[name] = state.description_of(parts)
-            elif part.startswith("weight"):
-                self.tensors[name + part.removeprefix("weight")] = tensor
-            else:
-                self.tensors[f"{stem}.{part}"] = tensor
+        self.tensors |= {state.key_of(name, part): one for part, one in parts.items() if part != state.DESCRIPTION}
+        if state.DESCRIPTION in parts:
+            self._descriptions[name] = state.description_of(parts)
+            if state.is_quantised_stack(parts) and name not in self._transposed:
+                self._untransposed.add(name)
         if "compressed" in parts:
             self._forms[name] = "bitmask" if "bitmask" in parts else "csr"
 
@@ -247,3 +282,22 @@ def _same(stored: Tensor | None, held: Tensor | None) -> bool:
     if stored is None or held is None:
         return stored is held
     return stored.numel() in (1, held.numel()) and bool((held.flatten().cpu() == stored).all())
+
+
+def _packed_weights(model: Any) -> Iterator[tuple[str, Tensor, bool]]:
+    """The key of each, a view of it as a dense model has it, and whether that is [in, out]."""
+    for path, layer in model.named_modules(remove_duplicate=False):
+        if isinstance(layer, Linear):
+            yield f"{path}.weight", layer.weight.t() if layer.transposed else layer.weight, layer.transposed
+        elif isinstance(layer, Experts):
+            yield from ((f"{path}.{name}", getattr(layer, name), layer.is_transposed) for name in layer.names)
+
+
+def _block_of(key: str) -> str:
+    """Such as "model.layers.3.", or else the module around the key's."""
+    block = re.match(r".*?\.\d+\.", key)
+    return block[0] if block else "".join(f"{name}." for name in key.split(".")[:-2])
+
+
+def _take_under(named: dict[str, _Value], prefix: str) -> dict[str, _Value]:
+    return {key: named.pop(key) for key in list(named) if key.startswith(prefix)}

@@ -16,6 +16,7 @@ from .dense import FLOATS
 class StoredCodes:
     values: Quantized
     tensors: dict[str, Tensor]  # that hold it in the checkpoint's format; none in sievemm's own
+    is_transposed: bool = True  # in the model. It matters only for a stack
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class MappedCodes:
         assert self.reader is not None
         values = Quantized(self.reader.read_matrix(self.name))
         tensors = {name: PYTORCH.adopt(one) for name, one in self.reader.stored_tensors(self.name).items()}
-        return StoredCodes(values, tensors)
+        return StoredCodes(values, tensors, self.reader.is_transposed_in_model(self.name))
 
     def are(self, weight: Tensor) -> bool:
         """Whether a tensor of the model has their real values, in whichever float types it has been since."""

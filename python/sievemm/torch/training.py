@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..errors import InputError
-from .linear import Linear
+from .frozen import Frozen
 from .weight_view import CANNOT_LEARN
 
 _WATCHES: "weakref.WeakSet[Watch]" = weakref.WeakSet()
@@ -37,7 +37,7 @@ class Watch:
         learning = {name for name, one in model.named_parameters() if one.requires_grad and id(one) in trained}
         if not learning:
             return
-        packed = {name: layer for name, layer in model.named_modules() if isinstance(layer, Linear)}
+        packed = {name: layer for name, layer in model.named_modules() if isinstance(layer, Frozen)}
         meant = [name for parameters, names in self._blocks.items() if learning >= {*parameters} for name in names]
         stuck = [name for name in meant if name in packed and not packed[name]._is_meant_frozen]
         if stuck := stuck + [name for name in packed if "modules_to_save" in name]:  # PEFT's copies to be trained
@@ -50,7 +50,7 @@ class Watch:
 def watch(model: nn.Module) -> None:
     blocks = defaultdict(list)
     for name, layer in model.named_modules():
-        if isinstance(layer, Linear) and not name.endswith("base_layer") and (parameters := _block_of(model, name)):
+        if isinstance(layer, Frozen) and not name.endswith("base_layer") and (parameters := _block_of(model, name)):
             blocks[parameters].append(name)
     vars(model)["_sievemm_watch"] = Watch(model, dict(blocks))
 

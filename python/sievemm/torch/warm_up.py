@@ -1,12 +1,14 @@
 """Compiles a model's kernels side by side while it loads, so that no call waits for the compiler."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import torch
 
 from .. import _core
 from .packed import Packed
+from .packed_experts import PackedExperts
 
 MOST_TOKENS = 32768  # by default. More than that get the kernel of the widest blocks, as these do
 
@@ -29,11 +31,18 @@ class WarmUp:
 
     def add(self, packed: Packed, dtype: torch.dtype | None) -> None:
         """Returns at once. `dtype` is that of the layer's input and output."""
-        if packed.device_type == "cpu" or os.environ.get("SIEVEMM_WARM_UP", "").strip().lower() == "off":
+        dtype = (dtype or torch.bfloat16) if packed.rounds_input else packed.dtype
+        self._submit(packed.device, lambda tokens: packed.prepare(tokens, dtype))
+
+    def add_experts(self, packed: PackedExperts, top: int) -> None:
+        """Each token goes to `top` of them."""
+        self._submit(packed.device, lambda tokens: packed.prepare(tokens, top))
+
+    def _submit(self, device: torch.device, prepare: Callable[[int], None]) -> None:
+        if device.type == "cpu" or os.environ.get("SIEVEMM_WARM_UP", "").strip().lower() == "off":
             return
         self._pool = self._pool or ThreadPoolExecutor(thread_name_prefix="sievemm-warm-up")
-        dtype = (dtype or torch.bfloat16) if packed.rounds_input else packed.dtype
-        self._jobs += [self._pool.submit(packed.prepare, tokens, dtype) for tokens in self._counts]
+        self._jobs += [self._pool.submit(prepare, tokens) for tokens in self._counts]
 
     def __enter__(self) -> None:
         pass

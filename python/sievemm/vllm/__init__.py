@@ -4,7 +4,8 @@
     vllm serve ANY_FOLDER --quantization sievemm
 
 config.py gives each layer its method. loader.py hands the model a stand-in for each matrix of the checkpoint, shards.py
-finds the part of it that vLLM means for this rank, and method.py packs that.
+finds the part of it that vLLM means for this rank, and method.py packs that. For experts, expert_shards.py and
+experts.py do the same, unless expert_choice.py leaves them to vLLM.
 """
 
 

@@ -14,7 +14,7 @@ METHOD = "sievemm"
 
 
 class SievemmConfig(QuantizationConfig):  # type: ignore[misc]
-    """Takes the linear layers. Experts and the key-value cache stay with vLLM's own methods."""
+    """Takes the linear layers and the experts. The key-value cache stays with vLLM's own methods."""
 
     def __init__(self, source: dict[str, Any] | None = None) -> None:
         super().__init__()
@@ -61,10 +61,13 @@ class SievemmConfig(QuantizationConfig):  # type: ignore[misc]
 
     def get_quant_method(self, layer: torch.nn.Module, prefix: str) -> Any:
         from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
+        from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
         from vllm.model_executor.layers.linear import LinearBase
         from vllm.model_executor.layers.quantization.kv_cache import BaseKVCacheMethod
         from vllm.model_executor.layers.vocab_parallel_embedding import VocabParallelEmbedding
 
+        from .expert_choice import why_not_served
+        from .experts import ExpertsMethod
         from .method import PackedMethod
 
         _require_servable(get_current_vllm_config())
@@ -78,6 +81,10 @@ class SievemmConfig(QuantizationConfig):  # type: ignore[misc]
             if fallback.may_scale_cache:
                 return fallback.method_for(layer, prefix)
             return None if layer.kv_cache_dtype == "fp8_e5m2" else BaseKVCacheMethod(self)  # that type has no scales
+        if isinstance(layer, RoutedExperts):
+            if not (reason := why_not_served(layer)):
+                return ExpertsMethod(layer, fallback)
+            fallback.declined_experts[reason] += 1
         if (method := fallback.method_for(layer, prefix)) is not None:
             layer.quant_config, fallback.has_experts = fallback.config(), True
         return method

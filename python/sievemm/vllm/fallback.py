@@ -1,6 +1,7 @@
 """The methods that vLLM itself has for a checkpoint's weights, were they not packed."""
 
 import copy
+from collections import Counter
 from typing import Any
 
 from torch import nn
@@ -28,7 +29,8 @@ class Fallback:
             "gptq",
             "awq",
         )
-        self.has_experts = False
+        self.has_experts = False  # whether it has a method of its own for any
+        self.declined_experts: Counter[str] = Counter()  # the layers that sievemm left to vLLM, by the reason
         self._config: Any = None
         # What vLLM tells a config of its model.
         self.hf_config: Any = None

@@ -25,6 +25,8 @@ from ..torch.warm_up import WarmUp
 from .fallback import Fallback
 from .shards import AXES, Shard, shards_of
 
+PACKED_ALREADY = "its weights are packed already, and can't be loaded again. Restart vLLM."
+
 
 class PackedMethod(LinearMethodBase):  # type: ignore[misc]
     """Each layer has its own. It holds one product, or several if its shards differ in how they are quantised."""
@@ -62,7 +64,7 @@ class PackedMethod(LinearMethodBase):  # type: ignore[misc]
     def _load(self, layer: Any, loaded: Tensor, *args: Any, **kwargs: Any) -> None:
         try:
             if self.outcome:
-                raise InputError("its weights are packed already, and can't be loaded again. Restart vLLM.")
+                raise InputError(PACKED_ALREADY)
             self._shards |= {shard.top: shard for shard in shards_of(layer, self._shape, loaded, *args, **kwargs)}
             if sum(shard.weights.shape[0] for shard in self._shards.values()) == self._shape[0]:
                 shards, self._shards = [self._shards[top] for top in sorted(self._shards)], {}
@@ -134,7 +136,7 @@ class PackedMethod(LinearMethodBase):  # type: ignore[misc]
                 self.warm_up.add(self.products[-1], self._dtype)
         vars(self.products[0].tensor)["weight_loader"] = layer.weight.weight_loader  # which refuses from now on
         layer.weight = self.products[0].tensor  # LoRA looks there for the layer's device
-        self.outcome = " and ".join(map(_in_words, self.products))
+        self.outcome = " and ".join(map(in_words, self.products))
 
     def process_weights_after_loading(self, layer: Any) -> None:
         if not self.products or layer.weight is not self.products[0].tensor:
@@ -168,6 +170,6 @@ def _joined(shards: Sequence[Weights]) -> list[Weights]:
     return [stacked(group) for group in groups]
 
 
-def _in_words(packed: Packed) -> str:
+def in_words(packed: Packed) -> str:
     words = f"{packed.weight.format or dtype_name(packed.dtype)} in the layout {packed.weight.layout}"
     return words + ", gated" * packed.gated + f", input rounded ({packed.input_rounding})" * packed.rounds_input

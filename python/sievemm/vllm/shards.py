@@ -44,7 +44,7 @@ def shards_of(layer: Any, shape: tuple[int, int], loaded: Tensor, *args: Any, **
         )
     except (AssertionError, IndexError, RuntimeError):
         raise misfit from None
-    runs = _runs(numbers.flatten())
+    runs = runs_of(numbers.flatten())
     leaves_some_out = sum(len(run) for run in runs.values()) < loaded.shape[axis]
     if (leaves_some_out and layer.tp_size == 1) or (axis == 1 and loaded.shape[0] != shape[0]):
         raise misfit
@@ -58,12 +58,17 @@ def shards_of(layer: Any, shape: tuple[int, int], loaded: Tensor, *args: Any, **
     return [Shard(start, _block(weights, top, rows, left, columns), source, place) for start, rows in blocks]
 
 
-def _runs(numbers: Tensor) -> dict[int, range]:
+def runs_of(numbers: Tensor) -> dict[int, range]:
     """The stretches of consecutive numbers, by where each starts. -1 is what the loader left alone."""
     is_new = (numbers.diff() != 1) | (numbers[:-1] < 0)
     starts = [0, *(is_new.nonzero().flatten() + 1).tolist(), len(numbers)]
-    values = numbers.tolist()
-    return {at: range(values[at], values[at] + end - at) for at, end in pairwise(starts) if values[at] >= 0}
+    firsts = zip(numbers[starts[:-1]].tolist(), pairwise(starts), strict=True)
+    return {at: range(first, first + end - at) for first, (at, end) in firsts if first >= 0}
+
+
+def block_of(loaded: Tensor, rows: range, columns: range) -> Weights:
+    weights, (top, left), _ = _weights_of(loaded)
+    return _block(weights, top, rows, left, columns)
 
 
 def _weights_of(loaded: Tensor) -> tuple[Weights, tuple[int, int], StoredMatrix | None]:
@@ -72,6 +77,8 @@ def _weights_of(loaded: Tensor) -> tuple[Weights, tuple[int, int], StoredMatrix 
         return Dense.of(loaded), (0, 0), None
     if (corner := loaded.corner()) is None:
         return Dense.of(loaded.expanded()), (0, 0), None
+    if len(loaded.matrix.shape) == 3:
+        return loaded.matrix.expert(loaded.expert), corner, None
     is_whole = loaded.shape == loaded.matrix.shape and not loaded.matrix.is_transposed
     return loaded.matrix.weights(), corner, loaded.matrix if is_whole else None
 

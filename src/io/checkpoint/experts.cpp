@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "io/checkpoint/layers.hpp"
 #include "io/checkpoint/scales.hpp"
+#include "io/formats/packed.hpp"
 
 namespace sievemm::io {
 namespace {
@@ -69,7 +70,9 @@ bool are_transposed(const Config& config, const Shapes& stacks) {
 }
 
 std::map<std::string, ExpertStack> find_stacks(const Config& config, const Safetensors& stored) {
-  Shapes shapes;
+  Shapes packed = packed_stacks(stored);
+  std::erase_if(packed, [&](const auto& entry) { return !is_stack(config, entry.first, entry.second); });
+  Shapes shapes = packed;
   std::map<std::string, ExpertStack> stacks;
   for (const auto& [stored_name, tensor] : stored.tensors) {
     const std::string tensor_name =
@@ -83,7 +86,9 @@ std::map<std::string, ExpertStack> find_stacks(const Config& config, const Safet
     }
   }
   const bool transposed = are_transposed(config, shapes);
-  for (const auto& [tensor_name, shape] : shapes) stacks[tensor_name] = {shape[0], transposed};
+  for (const auto& [tensor_name, shape] : shapes) {
+    stacks[tensor_name] = {shape[0], transposed, packed.contains(tensor_name)};
+  }
   return stacks;
 }
 

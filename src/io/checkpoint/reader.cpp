@@ -3,6 +3,7 @@
 #include "core/allocation.hpp"
 #include "core/context.hpp"
 #include "io/checkpoint/companions.hpp"
+#include "io/checkpoint/experts.hpp"
 #include "io/checkpoint/folder.hpp"
 #include "io/checkpoint/layers.hpp"
 #include "io/checkpoint/scales.hpp"
@@ -25,6 +26,11 @@ std::shared_ptr<const io::Checkpoint> open_shared(const std::string& folder, io:
 
 bool is_stored_transposed(const io::Checkpoint& checkpoint, const std::string& name) {
   return io::is_transposed(checkpoint.config, name) && !checkpoint.quantized.contains(name);
+}
+
+/// As it is stored.
+Shape quantized_shape(const io::Checkpoint& checkpoint, const std::string& name) {
+  return about(fmt::format("{}: tensor '{}'", checkpoint.spec.path, name), checkpoint.quantized.at(name).shape);
 }
 
 /// `rows` has a matrix or a stack of that shape.
@@ -81,6 +87,9 @@ bool CheckpointReader::is_linear(const std::string& name, const StoredTensor& te
 bool CheckpointReader::is_transposed(const std::string& name) const { return is_stored_transposed(*checkpoint_, name); }
 
 bool CheckpointReader::is_transposed_in_model(const std::string& name) const {
+  if (is_quantized(name) && quantized_shape(*checkpoint_, name).size() == 3) {
+    return !metadata().contains(std::string(io::kUntransposedKeys) + name);
+  }
   return io::is_transposed(checkpoint_->config, name);
 }
 
@@ -88,7 +97,7 @@ bool CheckpointReader::is_router(const std::string& name) const { return io::is_
 
 std::optional<ExpertStack> CheckpointReader::stack(const std::string& name) const {
   if (is_quantized(name)) {
-    const Shape shape = real_shape(name);
+    const Shape shape = quantized_shape(*checkpoint_, name);
     return shape.size() == 3 ? std::optional(ExpertStack{shape[0]}) : std::nullopt;
   }
   const auto found = checkpoint_->stacks.find(name);
@@ -121,8 +130,8 @@ std::map<std::string, ConstTensor> CheckpointReader::stored_tensors(const std::s
 
 Shape CheckpointReader::real_shape(const std::string& name) const {
   if (!is_quantized(name)) return shape_of(read(name));
-  Shape shape = about(fmt::format("{}: tensor '{}'", path(), name), checkpoint_->quantized.at(name).shape);
-  if (shape.size() == 3 || is_transposed_in_model(name)) std::swap(shape.back(), shape[shape.size() - 2]);
+  Shape shape = quantized_shape(*checkpoint_, name);
+  if (is_transposed_in_model(name)) std::swap(shape.back(), shape[shape.size() - 2]);
   return shape;
 }
 
@@ -134,7 +143,7 @@ Tensor CheckpointReader::real_values(const std::string& name, DType dtype) const
     if (!is_quantized(name)) return convert(io::dense(tensor), dtype);
     const Tensor rows = dequantize(std::get<Matrix>(tensor), dtype);
     const Shape shape = shape_of(tensor);
-    return shape.size() == 3 || is_transposed_in_model(name) ? each_transposed(rows, shape) : rows;
+    return is_transposed_in_model(name) ? each_transposed(rows, shape) : Tensor({rows.data, dtype, shape}, rows.owner);
   });
 }
 

@@ -7,6 +7,7 @@
 #include "io/checkpoint/companions.hpp"
 #include "io/checkpoint/folder.hpp"
 #include "io/checkpoint/quantized/copying.hpp"
+#include "io/formats/packed.hpp"
 #include "io/inputs.hpp"
 #include "io/json_text.hpp"
 #include "io/output_folder.hpp"
@@ -78,6 +79,12 @@ struct CheckpointWriter::State {
     }
     last_shard_bytes += total_bytes(tensors);
     return shards.back();
+  }
+
+  FormKind add_packed(io::Pending tensors) {
+    const FormKind form = tensors.packed.value_or(FormKind::dense);
+    about(path, [&] { add(std::move(tensors)); });
+    return form;
   }
 
   void add(io::Pending tensors) {
@@ -196,10 +203,12 @@ FormKind CheckpointWriter::add_packed(const std::string& name, const Matrix& mat
     about(state_->path, [&] { state_->add_quantized(name, matrix, std::move(again), true); });
     return FormKind::quantized;
   }
-  io::Pending tensors = io::checkpoint_matrix(name, matrix, std::move(again));
-  const FormKind form = tensors.packed.value_or(FormKind::dense);
-  about(state_->path, [&] { state_->add(std::move(tensors)); });
-  return form;
+  return state_->add_packed(io::checkpoint_matrix(name, matrix, std::move(again)));
+}
+
+FormKind CheckpointWriter::add_packed_stack(const std::string& name, const ConstTensor& stack,
+                                            std::function<ConstTensor()> again) {
+  return state_->add_packed(io::with_placeholder(io::pack_stack(name, stack, std::move(again))));
 }
 
 void CheckpointWriter::add_quantized(const std::string& name, const Matrix& matrix, std::function<Matrix()> again) {

@@ -63,12 +63,14 @@ ConstTensor without_padding(ConstTensor values, std::int64_t count) {
   return values;
 }
 
-Matrix read_sparse(FormKind form, const std::vector<CheckedTensor>& parts) {
-  const ConstTensor shape = parts[kShape].read();
-  if (shape.dtype != DType::s64 || shape.shape != Shape{2})
-    refuse("'{}' must be two I64. {}", parts[kShape].name, kPackedRemedy);
-  const std::int64_t rows = shape.as<std::int64_t>()[0];
-  const std::int64_t columns = shape.as<std::int64_t>()[1];
+Shape read_shape(const CheckedTensor& part) {
+  const ConstTensor shape = part.read();
+  if (shape.dtype != DType::s64 || (shape.shape != Shape{2} && shape.shape != Shape{3}))
+    refuse("'{}' must be two I64, or three for a stack. {}", part.name, kPackedRemedy);
+  return {shape.as<std::int64_t>(), shape.as<std::int64_t>() + shape.size()};
+}
+
+Matrix read_matrix(FormKind form, const std::vector<CheckedTensor>& parts, std::int64_t rows, std::int64_t columns) {
   if (form == FormKind::csr && columns > std::int64_t{1} << 32) {
     refuse("'{}' gives {} columns, past CSR's limit of 2^32. {}", parts[kShape].name, columns, kPackedRemedy);
   }
@@ -80,6 +82,16 @@ Matrix read_sparse(FormKind form, const std::vector<CheckedTensor>& parts) {
   }
   if (form == FormKind::csr) return {rows, columns, CsrForm{row_offsets, pattern, values}};
   return {rows, columns, BitmaskForm{pattern, row_offsets, values}};
+}
+
+/// A stack is expanded, so it is stored only as a bitmask, whose size bounds that of the result.
+StoredTensor read_sparse(FormKind form, const std::vector<CheckedTensor>& parts) {
+  const Shape shape = read_shape(parts[kShape]);
+  if (shape.size() == 2) return read_matrix(form, parts, shape[0], shape[1]);
+  if (form != FormKind::bitmask)
+    refuse("'{}' is that of a stack, which is never CSR. {}", parts[kShape].name, kPackedRemedy);
+  const ConstTensor rows = to_dense(read_matrix(form, parts, element_count({shape[0], shape[1]}), shape[2]));
+  return ConstTensor({rows.data, rows.dtype, shape}, rows.owner);
 }
 
 void require_version(Metadata& metadata) {
@@ -113,15 +125,37 @@ FormKind form_to_store(const Matrix& matrix, std::int64_t nonzeros) {
   return form == FormKind::dense && padded_count(matrix.dtype(), count) != count ? FormKind::bitmask : form;
 }
 
-std::vector<ConstTensor> make_parts(const Matrix& source, FormKind form) {
+std::vector<ConstTensor> make_parts(const Matrix& source, const Shape& sizes, FormKind form) {
   const Matrix matrix = to_form(source, form);
-  const Tensor shape = zeros(DType::s64, {2});
-  std::ranges::copy(Shape{matrix.rows(), matrix.columns()}, shape.as<std::int64_t>());
+  const Tensor shape = zeros(DType::s64, {std::ssize(sizes)});
+  std::ranges::copy(sizes, shape.as<std::int64_t>());
   if (const auto* csr = std::get_if<CsrForm>(&matrix.form())) {
     return {shape, csr->row_offsets, csr->columns, with_padding(csr->values)};
   }
   const auto& bitmask = std::get<BitmaskForm>(matrix.form());
   return {shape, bitmask.row_offsets, bitmask.bitmask, with_padding(bitmask.values)};
+}
+
+/// `again` makes the matrix, which for a stack has the rows of all.
+Pending pack_sparse(const std::string& matrix_name, const Shape& shape, DType dtype, FormKind form,
+                    std::int64_t nonzeros, std::function<Matrix()> again) {
+  const auto names = part_names(matrix_name, form);
+  const std::int64_t rows = element_count({shape.begin(), shape.end() - 1});
+  const Declaration pattern = form == FormKind::csr
+                                  ? Declaration{names[kPattern], DType::u32, {nonzeros}}
+                                  : Declaration{names[kPattern], DType::u8, {rows, ceil_div(shape.back(), 8)}};
+  return {matrix_name,
+          {{names[kShape], DType::s64, {std::ssize(shape)}},
+           {names[kRowOffsets], DType::s64, {rows}},
+           pattern,
+           {names[kValues], dtype, {padded_count(dtype, nonzeros)}}},
+          [again = std::move(again), shape, form] { return make_parts(again(), shape, form); },
+          form};
+}
+
+Matrix end_to_end(const ConstTensor& stack) {
+  const ConstTensor values = contiguous(stack);
+  return ConstTensor({values.data, values.dtype, {stack.shape[0] * stack.shape[1], stack.shape[2]}}, values.owner);
 }
 
 }  // namespace
@@ -189,17 +223,38 @@ Pending pack_matrix(const std::string& matrix_name, const Matrix& matrix, std::f
             [again] { return std::vector{to_dense(again())}; },
             form};
   }
-  const auto names = part_names(matrix_name, form);
-  const Declaration pattern =
-      form == FormKind::csr ? Declaration{names[kPattern], DType::u32, {nonzeros}}
-                            : Declaration{names[kPattern], DType::u8, {matrix.rows(), ceil_div(matrix.columns(), 8)}};
-  return {matrix_name,
-          {{names[kShape], DType::s64, {2}},
-           {names[kRowOffsets], DType::s64, {matrix.rows()}},
-           pattern,
-           {names[kValues], matrix.dtype(), {padded_count(matrix.dtype(), nonzeros)}}},
-          [again, form] { return make_parts(again(), form); },
-          form};
+  return pack_sparse(matrix_name, {matrix.rows(), matrix.columns()}, matrix.dtype(), form, nonzeros, std::move(again));
+}
+
+Pending pack_stack(const std::string& stack_name, const ConstTensor& stack, std::function<ConstTensor()> again) {
+  if (stack.rank() != 3) {
+    refuse("'{}' is {}, but a stack has three dimensions. Add it as it is.", stack_name, to_string(stack.shape));
+  }
+  if (!again) again = [stack] { return stack; };
+  const Matrix rows = end_to_end(stack);
+  const std::int64_t nonzeros = statistics(rows).nonzeros;
+  if (form_to_store(rows, nonzeros) == FormKind::dense) {
+    return {stack_name,
+            {{stack_name, stack.dtype, stack.shape}},
+            [again] { return std::vector{again()}; },
+            FormKind::dense};
+  }
+  Pending parts = pack_sparse(stack_name, stack.shape, stack.dtype, FormKind::bitmask, nonzeros,
+                              [again] { return end_to_end(again()); });
+  parts.version = 2;
+  return parts;
+}
+
+std::map<std::string, Shape> packed_stacks(const Safetensors& file) {
+  std::map<std::string, Shape> stacks;
+  Metadata metadata = file.metadata;
+  for (const auto& [stack_name, form] : take_entries(metadata, kFormKeys)) {
+    const auto part = file.tensors.find(part_names(stack_name, FormKind::bitmask)[kShape]);
+    if (part == file.tensors.end() || part->second.dtype != DType::s64 || part->second.shape != Shape{3}) continue;
+    const ConstTensor sizes = aligned(leased(part->second));
+    stacks[stack_name] = {sizes.as<std::int64_t>(), sizes.as<std::int64_t>() + 3};
+  }
+  return stacks;
 }
 
 Pending with_placeholder(Pending matrix) {

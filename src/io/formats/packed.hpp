@@ -28,6 +28,12 @@ Contents read_packed(Safetensors file);
 /// The tensors that hold `matrix` in its smallest form. They are made from `again` if there is one.
 Pending pack_matrix(const std::string& matrix_name, const Matrix& matrix, std::function<Matrix()> again);
 
+/// The same for a stack, whose matrices lie one below the other. It is dense or a bitmask.
+Pending pack_stack(const std::string& stack_name, const ConstTensor& stack, std::function<ConstTensor()> again);
+
+/// The shapes that the stacks in the bitmask form claim to have. Reading one checks that.
+std::map<std::string, Shape> packed_stacks(const Safetensors& file);
+
 /// Adds the empty tensor that a checkpoint keeps under the name of a sparse matrix.
 Pending with_placeholder(Pending matrix);
 

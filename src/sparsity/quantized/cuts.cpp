@@ -101,6 +101,27 @@ auto columns_described(const Matrix& matrix) {
                     bytes_if_any(form.group_index), bytes_if_any(form.matrix_scales));
 }
 
+/// Each row comes from source_of(row, half of the rows).
+Matrix with_halves_moved(const Matrix& quantized, std::int64_t (*source_of)(std::int64_t, std::int64_t)) {
+  const std::int64_t rows = quantized.rows();
+  if (rows % 2 != 0) refuse("A matrix of {} rows has no halves to interleave. Give an even number.", rows);
+  QuantizedForm form = form_to_cut(quantized, "rows", 0, rows, rows);
+  if (form.group.rows != Group::kAll) {
+    Indices down(rows);
+    for (std::int64_t row = 0; row < rows; ++row) down[row] = source_of(row, rows / 2) / form.group.rows;
+    pick_groups(form, down, all_of(form.scales.shape[1]));
+    form.group.rows = 1;
+  }
+  const std::int64_t width = form.values.shape[1];
+  const Tensor codes = uninitialized(form.values.dtype, form.values.shape);
+#pragma omp parallel for num_threads(team_if(codes.size() > kParallelWork))
+  for (std::int64_t row = 0; row < rows; ++row) {
+    std::copy_n(form.values.as<char>() + source_of(row, rows / 2) * width, width, codes.as<char>() + row * width);
+  }
+  form.values = codes;
+  return {rows, quantized.columns(), std::move(form)};
+}
+
 }  // namespace
 
 Matrix rows_of(const Matrix& quantized, std::int64_t first, std::int64_t last) {
@@ -180,24 +201,11 @@ Matrix joined_rows(std::span<const Matrix> quantized) {
 }
 
 Matrix interleaved_halves(const Matrix& quantized) {
-  const std::int64_t rows = quantized.rows();
-  if (rows % 2 != 0) refuse("A matrix of {} rows has no halves to interleave. Give an even number.", rows);
-  QuantizedForm form = form_to_cut(quantized, "rows", 0, rows, rows);
-  const auto source_of = [&](std::int64_t row) { return row / 2 + row % 2 * (rows / 2); };
-  if (form.group.rows != Group::kAll) {
-    Indices down(rows);
-    for (std::int64_t row = 0; row < rows; ++row) down[row] = source_of(row) / form.group.rows;
-    pick_groups(form, down, all_of(form.scales.shape[1]));
-    form.group.rows = 1;
-  }
-  const std::int64_t width = form.values.shape[1];
-  const Tensor codes = uninitialized(form.values.dtype, form.values.shape);
-#pragma omp parallel for num_threads(team_if(codes.size() > kParallelWork))
-  for (std::int64_t row = 0; row < rows; ++row) {
-    std::copy_n(form.values.as<char>() + source_of(row) * width, width, codes.as<char>() + row * width);
-  }
-  form.values = codes;
-  return {rows, quantized.columns(), std::move(form)};
+  return with_halves_moved(quantized, [](std::int64_t row, std::int64_t half) { return row / 2 + row % 2 * half; });
+}
+
+Matrix separated_halves(const Matrix& quantized) {
+  return with_halves_moved(quantized, [](std::int64_t row, std::int64_t half) { return row % half * 2 + row / half; });
 }
 
 }  // namespace sievemm

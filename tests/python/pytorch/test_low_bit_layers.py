@@ -122,24 +122,6 @@ def test_without_sievemm_its_own_form_does_not_load(tmp_path, weight_format):
         transformers.AutoModelForCausalLM.from_pretrained(tmp_path, config=config)
 
 
-def test_gpt_oss_runs_its_experts_expanded(tmp_path):
-    source = tmp_path / "source"
-    options = {"num_local_experts": 4, "num_experts_per_tok": 2, "head_dim": 16}
-    write(source, {}, {"quant_method": "mxfp4"}, "gpt_oss", **options)
-    tensors = {name: one.clone() for name, one in load_file(source / "model.safetensors").items()}
-    for name in [name for name in tensors if name.endswith(("gate_up_proj", "down_proj"))]:
-        experts, k, m = tensors.pop(name).shape
-        tensors[f"{name}_blocks"] = torch.randint(256, (experts, m, k // 32, 16), dtype=torch.uint8)
-        tensors[f"{name}_scales"] = torch.randint(120, 124, (experts, m, k // 32), dtype=torch.uint8)
-    save_file(tensors, source / "model.safetensors", {"format": "pt"})
-    model = from_pretrained(source)
-    config = transformers.Mxfp4Config(dequantize=True)
-    theirs = transformers.AutoModelForCausalLM.from_pretrained(source, quantization_config=config).float()
-    assert_same_logits(model, logits(theirs))
-    assert_same_logits(model, real_logits(source))
-    assert_same_tensors(saved_and_unpacked(model, tmp_path)[0], source)
-
-
 def as_gptq(tensors, is_transposed):
     matrices = {name: one for name, one in tensors.items() if ".c_" in name or "experts" in name}
     shapes = {name: one.shape[:: -1 if is_transposed else 1] for name, one in matrices.items() if one.ndim == 2}
@@ -152,7 +134,7 @@ def test_conv1d_layers_and_separate_experts(tmp_path, kind, options):
     source, entry = tmp_path / "source", FORMATS["GPTQ"][0]
     write(source, lambda tensors: as_gptq(tensors, kind == "gpt2"), entry, kind, intermediate_size=256, **options)
     model = from_pretrained(source)
-    assert len(model.hf_quantizer.report.packed) == (4 if kind == "gpt2" else 0)
+    assert len(model.hf_quantizer.report.packed) == (4 if kind == "gpt2" else 2)
     assert_same_logits(model, real_logits(source))
     assert_same_tensors(saved_and_unpacked(model, tmp_path)[0], source)
 

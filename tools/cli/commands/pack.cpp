@@ -15,7 +15,7 @@ class Pack final : public Rewrite {
   }
 
  private:
-  Taken taken() const override { return pattern_ ? Taken::weights : Taken::matrices; }
+  Taken taken() const override { return pattern_ ? Taken::experts : Taken::matrices; }
 
   static void require_pattern(const Chosen& chosen, Pattern pattern) {
     const PatternCheck result = chosen.source.check(chosen.name, chosen.tensor, pattern);
@@ -29,8 +29,7 @@ class Pack final : public Rewrite {
   void rewrite(const Chosen& chosen, TensorWriter& output, Listed& row) const override {
     if (pattern_) require_pattern(chosen, *pattern_);
     row = chosen.source.listed(chosen.name, chosen.tensor);
-    row.form = output.add_packed(chosen.name, std::get<Matrix>(chosen.tensor),
-                                 [again = chosen.again] { return std::get<Matrix>(again()); });
+    row.form = add_packed(chosen, output);
   }
 
   std::optional<Pattern> pattern_;

@@ -90,6 +90,7 @@ class Prune final : public Rewrite {
                        &row] {
       ConstTensor result = pruned(source, row.name, again(), scales);
       row = source.listed(row.name, result.rank() == 2 ? StoredTensor(Matrix(result)) : result);
+      row.form = FormKind::dense;
       return result;
     };
     output.add(chosen.name, dtype_of(chosen.tensor), shape_of(chosen.tensor), make);

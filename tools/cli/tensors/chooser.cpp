@@ -87,7 +87,7 @@ bool Chooser::is_named(const std::string& tensor_name) const {
 bool Chooser::takes(const Source& input, const std::string& tensor_name, const StoredTensor& tensor, Taken taken) {
   if (!is_wanted(input, tensor_name, tensor, taken)) return false;
   if (!is_numeric(dtype_of(tensor)) || matches_any(exclude_, tensor_name)) return false;
-  const bool fits = std::holds_alternative<Matrix>(tensor) || (taken == Taken::experts && input.stack(tensor_name));
+  const bool fits = std::holds_alternative<Matrix>(tensor) || (taken != Taken::weights && input.stack(tensor_name));
   any_chosen_ |= fits;
   if (!fits && looks_like_weights(tensor)) too_many_dimensions_.push_back(tensor_name);
   return fits;

@@ -11,7 +11,7 @@ namespace sievemm::cli {
 /// Which matrices are taken from among several tensors when there is no --include.
 enum class Taken : std::uint8_t {
   everything,
-  matrices,  ///< in a checkpoint, only the linear layers
+  matrices,  ///< in a checkpoint, only the linear layers and the stacks of experts
   weights,   ///< nor, in a file, the indices, masks and scales of a model, which have two dimensions too
   experts,   ///< those weights, and a checkpoint's stacks of experts
 };
@@ -29,7 +29,7 @@ class Chooser {
   Source open(const std::string& spec, const Report& report);
   /// Whether the filters let it pass.
   bool is_named(const std::string& tensor_name) const;
-  /// A tensor that it takes is a Matrix, or with Taken::experts perhaps a stack.
+  /// A tensor that it takes is a Matrix, or perhaps a stack, except with Taken::weights.
   bool takes(const Source& input, const std::string& tensor_name, const StoredTensor& tensor, Taken taken);
   /// After the last takes(): refuses if none was chosen, and notes weights that were passed over for their rank.
   void require_some(const Source& input, const Report& report) const;

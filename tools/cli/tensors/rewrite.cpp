@@ -16,16 +16,16 @@ namespace sievemm::cli {
 namespace {
 
 /// A packed matrix stays packed. But one that compressed-tensors stored must not make a folder need sievemm to load.
-void pass_through(const Source& input, const std::string& tensor_name, const StoredTensor& tensor,
-                  const std::function<StoredTensor()>& again, TensorWriter& output) {
+void pass_through(const Chosen& chosen, TensorWriter& output) {
+  const auto& [input, tensor_name, tensor, again] = chosen;
   const auto* matrix = std::get_if<Matrix>(&tensor);
   const bool may_pack = input.checkpoint() == nullptr || input.checkpoint()->is_packed();
   if (matrix != nullptr && is_quantized(*matrix) && !may_pack) {
-    output.add_quantized(tensor_name, *matrix, [again] { return std::get<Matrix>(again()); });
-  } else if (may_pack && matrix != nullptr && form_kind(*matrix) != FormKind::dense) {
-    output.add_packed(tensor_name, *matrix, [again] { return std::get<Matrix>(again()); });
+    output.add_quantized(tensor_name, *matrix, [read = again] { return std::get<Matrix>(read()); });
+  } else if (may_pack && input.form(tensor_name, tensor) != FormKind::dense) {
+    add_packed(chosen, output);
   } else {
-    output.add(tensor_name, dtype_of(tensor), shape_of(tensor), [again] { return io::dense(again()); });
+    output.add(tensor_name, dtype_of(tensor), shape_of(tensor), [read = again] { return io::dense(read()); });
   }
 }
 
@@ -74,6 +74,14 @@ void note_left_out(const Source& input, const std::vector<std::string>& names, c
 
 }  // namespace
 
+FormKind add_packed(const Chosen& chosen, TensorWriter& output) {
+  if (const auto* matrix = std::get_if<Matrix>(&chosen.tensor)) {
+    return output.add_packed(chosen.name, *matrix, [again = chosen.again] { return std::get<Matrix>(again()); });
+  }
+  return output.add_packed_stack(chosen.name, io::dense(chosen.tensor),
+                                 [again = chosen.again] { return io::dense(again()); });
+}
+
 std::vector<Option> Rewrite::options() {
   std::vector<Option> all = chooser_.options();
   all.push_back(
@@ -115,7 +123,7 @@ Status Rewrite::run(Report& report) {
     if (chooser_.takes(input, tensor_name, tensor, taken())) {
       rewrite({input, tensor_name, tensor, read}, *output, rows.emplace_back(Listed{tensor_name, {}}));
     } else {
-      pass_through(input, tensor_name, tensor, read, *output);
+      pass_through({input, tensor_name, tensor, read}, *output);
     }
   }
   progress.reset();

@@ -20,6 +20,9 @@ struct Chosen {
   std::function<StoredTensor()> again;
 };
 
+/// Adds it unchanged, in its smallest form, which it returns.
+FormKind add_packed(const Chosen& chosen, TensorWriter& output);
+
 /// A command that copies a file or a checkpoint, and changes the matrices that are chosen on the way: `prune`, `pack`
 /// and `unpack`. A first pass checks every tensor and lays the output out, and a second writes it.
 class Rewrite : public Command {

@@ -100,12 +100,18 @@ PatternCheck Source::check(const std::string& tensor_name, const StoredTensor& t
   return total;
 }
 
+FormKind Source::form(const std::string& tensor_name, const StoredTensor& tensor) const {
+  if (const auto* matrix = std::get_if<Matrix>(&tensor)) return form_kind(*matrix);
+  return stack(tensor_name).value_or(ExpertStack()).is_packed ? FormKind::bitmask : FormKind::dense;
+}
+
 Listed Source::listed(const std::string& tensor_name, const StoredTensor& tensor) const {
   if (!is_transposed(tensor_name) || (shape_of(tensor).size() != 2 && !stack(tensor_name))) {
-    return describe(tensor_name, tensor);
+    Listed row = describe(tensor_name, tensor);
+    row.form = form(tensor_name, tensor);
+    return row;
   }
-  const auto* matrix = std::get_if<Matrix>(&tensor);
-  Listed row = {tensor_name, shape_of(tensor), dtype_of(tensor), matrix ? form_kind(*matrix) : FormKind::dense};
+  Listed row = {tensor_name, shape_of(tensor), dtype_of(tensor), form(tensor_name, tensor)};
   if (!is_numeric(row.dtype)) return row;
   Statistics& total = row.statistics.emplace();
   for (const Matrix& weight : weights(tensor_name, tensor)) {

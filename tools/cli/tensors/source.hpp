@@ -41,6 +41,8 @@ class Source : public FileReader {
   std::vector<Matrix> weights(const std::string& tensor_name, const StoredTensor& tensor) const;
   /// Of those, with their rows counted on from one to the next.
   PatternCheck check(const std::string& tensor_name, const StoredTensor& tensor, Pattern pattern) const;
+  /// As it is stored, though a stack reads as a dense tensor.
+  FormKind form(const std::string& tensor_name, const StoredTensor& tensor) const;
   /// The stored shape and form, with the 2:4 verdict of W.
   Listed listed(const std::string& tensor_name, const StoredTensor& tensor) const;
 

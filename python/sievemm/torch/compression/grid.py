@@ -35,6 +35,9 @@ class Scales:
     def to(self, device: torch.device | str) -> "Scales":
         return Scales(self.values.to(device), None if self.zero_points is None else self.zero_points.to(device))
 
+    def rows(self, rows: slice) -> "Scales":
+        return Scales(self.values[rows], None if self.zero_points is None else self.zero_points[rows])
+
     @staticmethod
     def joined(parts: "list[Scales]") -> "Scales":
         zero_points = [part.zero_points for part in parts if part.zero_points is not None]

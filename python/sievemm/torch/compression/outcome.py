@@ -10,16 +10,17 @@ from torch import Tensor
 
 from ...layouts import estimate
 from ...quantized import Group, WeightFormat
-from ..choice import Choice, holders_of_weights, why_unfit
+from ..choice import Choice
 from ..coded import Coded
 from ..convert import Conversion
+from ..model_experts import top_of
 from ..report import LayerReport, Report
 from .amount import Amount
 from .grid import Grid
 from .quality import Judge, Quality
 from .report import Alternative
 from .stage import Stage, Substitutes
-from .weights import Changes, Compressed, Target
+from .weights import Changes, Compressed, Target, packable
 
 _DENSER: tuple[tuple[WeightFormat, Group], ...] = (("int8", "row"), ("int4", 32), ("int4", 64), ("int4", 128))
 _USUAL_GPU = 90  # where the work ran on none: an H100
@@ -46,24 +47,21 @@ class Outcome:
         return target.as_parameter(self._weight_of(target).real(self._grid)).to(target.dtype).contiguous()
 
     def cost(self) -> Cost:
-        """From one layer of each shape, since the others have as many zeros."""
+        """From one layer of each shape, since the others have as many zeros. A token runs only some experts."""
         model, device = self._stage.model, self._stage.device
-        holders = holders_of_weights(model)
-        layers = [
-            one for one in self._targets if not one.stack and not why_unfit(model, one.name, holders[id(one.parameter)])
-        ]
-        kinds = {one: (one.matrices().shape, one.dtype) for one in layers}
+        kinds = {one: (one.matrices().shape, one.dtype) for one in packable(model, self._targets)}
         counts = Counter(kinds.values())
         saved, us, dense_us, gpu = 0, 0.0, 0.0, ""
         for kind, target in {kind: one for one, kind in kinds.items()}.items():
-            weight = self._weight_of(target)
+            weight = self._weight_of(target).of_expert(0, target.experts)
             w = weight.values.cpu() if self._grid is None else weight.quantized(self._grid, target.dtype)
             where = {"device": device} if device.type == "cuda" else {"compute_capability": _USUAL_GPU}
             dtype = torch.bfloat16 if target.dtype == torch.float32 else target.dtype  # a GPU gains little in f32
             expected = estimate(w, dtype=dtype, tokens=(1,), **where)  # type: ignore[arg-type]
-            saved += counts[kind] * (target.parameter.nbytes - expected.nbytes)
-            us += counts[kind] * expected.products[0].us
-            dense_us += counts[kind] * expected.products[0].dense_us
+            saved += counts[kind] * (target.parameter.nbytes - target.experts * expected.nbytes)
+            runs = counts[kind] * (min(top_of(model), target.experts) if target.stack else 1)
+            us += runs * expected.products[0].us
+            dense_us += runs * expected.products[0].dense_us
             gpu = expected.device_name
         parameters = [target.parameter for target in self._targets]
         bits = 8 * (sum(one.nbytes for one in parameters) - saved) / sum(one.numel() for one in parameters)
@@ -82,7 +80,11 @@ class Outcome:
         def codes(name: str) -> Coded | None:
             if grid is None or (target := targets.get(name)) is None:
                 return None
-            return Coded(self._weight_of(target).quantized(grid, target.dtype), target.parameter.device)
+            weight, dtype = self._weight_of(target), target.dtype
+            values = (
+                weight.quantized_stack(grid, dtype, target.experts) if target.stack else weight.quantized(grid, dtype)
+            )
+            return Coded(values, target.parameter.device)
 
         def with_float_size(layer: LayerReport) -> LayerReport:
             """The conversion saw only the codes."""

@@ -190,4 +190,6 @@ def _compressed(
     changes |= loose
     if not changes.weights:
         raise InputError("The calibration reached no layer that was chosen. Give batches that run them.")
-    return passes.through_model(changes), notes_on(targets, changes, () if schedule.distils else loose.weights)
+    return passes.through_model(changes), notes_on(
+        stage.model, targets, changes, () if schedule.distils else loose.weights
+    )

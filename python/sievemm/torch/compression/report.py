@@ -7,7 +7,7 @@ import torch
 
 from ..report import Report
 from .quality import Quality
-from .weights import Changes, Target
+from .weights import Changes, Target, packable
 
 
 @dataclass(frozen=True)
@@ -79,17 +79,22 @@ class CompressionReport:
         ]
 
 
-def notes_on(targets: Sequence[Target], changes: Changes, untrained: Collection[str]) -> list[str]:
+def notes_on(
+    model: torch.nn.Module, targets: Sequence[Target], changes: Changes, untrained: Collection[str]
+) -> list[str]:
     changed = {target: changes.weights[target.name] for target in targets if target.name in changes.weights}
+    dense_stacks = {one for one in changed if one.stack} - {*packable(model, targets)}
     exceptions = {
         "left whole, since the calibration did not get there": [one for one in targets if one not in changed],
         "solved without training, in no block that runs alone": [one for one in changed if one.name in untrained],
         "not trained, or with experts that were not, for too few tokens": [
             one for one, weight in changed.items() if not weight.learns.all()
         ],
-        "of stacked experts, which have the new values but stay dense": [one for one in changed if one.stack],
+        "of experts that can't be packed, which have the new values but stay dense": [
+            one for one in changed if one in dense_stacks
+        ],
         "in float32, which have that size and speed on a GPU only if the model is loaded in 16 bits": [
-            one for one in changed if one.dtype == torch.float32 and not one.stack
+            one for one in changed if one.dtype == torch.float32 and one not in dense_stacks
         ],
     }
     return [

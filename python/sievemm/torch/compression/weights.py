@@ -1,14 +1,19 @@
 """The weights that are compressed: where they lie in the model, and what they have become."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from ... import _core
+from ..._arrays import PYTORCH
 from ...quantized import Quantized
+from ..choice import holders_of_weights, why_unfit
 from ..layers import is_conv1d
+from ..model_experts import why_unfit_experts
 from ..roles import ExpertStack
 from .grid import Grid, Scales
 
@@ -50,6 +55,18 @@ class Target:
         return (stack.mT if self.is_transposed else stack).reshape(self.parameter.shape)
 
 
+def packable(model: nn.Module, targets: Sequence[Target]) -> list[Target]:
+    """The others get their new values, but stay dense. A module's two stacks are packed only together."""
+    holders, stacks = holders_of_weights(model), Counter(target.owner for target in targets)
+
+    def stays_dense(target: Target) -> bool:
+        if target.stack:
+            return stacks[target.owner] != 2 or bool(why_unfit_experts(target.owner, holders))
+        return bool(why_unfit(model, target.name, holders[id(target.parameter)]))
+
+    return [target for target in targets if not stays_dense(target)]
+
+
 @dataclass(frozen=True)
 class Compressed:
     """A target's new weights [experts * out, in]. With scales, `values` round to their levels."""
@@ -76,6 +93,17 @@ class Compressed:
     def quantized(self, grid: Grid, dtype: torch.dtype) -> Quantized:
         assert self.scales is not None
         return grid.quantized(self._ungrouped(self._levels(grid)), self.scales, dtype, self.divisor)
+
+    def quantized_stack(self, grid: Grid, dtype: torch.dtype, experts: int) -> Quantized:
+        """Each expert has groups of its own."""
+        matrices = [self.of_expert(expert, experts).quantized(grid, dtype)._matrix for expert in range(experts)]
+        return Quantized(_core.stacked(matrices), PYTORCH)
+
+    def of_expert(self, expert: int, experts: int) -> "Compressed":
+        height = len(self.values) // experts
+        rows = slice(expert * height, (expert + 1) * height)
+        scales = self.scales and self.scales.rows(rows)
+        return Compressed(self.values[rows], self.learns[expert : expert + 1], scales, self.divisor)
 
     def _levels(self, grid: Grid) -> Tensor:
         assert self.scales is not None
