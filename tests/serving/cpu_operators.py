@@ -25,13 +25,17 @@ def write_cache(key, value, keys, values, slots, *args, **kwargs):
         cache[slots // cache.shape[2], :, slots % cache.shape[2]] = new[: len(slots)]
 
 
-def attend(query, key_cache, value_cache, output, query_start_loc, seq_lens, scale, block_table, **rest):
+def attend(query, key_cache, value_cache, output, query_start_loc, seq_lens, scale, block_table, s_aux=None, **rest):
     for request, length in enumerate(seq_lens.tolist()):
         own = slice(query_start_loc[request], query_start_loc[request + 1])
         q = query[own].transpose(0, 1)
         blocks = block_table[request, : -(-length // key_cache.shape[2])]
         k, v = (cache[blocks].transpose(0, 1).flatten(1, 2)[:, :length] for cache in (key_cache, value_cache))
         mask = torch.ones(q.shape[1], length, dtype=torch.bool).tril(length - q.shape[1])
+        if s_aux is not None:  # a sink is one more key, with a score of its own and a value of zero
+            k, v = (torch.nn.functional.pad(one, (0, 0, 0, 1)) for one in (k, v))
+            scores = torch.where(mask, 0, -torch.inf).expand(len(q), -1, -1)
+            mask = torch.cat([scores, s_aux.float().view(-1, 1, 1).expand(-1, q.shape[1], 1)], -1).to(q.dtype)
         y = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True)
         output[own] = y.transpose(0, 1)
 

@@ -33,8 +33,6 @@ from .roles import heads
 from .stored import Checkpoint
 from .stored_stacks import StoredStack
 
-_EXPANDED = "its quantised experts can't be one stack of codes, so it has their real values"
-
 
 class Loading:
     """Its methods are in the order in which transformers leads to them."""
@@ -46,7 +44,7 @@ class Loading:
         self._sources: dict[str, dict[str, Quantised]] = {}  # of each parameter that is made of quantised weights
         self._deferred: dict[str, str] = {}  # the stored name of each layer's weight that waits for `finish`
         self._stacks: dict[str, StoredStack] = {}  # of experts that wait likewise, by the parameter's name
-        self._expanded: set[str] = set()  # those of them whose codes were given up
+        self._expanded: list[str] = []  # those of them whose codes were given up
         self._devices: dict[str, torch.device] = {}
         self._unrounded: list[str] = []
         self._info: Any = None
@@ -211,11 +209,7 @@ class Loading:
             raise InputError(f"{self._checkpoint.folder}: {error}") from None
         progress = partial(tqdm, desc="Packing layers", disable=None)  # None stands for "unless on a terminal"
         report = Conversion(self._model, self._choice, self._fill).run(progress)
-        layers = (
-            replace(one, reason=_EXPANDED) if one.reason and one.name in self._expanded else one
-            for one in report.layers
-        )
-        return replace(report, layers=tuple(layers), unrounded=(*self._unrounded, *unrounded))
+        return replace(report, unrounded=(*self._unrounded, *unrounded), expanded=tuple(self._expanded))
 
     def _require_body(self) -> None:
         """transformers would go on with random weights. That is how a new head starts, and it ruins anything else."""
@@ -259,7 +253,7 @@ class Loading:
         if codes := stack.codes(self._model, self._checkpoint, self.origin, like.device):
             return codes.to(like.device, like.dtype)
         if any(name in self.origin.coded or name in self.origin.quantised for name in stack.patterns):
-            self._expanded.add(stack.key)
+            self._expanded.append(stack.key)
         self._put(stack.key, stack.converted(self._model, lambda name: self._real(name).to(like.device, like.dtype)))
         return None
 

@@ -55,7 +55,6 @@ class PackedExperts:
                 f"experts take {self.dtype} on {self.device}. Convert those, or call to() on the layer."
             )
         adopt_thread_count()
-        shares = shares if shares.dtype is x.dtype else shares.float()
         return self._mixture.run(x, ids, shares, *biases)
 
     def gradients(self, gradient: Tensor, x: Tensor, ids: Tensor, shares: Tensor, biases: Biases) -> list[Tensor]:

@@ -38,10 +38,12 @@ class Report:
 
     Attributes:
         unrounded: the layers whose input the checkpoint would round and sievemm does not, by their stored names.
+        expanded: the stacks of experts that hold their real values, since they are not all quantised in one way.
     """
 
     layers: tuple[LayerReport, ...]
     unrounded: tuple[str, ...] = ()
+    expanded: tuple[str, ...] = ()
 
     @property
     def packed(self) -> tuple[LayerReport, ...]:
@@ -61,6 +63,9 @@ class Report:
         for reason in dict.fromkeys(layer.reason for layer in self.dense):
             names = [layer.name for layer in self.dense if layer.reason == reason]
             lines.append(f"{names[0]}{f' and {len(names) - 1} more stay' if names[1:] else ' stays'} dense: {reason}")
+        if self.expanded:
+            count, example = len(self.expanded), self.expanded[0]
+            lines.append(f"{count} stacks, such as {example}, can't be one stack of codes, and hold their real values")
         if self.unrounded:
             count, example = len(self.unrounded), self.unrounded[0]
             lines.append(f"The checkpoint rounds the input of {count} layers, such as {example!r}")
