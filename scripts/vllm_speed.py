@@ -101,7 +101,9 @@ def start(folder: Path, engine: str) -> float:
 def prompts_of(count: int, length: int) -> list[dict[str, list[int]]]:
     import torch
 
-    ids = torch.randint(_llm.model_config.get_vocab_size(), (count, length), generator=torch.Generator().manual_seed(length))
+    ids = torch.randint(
+        _llm.model_config.get_vocab_size(), (count, length), generator=torch.Generator().manual_seed(length)
+    )
     return [{"prompt_token_ids": one} for one in ids.tolist()]
 
 

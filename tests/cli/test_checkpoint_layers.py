@@ -13,6 +13,7 @@ from checkpoints import (
     llama_tensors,
     load_checkpoint,
     names_in,
+    read_json,
     save_checkpoint,
     write_json,
 )
@@ -149,6 +150,45 @@ def test_each_expert_of_a_stack_is_pruned_along_its_inputs(sievemm, config, shap
         kept = np.moveaxis(load_checkpoint("strips")[name] != 0, inputs, 2)
         assert (kept.reshape(-1, 4).sum(1) == 2).all()
         assert (load_checkpoint("quarter")[name] != 0).mean((1, 2)).tolist() == [0.25] * 3
+
+
+def stacks_of_experts():
+    stacks = {"h.0.experts.gate_up_proj": (3, 16, 24), "h.0.experts.down_proj": (3, 12, 16)}  # transposed
+    save_checkpoint("model", {name: normal(shape) for name, shape in stacks.items()}, {})
+    return sorted(stacks)
+
+
+def test_stacks_are_packed_and_come_back(sievemm):
+    down, gate_up = stacks_of_experts()
+    sievemm.refuses("pack model --pattern 2:4 -o refused", down, "Prune it first", lines=2)
+    sievemm(f"{PRUNE} model --pattern 2:4 -o pruned")
+    assert [row["form"] for row in sievemm.json("pack pruned --pattern 2:4 -o packed")["tensors"]] == ["bitmask"] * 2
+    stored = load_checkpoint("packed")
+    assert (stored[f"{down}.shape"].tolist(), stored[f"{down}.compressed"].size, stored[down].size) == (
+        [3, 12, 16],
+        288,
+        0,
+    )
+    assert read_json("packed/config.json")["quantization_config"]["format_version"] == 2
+    assert sievemm.json("check packed")["ok"]
+    sievemm(f"{PRUNE} packed --pattern 2:4 --exclude {down} -o again")
+    assert [row["form"] for row in sievemm.json("inspect again")["tensors"]] == ["bitmask", "dense"]
+    sievemm("pack pruned -o packed.safetensors")
+    for source, result in (("again", "folder"), ("packed.safetensors", "file.safetensors")):
+        sievemm(f"unpack {source} -o {result}")
+    assert_same_tensors(load_checkpoint("folder"), load_checkpoint("pruned"))
+    assert_same_tensors(load("file.safetensors"), load_checkpoint("pruned"))
+    assert [row["form"] for row in sievemm.json("pack model -o whole")["tensors"]] == ["dense"] * 2
+    assert load_checkpoint("whole")[gate_up].shape == (3, 16, 24)
+
+
+def test_a_stack_with_a_damaged_shape_is_refused(sievemm):
+    stacks_of_experts()
+    sievemm(f"{PRUNE} model --pattern 2:4 -o pruned")
+    sievemm("pack pruned -o packed")
+    file = Path("packed/model.safetensors")
+    file.write_bytes(file.read_bytes().replace(np.int64([3, 12, 16]).tobytes(), np.int64([4, 9, 16]).tobytes()))
+    sievemm.refuses("unpack packed -o dense", "The checksum of", "down_proj.shape")
 
 
 @pytest.mark.parametrize("config", [{"model_type": "gpt2"}, {"decoder": {"model_type": "gpt2"}}])

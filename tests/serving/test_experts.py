@@ -144,7 +144,10 @@ def test_experts_that_do_not_fit_are_refused(tmp_path, change, settings, reason)
     def kept(tensors):
         return {name: one for name, one in tensors.items() if change(name)}
 
-    with pytest.raises(ValueError, match=reason), engine(rewrite(mixture(tmp_path, "qwen3_moe"), kept, **settings), **ASKED):
+    with (
+        pytest.raises(ValueError, match=reason),
+        engine(rewrite(mixture(tmp_path, "qwen3_moe"), kept, **settings), **ASKED),
+    ):
         pass
 
 

@@ -15,9 +15,8 @@ from .convert_experts import ExpertConversion
 from .dense import FLOATS
 from .experts import Experts
 from .input_hook import remove_input_hook
-from .layers import is_conv1d, is_linear, shape_of, take_over, weights_of
+from .layers import densify_experts, is_conv1d, is_linear, shape_of, take_over, weights_of
 from .linear import JoinedLayers, Linear
-from .model_experts import ModelExperts
 from .origin import ORIGIN
 from .packed import Packed
 from .report import LayerReport, Report
@@ -182,7 +181,7 @@ def densify(model: nn.Module) -> None:
         raise InputError("densify swaps the layers inside a model. For one layer, use layer.weight.clone().")
     if isinstance(model, Experts):
         raise InputError("densify swaps the layers inside a model. For one layer of experts, use layer.unpack().")
-    _densify_experts(model)
+    densify_experts(model)
     swapped: dict[Linear, nn.Module] = {}
     weights: dict[tuple[int, int, bool], nn.Parameter] = {}
     layers = [(name, one) for name, one in model.named_modules(remove_duplicate=False) if isinstance(one, Linear)]
@@ -205,17 +204,6 @@ def densify(model: nn.Module) -> None:
         if (quantizer := vars(module).get("hf_quantizer")) and quantizer.quantization_config.quant_method == METHOD:
             quantizer.remove_quantization_config(module)
             vars(module.config).pop("_is_quantized", None)
-
-
-def _densify_experts(model: nn.Module) -> None:
-    """Those that a user made stand for no dense module, and stay."""
-    swapped: dict[int, nn.Module] = {}
-    for name, old in list(model.named_modules(remove_duplicate=False)):
-        if isinstance(old, ModelExperts):
-            if id(old) not in swapped:
-                swapped[id(old)] = old.dense_module()
-                take_over(old, swapped[id(old)])
-            model.set_submodule(name, swapped[id(old)])
 
 
 def _dense_layer(old: Linear, weight: nn.Parameter) -> nn.Module:

@@ -1,7 +1,10 @@
 """The dense layers that can be packed: nn.Linear, and the Conv1D of transformers."""
 
 import sys
+from collections import defaultdict
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
@@ -143,3 +146,22 @@ def take_over(old: nn.Module, new: nn.Module) -> None:
     if hook := getattr(old, "_hf_hook", None):  # accelerate's, which brings the input to the layer's device
         sys.modules["accelerate.hooks"].remove_hook_from_module(old)  # or a cycle would keep its weight alive
         sys.modules["accelerate.hooks"].add_hook_to_module(new, hook)
+
+
+def densify_experts(model: nn.Module, is_wanted: Callable[[str], bool] = lambda stack: True) -> list[str]:
+    """Swaps packed experts for the modules that they stand for, by their stacks' names. Returns their paths.
+
+    Those that a user made stand for none, and stay.
+    """
+    packed: dict[Any, list[str]] = defaultdict(list)
+    for path, module in model.named_modules(remove_duplicate=False):
+        if hasattr(type(module), "dense_module"):
+            packed[module].append(path)
+    swapped = []
+    for old, paths in packed.items():
+        if any(is_wanted(f"{path}.{name}") for path in paths for name in old.names):
+            take_over(old, new := old.dense_module())
+            for path in paths:
+                model.set_submodule(path, new)
+            swapped += paths
+    return swapped

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from .activations import recognised
 from .dense import FLOATS
+from .expert_adapters import join_peft
 from .experts import Experts, are_a_pair
 from .layers import has_replaced_forward
 
@@ -38,6 +39,11 @@ class ModelExperts(Experts):
         for name in names if dense.has_bias else ():
             setattr(self, f"{name}_bias", getattr(dense, f"{name}_bias"))
         vars(self)["_shell"] = shell  # not as a submodule
+        join_peft()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        join_peft()
 
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
         return super().forward(hidden_states, top_k_index, top_k_weights)

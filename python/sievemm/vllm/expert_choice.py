@@ -80,7 +80,9 @@ def why_no_gain(checkpoint: Checkpoint) -> str:
     """By a sample from all over the model. If any gains, all are packed: those that don't, in the dense layout."""
     reader = checkpoint.reader
     names = [
-        name for name in checkpoint.names if reader.is_stack(name) or (OF_AN_EXPERT.search(name) and name.endswith(".weight"))
+        name
+        for name in checkpoint.names
+        if reader.is_stack(name) or (OF_AN_EXPERT.search(name) and name.endswith(".weight"))
     ]
     reason = "the checkpoint has none under a name that sievemm knows"
     for name in dict.fromkeys(names[(len(names) - 1) * i // (_SAMPLES - 1)] for i in range(_SAMPLES) if names):
@@ -99,6 +101,10 @@ def _why_no_gain(stored: StoredMatrix) -> str:
     else:
         weights = stored.weights() if len(stored.shape) == 2 else stored.expert(0)
     has_4_bits = isinstance(weights, Coded) and weights.values.format not in ("int8", "e4m3")
-    if has_4_bits or (weights.is_quantised and stored.stored_rounding() == "none") or weights.sparsity() >= LEAST_SPARSITY:
+    if (
+        has_4_bits
+        or (weights.is_quantised and stored.stored_rounding() == "none")
+        or weights.sparsity() >= LEAST_SPARSITY
+    ):
         return ""
     return "they are not pruned" + ", and round their input to 8 bits" * weights.is_quantised

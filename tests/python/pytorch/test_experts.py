@@ -64,7 +64,9 @@ class Sample:
         return ((each + self.biases[1][ids]) * (shares * (ids >= 0))[..., None]).sum(1)
 
     def assert_near(self, found, expected, dtype=None):
-        assert (found.to(expected.device) - expected).norm() < 20 * torch.finfo(dtype or self.dtype).eps * expected.norm()
+        assert (found.to(expected.device) - expected).norm() < 20 * torch.finfo(
+            dtype or self.dtype
+        ).eps * expected.norm()
 
 
 @pytest.fixture(autouse=True)
@@ -131,14 +133,18 @@ def test_it_moves_to_every_type_and_device(device, weight_format):
         sample.assert_near(layer(x, ids, shares), expected, torch.bfloat16)
 
 
-@pytest.mark.parametrize(("activation", "weight_format"), [("silu", "int4"), ("clamped", None), ("function, no gates", None)])
+@pytest.mark.parametrize(
+    ("activation", "weight_format"), [("silu", "int4"), ("clamped", None), ("function, no gates", None)]
+)
 def test_gradients_in_one_graph(device, activation, weight_format):
     sample = Sample(device, activation, weight_format)
     compiled = torch.compile(sample.layer, fullgraph=True, backend="aot_eager")
     for module, tokens in ((sample.layer, 9), (compiled, 9), (compiled, 40)):
         x, ids, shares = sample.tokens(tokens)
         inputs, gradient = [x.requires_grad_(), shares.requires_grad_(), *sample.biases], torch.randn_like(x)
-        results = [(y := one(x, ids, shares), *torch.autograd.grad(y, inputs, gradient)) for one in (module, sample.expected)]
+        results = [
+            (y := one(x, ids, shares), *torch.autograd.grad(y, inputs, gradient)) for one in (module, sample.expected)
+        ]
         for found, expected in zip(*results, strict=True):
             sample.assert_near(found, expected.float())
 
@@ -160,7 +166,9 @@ def test_no_gradient_goes_missing_in_silence():
 @torch.no_grad()
 def test_layers_share_a_graph_which_needs_only_their_tensors():
     graphs = []
-    call = torch.compile(lambda layer, *rest: layer(*rest), fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    call = torch.compile(
+        lambda layer, *rest: layer(*rest), fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph
+    )
     for sample in (Sample(activation="clamped", seed=seed) for seed in range(2)):
         assert torch.equal(call(sample.layer, *sample.arguments), sample.layer(*sample.arguments))
     assert len(graphs) == 1

@@ -24,7 +24,13 @@ from random_checkpoint import FORMATS, in_gpt_oss_mxfp4, write_checkpoint  # noq
 
 EXPERTS = "model.layers.0.mlp.experts"
 # Each token takes all experts, since in 16 bits it might choose others than in the reference.
-SIZES = {"num_local_experts": 3, "num_experts_per_tok": 3, "head_dim": 16, "intermediate_size": 64, "num_hidden_layers": 1}
+SIZES = {
+    "num_local_experts": 3,
+    "num_experts_per_tok": 3,
+    "head_dim": 16,
+    "intermediate_size": 64,
+    "num_hidden_layers": 1,
+}
 
 
 def pruned(kind="mixtral", device="cpu", dtype=torch.float32, **options):
@@ -119,6 +125,28 @@ def test_a_lora_learns_through_packed_experts():
     torch.testing.assert_close(*gradients)
 
 
+def test_a_lora_of_the_experts_themselves_is_not_dropped(tmp_path):
+    adapted = peft.get_peft_model(pruned(), peft.LoraConfig(target_modules="all-linear", init_lora_weights=False))
+    adapted.save_pretrained(tmp_path)
+    sparsify(model := pruned(), force=True)
+    with pytest.warns(UserWarning, match="are dense again"):
+        assert_same_logits(peft.PeftModel.from_pretrained(model, tmp_path), logits(adapted))
+
+
+def test_offloaded_experts_stay_dense(tmp_path):
+    (model := pruned(num_hidden_layers=2)).save_pretrained(tmp_path / "model")
+    places = dict.fromkeys(("model.embed_tokens", "model.rotary_emb", "model.norm", "model.layers.1", "lm_head"), "cpu")
+    options = {"device_map": places | {"model.layers.0": "disk"}, "offload_folder": tmp_path / "disk"}
+    loaded = from_pretrained(tmp_path / "model", force=True, **options)
+    assert [layer.reason for layer in loaded.hf_quantizer.report.layers if "down_proj" in layer.name] == [
+        "offloaded",
+        "",
+    ]
+    assert_same_logits(loaded, logits(model))
+    loaded.save_pretrained(tmp_path / "saved")
+    assert_same_logits(from_pretrained(tmp_path / "saved"), logits(model))
+
+
 @torch.no_grad()
 def test_a_model_compiles_whole(device):
     model, tokens = pruned(device=device), torch.arange(6, device=device)[None]
@@ -142,8 +170,19 @@ def test_loading_holds_one_layer_of_experts_at_a_time(tmp_path, monkeypatch, kin
     monkeypatch.setattr(Checkpoint, "real", lambda *call: events.append(call[1]) or real(*call))
     monkeypatch.setattr(Experts, "_pack", lambda *call: events.append("pack") or pack(*call))
     from_pretrained(tmp_path, force=True)
-    steps = [one if one == "pack" else one.split(".")[2] for one in events if one == "pack" or ("experts" in one and "bias" not in one)]
-    assert [one for one, after in zip(steps, [*steps[1:], ""], strict=True) if one != after] == ["0", "pack", "1", "pack", "2", "pack"]
+    steps = [
+        one if one == "pack" else one.split(".")[2]
+        for one in events
+        if one == "pack" or ("experts" in one and "bias" not in one)
+    ]
+    assert [one for one, after in zip(steps, [*steps[1:], ""], strict=True) if one != after] == [
+        "0",
+        "pack",
+        "1",
+        "pack",
+        "2",
+        "pack",
+    ]
 
 
 def quantised(folder, kind):
