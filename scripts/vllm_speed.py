@@ -36,7 +36,7 @@ class Model:
 
 
 # Rounding sends a few tokens of a mixture to other experts.
-MODELS = {"llama-3-8b": Model(32, 8, 0.999), "qwen3-30b-a3b": Model(48, 0.25, 0.99, is_mixture=True)}
+MODELS = {"llama-3-8b": Model(32, 8, 0.999), "qwen3-30b-a3b": Model(48, 0.25, 0.995, is_mixture=True)}
 
 OURS = "sievemm"
 # The options and the environment that choose each engine's kernels.

@@ -1,4 +1,4 @@
-"""PEFT adapts experts by their parameters. Packed ones have none, so it would pass them over, and drop a LoRA's part."""
+"""PEFT adapts experts by their parameters. Packed ones have none, so it would drop that part of a LoRA."""
 
 import functools
 import warnings

@@ -73,6 +73,14 @@ class SievemmLoader(DefaultModelLoader):  # type: ignore[misc]
         )
         config.additional_config[f"sievemm {type(model).__name__}"] = hashlib.sha256(outcomes.encode()).hexdigest()
 
+    def track_weights_loading(self, model: Any, loaded_weights: set[str] | None, **options: Any) -> None:
+        """Shared experts may be loaded under one name, and looked for under another."""
+        if loaded_weights is not None:
+            named = list(model.named_parameters(remove_duplicate=False))
+            loaded = {id(parameter) for name, parameter in named if name in loaded_weights}
+            loaded_weights |= {name for name, parameter in named if id(parameter) in loaded}
+        super().track_weights_loading(model, loaded_weights, **options)
+
     def get_all_weights(self, model_config: Any, model: Any) -> Iterator[tuple[str, Tensor]]:
         if not (methods := _methods_of(model, PackedMethod)):
             yield from super().get_all_weights(model_config, model)
