@@ -62,6 +62,14 @@ def pruned_int4(m: int, k: int) -> Parts:
     return parts | {"weight_packed": parts["weight_packed"] & kept | zeros & ~kept}
 
 
+def int8(m: int, k: int) -> Parts:
+    parts = {
+        "weight_packed": words(m, k // 4) | 0x01010101,
+        "weight_scale": scales(m, 1, code=74),
+    }  # odd: the mean is 0
+    return parts | {"weight_shape": torch.tensor([m, k])}
+
+
 def marlin_24(m: int, k: int) -> Parts:
     positions = one_of([0x4E8D, 0x9C4E, 0xD98C, 0xE4C9], k // 32, 2 * m)
     return {"weight_packed": words(k // 32, 2 * m), "scale_packed": scales(k // GROUP, m, code=3), "meta": positions}
@@ -118,6 +126,7 @@ EIGHT_BITS = {"num_bits": 8, "type": "float", "group_size": None}
 FORMATS: dict[str, tuple[dict[str, Any] | None, Callable[[int, int], Parts]]] = {
     "int4": (compressed_tensors("pack-quantized"), int4),
     "int4 2:4": (compressed_tensors("pack-quantized"), pruned_int4),
+    "int8": (compressed_tensors("pack-quantized", num_bits=8, strategy="channel", group_size=None), int8),
     "marlin-24": (compressed_tensors("marlin-24"), marlin_24),
     "GPTQ": ({"quant_method": "gptq", "bits": 4, "group_size": GROUP, "sym": False, "desc_act": True}, gptq),
     "AWQ": ({"quant_method": "awq", "bits": 4, "group_size": GROUP, "version": "gemm"}, awq),

@@ -18,7 +18,7 @@ struct Groups {
   bool ends_are_ready = false;         ///< as in kernels::Groups
   /// The launch ahead frees its SMs one by one, and the first would get two of this one's blocks.
   bool behind_whole_sms = false;
-  std::int64_t spare_tokens = 0;       ///< rows behind X's that may be read, which is faster than stopping at its end
+  std::int64_t spare_tokens = 0;  ///< rows behind X's that may be read, which is faster than stopping at its end
 };
 
 template <class Void>

@@ -91,8 +91,7 @@ double flops_of(const Row& row, double sparsity, Device device) {
   double share = row.layout == "2:4" || row.layout == "split" ? 0.5 : 1;
   const bool ours_on_cpu = row.provider == kOwnProvider && device == cpu();
   if (ours_on_cpu || row.layout == "gather" || row.layout == "csr") share = 1 - sparsity;
-  const auto& [m, k, n, types, terms] = row.problem;
-  return 2 * share * static_cast<double>(m * k) * static_cast<double>(n * terms.batch);
+  return 2 * share * static_cast<double>(row.problem.m * row.problem.k) * static_cast<double>(row.problem.all_tokens());
 }
 
 template <class Lineup, class... Arguments>

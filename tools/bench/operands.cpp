@@ -57,7 +57,7 @@ Inputs::Inputs(const Problem& problem, Device device)
 }
 
 std::int64_t token_bytes(const Problem& problem) {
-  const std::int64_t tokens = problem.terms.batch * problem.n;
+  const std::int64_t tokens = problem.all_tokens();
   return byte_size(problem.x_dtype(), tokens * problem.k) + byte_size(problem.types.output, tokens * problem.m) +
          (problem.terms.beta != 0 ? byte_size(problem.c_dtype(), tokens * problem.m) : 0);
 }

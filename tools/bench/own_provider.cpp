@@ -1,6 +1,9 @@
 #include <algorithm>
 
+#include "api/grouped.hpp"
 #include "bench/providers.hpp"
+#include "bench/routing.hpp"
+#include "sievemm/memory.hpp"
 
 namespace sievemm::bench {
 
@@ -16,6 +19,7 @@ OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
   // A run reads only one of the layouts that a Weight holds, and the smallest must be cold too.
   std::int64_t fewest_bytes = weight.bytes();
   for (const Layout layout : weight.layouts()) fewest_bytes = std::min(fewest_bytes, weight.bytes(layout));
+  if (sweep.terms.top > 0) fewest_bytes = fewest_bytes / sweep.terms.batch * sweep.terms.top;
   while (std::ssize(copies_) < Rotation(fewest_bytes).copies) {
     // Each copy is held as the first is, and a clone is never in place.
     copies_.push_back(weight.in_place() ? Weight(weight.unpack(), options) : weight.clone());
@@ -52,7 +56,42 @@ Contender OwnProvider::contender(const Problem& problem, const Inputs& inputs, b
   return {launch, Rotation(copies_.front().bytes(plans.front().layout())), {y}};
 }
 
+Entry OwnProvider::enter_grouped(std::int64_t tokens) const {
+  Entry entry{row_};
+  Problem& problem = entry.row.problem;
+  problem.n = tokens;
+  const RandomRouting routing(problem);
+  const Problem sorted{problem.m, problem.k, problem.all_tokens(), problem.types};
+  const Inputs inputs(sorted, sweep_->device);
+  const Tensor ends = copy_to({routing.ends().data(), DType::s32, {problem.terms.batch}}, sweep_->device);
+  const Tensor y = make_y(sorted, sweep_->device);
+  std::size_t scratch_bytes = 0;
+  for (const Weight& copy : copies_) {
+    const PlannedKernel& kernel =
+        GroupedProduct(copy).kernel(rounded_tokens(sorted.n), rounded_tokens(sorted.n), inputs.x.dtype);
+    scratch_bytes = kernel.workspace_bytes();
+    entry.row.kernel = kernel.name();
+  }
+  entry.row.layout = name(copies_.front().layout());
+  entry.row.weight_bytes = copies_.front().bytes() / problem.terms.batch * routing.used();
+  entry.row.bytes = entry.row.weight_bytes + token_bytes(problem);
+  const Tensor scratch = empty(DType::u8, {static_cast<std::int64_t>(scratch_bytes)}, sweep_->device);
+  const auto launch = [=, this](std::int64_t copy, Stream stream) {
+    RunOptions run = inputs.run;
+    run.workspace = {scratch.data, scratch_bytes};
+    grouped_matmul(copies_[copy], inputs.x, ends, y, run, stream);
+  };
+  entry.contenders = {{launch, Rotation(entry.row.weight_bytes), {y}}};
+  entry.judge = [=, this] {
+    VerifyOptions options = verify_options(sorted, *sweep_);
+    options.shortcuts = weights_.shortcuts();
+    return Judgement{verify_grouped(weights_.real, inputs.x, ends, y, inputs.run, options), sorted.types.precision};
+  };
+  return entry;
+}
+
 Entry OwnProvider::enter(std::int64_t tokens) const {
+  if (sweep_->terms.top > 0) return enter_grouped(tokens);
   Entry entry{row_};
   Problem& problem = entry.row.problem;
   problem.n = tokens;

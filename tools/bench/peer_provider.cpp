@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "bench/providers.hpp"
+#include "bench/routing.hpp"
 #include "core/fail.hpp"
 #include "core/log.hpp"
 
@@ -144,14 +145,20 @@ void PeerProvider::prepare(Entry& entry, const Problem& problem, Timer& timer) {
 
 Entry PeerProvider::enter(std::int64_t tokens, Timer& timer) {
   constexpr std::array kLayouts{"dense", "2:4", "csr"};
-  const Problem problem = peer_->nearest({layer_.m, layer_.k, tokens, sweep_->types, sweep_->terms});
+  const Problem wanted{layer_.m, layer_.k, tokens, sweep_->types, sweep_->terms};
+  const bool is_grouped = wanted.terms.top > 0;
+  const Problem problem = peer_->nearest(is_grouped ? RandomRouting(wanted).padded() : wanted);
+  if (std::ssize(matrices_) != problem.terms.batch) held_.clear();
   Entry entry{{.provider = peer_->name(),
                .problem = {layer_.m, layer_.k, tokens, problem.types, problem.terms},
                .layout = kLayouts.at(static_cast<std::size_t>(peer_->takes()))}};
   attempt(entry, [&] {
     if (sits_out_) fail("No weights have its pattern.");
     prepare(entry, problem, timer);
+    if (is_grouped) entry.row.kernel += fmt::format(", as a batch of {}", problem.terms.batch);
   });
+  entry.row.problem.terms.batch = wanted.terms.batch;
+  entry.row.problem.terms.top = wanted.terms.top;
   return entry;
 }
 

@@ -11,7 +11,8 @@ std::string describe(const Terms& terms) {
   const auto add = [&](const std::string& part) { text += fmt::format("{}{}", text.empty() ? "" : ", ", part); };
   if (terms.alpha != 1) add(fmt::format("alpha {}", terms.alpha));
   if (terms.beta != 0) add(fmt::format("beta {}", terms.beta));
-  if (terms.batch != 1) add(fmt::format("batch {}", terms.batch));
+  if (terms.top > 0) add(fmt::format("top {} of {} experts", terms.top, terms.batch));
+  if (terms.top == 0 && terms.batch != 1) add(fmt::format("batch {}", terms.batch));
   for (const auto& [operand, order] : {std::pair("W", terms.w), {"X", terms.x}, {"Y", terms.y}}) {
     if (order == Order::column_major) add(fmt::format("{} column-major", operand));
   }

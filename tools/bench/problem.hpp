@@ -40,6 +40,8 @@ struct Terms {
   std::optional<Order> c = {};        ///< Y's, unless given
   std::optional<DType> x_dtype = {};  ///< W's, unless given
   std::optional<DType> c_dtype = {};  ///< Y's, unless given
+  /// If not 0, the product is grouped: the batch is of experts, and each of the n tokens goes to this many.
+  std::int64_t top = 0;
 
   /// The same arithmetic on row-major operands of the usual types.
   Terms plainly_stored() const { return {.alpha = alpha, .beta = beta, .batch = batch}; }
@@ -61,6 +63,8 @@ struct Problem {
   /// That of the terms, times a power of two that keeps the sums of full-range s8 operands inside Y's type. The power
   /// is 1 for s32, and for floats.
   float alpha() const;
+  /// That all the matrices multiply together.
+  std::int64_t all_tokens() const { return n * (terms.top > 0 ? terms.top : terms.batch); }
   DType x_dtype() const { return terms.x_dtype.value_or(types.operands); }
   DType c_dtype() const { return terms.c_dtype.value_or(types.output); }
   Order c_order() const { return terms.c.value_or(terms.y); }

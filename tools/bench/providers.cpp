@@ -36,10 +36,6 @@ double weight_bytes_held(const Layer& layer, const Sweep& sweep) {
   return made_dense * (1 + 2 * packed_share) * byte_size(sweep.types.operands, layer.m * layer.k);
 }
 
-VerifyOptions verify_options(const Problem& problem, const Sweep& sweep) {
-  return {.precision = problem.types.precision, .device = sweep.device, .threads = sweep.plan.threads};
-}
-
 }  // namespace
 
 void require_room(std::span<const Case> cases, const Sweep& sweep) {
@@ -85,6 +81,10 @@ OwnWeights::OwnWeights(const Layer& layer, const Sweep& sweep)
     const Tensor values = dequantize(matrices[i]);
     real[i] = sweep.device.is_cuda() ? copy_to(values, sweep.device) : values;
   }
+}
+
+VerifyOptions verify_options(const Problem& problem, const Sweep& sweep) {
+  return {.precision = problem.types.precision, .device = sweep.device, .threads = sweep.plan.threads};
 }
 
 Reference reference_of(std::span<const Matrix> w, const Inputs& inputs, const Problem& problem, const Sweep& sweep,

@@ -29,6 +29,8 @@ struct OwnWeights {
   Shortcuts shortcuts() const { return {.rounded_weights = is_quantized(matrices.front())}; }
 };
 
+VerifyOptions verify_options(const Problem& problem, const Sweep& sweep);
+
 Reference reference_of(std::span<const Matrix> w, const Inputs& inputs, const Problem& problem, const Sweep& sweep,
                        const Shortcuts& shortcuts = {});
 
@@ -49,6 +51,7 @@ class OwnProvider {
 
  private:
   Contender contender(const Problem& problem, const Inputs& inputs, bool overlap_launches) const;
+  Entry enter_grouped(std::int64_t tokens) const;
   PlanOptions plan_options(std::int64_t tokens, bool overlap_launches) const;
 
   const Sweep* sweep_;

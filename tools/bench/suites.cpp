@@ -1,6 +1,7 @@
 #include "bench/suites.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <filesystem>
 #include <utility>
@@ -210,6 +211,39 @@ std::vector<std::string> mask_files(const std::string& folder) {
   return {files.begin(), files.end()};
 }
 
+/// The suite has both products of a layer of Qwen3-30B-A3B, and of Mixtral.
+std::vector<Selection> parts_of(const Selection& selection) {
+  if (lower_case(selection.suite) != "experts") return {selection};
+  require_own_shapes(selection);
+  if (selection.experts != 0 || selection.top != 0)
+    refuse("--suite experts has its own --experts and --top. Leave them out.");
+  std::vector<Selection> parts;
+  for (const auto& [experts, top, hidden, inner] :
+       {std::array<std::int64_t, 4>{128, 8, 2048, 768}, {8, 2, 4096, 14336}}) {
+    for (const auto& [m, k] : {Size{2 * inner, hidden}, {hidden, inner}}) {
+      Selection& part = parts.emplace_back(selection);
+      part.suite.clear();
+      part.m = {m};
+      part.k = {k};
+      part.n = given_or(selection.n, {1, 16, 256, 2048});
+      part.experts = experts;
+      part.top = top;
+    }
+  }
+  return parts;
+}
+
+Terms select_terms(const Selection& selection) {
+  if (selection.experts == 0 && selection.top == 0) return {};
+  if (selection.top < 1 || selection.experts < std::max<std::int64_t>(selection.top, 2) ||
+      selects_preparation(selection)) {
+    refuse(
+        "--experts is {} and --top {}, but a token goes to 1 or more of 2 or more experts. Give both, for a product.",
+        selection.experts, selection.top);
+  }
+  return {.batch = selection.experts, .top = selection.top};
+}
+
 std::vector<Case> select_cases(const Selection& selection) {
   const std::string suite = lower_case(selection.suite);
   if (selection.strays > 0 && (!selection.pattern || !selection.weights.empty() || selects_preparation(selection))) {
@@ -225,7 +259,7 @@ std::vector<Case> select_cases(const Selection& selection) {
   if (suite == "dlmc") return loaded_cases(dlmc_layers(selection));
   if (selects_preparation(selection)) return preparation_cases(selection);
   if (!suite.empty())
-    refuse("'{}' is not a suite. Choose llm, flash-llm, model, dense, dlmc or prepare.", selection.suite);
+    refuse("'{}' is not a suite. Choose llm, flash-llm, model, experts, dense, dlmc or prepare.", selection.suite);
   if (!selection.weights.empty()) return loaded_cases(file_layers(selection));
   return uniform_cases(chosen_sizes(selection, kDefaultSize), selection);
 }

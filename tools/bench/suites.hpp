@@ -27,12 +27,18 @@ struct Selection {
   bool with_uniform = false;
   std::optional<Pattern> pattern = {};
   double strays = 0;
+  std::int64_t experts = 0;
+  std::int64_t top = 0;
   Layout layout = Layout::automatic;
   std::vector<Source> sources = {};  ///< the matrices that were chosen from the file `weights`
 };
 
 /// The masks of suite dlmc, in and below a folder.
 std::vector<std::string> mask_files(const std::string& folder);
+/// Each is a sweep of its own: the products of suite experts, or else just this one.
+std::vector<Selection> parts_of(const Selection& selection);
+/// Of one part.
+Terms select_terms(const Selection& selection);
 /// Reads every mask, so that bad input is refused before anything is timed. Cases of one shape are neighbours.
 std::vector<Case> select_cases(const Selection& selection);
 /// Whether it asks for run_preparation() instead of run().

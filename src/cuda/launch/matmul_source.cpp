@@ -68,7 +68,8 @@ struct sievemm::kernels::ptx::Wgmma<{w_type}, {x_type}, {tokens}> {{
 
 std::string wgmma_of_each_width(const Config& config) {
   std::string text;
-  for (int tokens = config.width_step(); tokens <= config.tokens; tokens += config.width_step()) text += wgmma(config, tokens);
+  for (int tokens = config.width_step(); tokens <= config.tokens; tokens += config.width_step())
+    text += wgmma(config, tokens);
   return text;
 }
 

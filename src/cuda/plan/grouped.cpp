@@ -150,7 +150,10 @@ std::vector<Choice> grouped_choices(const Problem& problem, const kernels::Confi
 
 std::vector<kernels::Config> grouped_configs(kernels::Operands operands, const Target& target) {
   std::vector<kernels::Config> configs = configs_for(operands, {}, target);
-  std::erase_if(configs, [](const kernels::Config& config) { return config.cluster_reduction; });
+  // With the most accumulators, no register is left to remember a task.
+  std::erase_if(configs, [](const kernels::Config& config) {
+    return config.cluster_reduction || config.accumulator_registers() >= 192;
+  });
   for (kernels::Config& config : configs) config.grouped = true;
   return configs;
 }

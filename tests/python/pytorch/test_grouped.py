@@ -46,17 +46,42 @@ def test_rows_past_the_last_end_are_left_alone(device):
         ([5, 4], {}, r"ends\[1\] is 4, but it must lie from 5"),
         ([-1, 4], {}, r"ends\[0\] is -1"),
         ([5, 10], {}, "to X's 9 tokens"),
-        ([5, 7, 9], {}, "ends is 3, but .* first size is 2"),
+        ([5, 7, 9], {}, "ends is 3, but .* a vector of 2"),
         ([5, 9], {"bias": torch.ones(3, 48)}, "The bias is 3x48"),
-        ([5, 9], {"bias": torch.ones(2, 47)}, "The bias is 47"),
+        ([5, 9], {"bias": torch.ones(2, 47)}, "The bias is 2x47"),
         ([5, 9], {"x_scale": torch.ones(8)}, "x_scale is 8"),
     ],
 )
 def test_what_does_not_fit_is_refused_before_any_write(device, ends, terms, reason):
+    if len(ends) == 2 and not terms:
+        device = "cpu"  # a GPU does not wait for the ends, and keeps them within X instead
     w, x = sievemm.pack(stack(2, 48, 128, device)), integers(9, 128, device=device)
     with pytest.raises(InputError, match=reason):
         sievemm.grouped_matmul(w, x, ends_on(device, ends), out=(y := x.new_full((9, 48), 7)), **terms)
     assert (y == 7).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("layout", ["auto", "dense", "bitmap"])
+def test_a_cuda_graph_replays_with_the_ends_that_the_kernel_ahead_wrote(layout):
+    w, x = stack(4, 48, 128, "cuda"), integers(74, 128, device="cuda", seed=1)
+    packed, counts, graph = sievemm.pack(w, layout=layout), ends_on("cuda", [74, 0, 0, 0]), torch.cuda.CUDAGraph()
+    sievemm.grouped_matmul(packed, x, counts.cumsum(0, dtype=torch.int32))
+    with torch.cuda.graph(graph):
+        y = sievemm.grouped_matmul(packed, x, counts.cumsum(0, dtype=torch.int32))
+    for routing in ([3, 0, 70, 1], [0, 0, 0, 74], [20, 18, 18, 18]):
+        counts.copy_(torch.tensor(routing))
+        graph.replay()
+        assert torch.equal(y, torch.cat([own @ one.T for own, one in zip(x.split(routing), w, strict=True)]))
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+def test_a_layout_that_reads_the_ends_on_the_host_refuses_a_capture():
+    w, x = sievemm.pack(stack(4, 48, 128, "cuda"), layout="split"), integers(74, 128, device="cuda")
+    ends = ends_on("cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(InputError, match="dense, 2:4 or bitmap, not split"):
+        sievemm.grouped_matmul(w, x, ends)
 
 
 def test_it_needs_a_batch_and_s32():

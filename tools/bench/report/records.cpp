@@ -15,6 +15,7 @@ void add_terms(const Row& row, Json& json) {
   json["alpha"] = terms.alpha;
   json["beta"] = terms.beta;
   json["batch"] = terms.batch;
+  json["top"] = positive_or_null(terms.top);
   json["terms"] = or_null(describe(terms));
 }
 

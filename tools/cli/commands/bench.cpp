@@ -21,6 +21,8 @@ namespace {
 
 struct Interrupted : std::exception {};
 
+std::int64_t parse_experts(std::string_view text) { return parse_integer(text, 1, kMaxGroups); }
+
 std::string describe_device(const bench::Sweep& sweep) {
   if (sweep.device.is_cuda()) return cuda_info().gpus.at(sweep.device.index).name;
   return fmt::format("{}, {} thread{}", cpu_info().name, sweep.plan.threads, sweep.plan.threads == 1 ? "" : "s");
@@ -62,11 +64,16 @@ class Bench final : public Command {
         {
             repeatable({"CASE", "M K N SPARSITY SPLITK", "Flash-LLM's five arguments, with the sparsity in percent",
                         [this](const std::string& word) { take_word(word); }}),
-            {"--suite", "llm|flash-llm|model|dense|dlmc|prepare",
-             "Layers of Llama 3 or OPT, or a block of Llama 3 in a row; cubes, whose sides --m may list; the .smtx "
+            {"--suite", "llm|flash-llm|model|experts|dense|dlmc|prepare",
+             "Layers of Llama 3 or OPT, or a block of Llama 3 in a row; the experts of Qwen3 and Mixtral; cubes, whose "
+             "sides --m may list; the .smtx "
              "masks in the folder --weights; or pruning, checking and packing",
              into(workload_.selection.suite)},
             flag("--with-uniform", "Also time a uniform mask as sparse as --weights", workload_.selection.with_uniform),
+            {"--experts", "COUNT", "Time a grouped product of so many matrices",
+             into(workload_.selection.experts, parse_experts)},
+            {"--top", "COUNT", "The experts that each of its tokens goes to",
+             into(workload_.selection.top, parse_experts)},
             {"--peers", "LIST", "What to compare with: auto, none, cublaslt, cusparselt, cusparse or openblas",
              into(peers_, list_of(parse_peer))},
             {"--compare", "OLD.json", "Mark each row faster or slower than in an earlier run's --json", into(compare_)},

@@ -181,6 +181,9 @@ std::vector<bench::Sweep> sweeps_of(const Choice& choice, Workload workload, Pla
     placement.plan.stages = choice.count("stages");
     return workload.sweeps(placement, report);
   }
+  if (bench::select_terms(bench::parts_of(workload.selection).front()).top > 0) {
+    refuse("The flags of CUTLASS's profiler describe no grouped product. Leave them out, or the experts.");
+  }
   choose_weights(choice, workload.selection, placement.layout);
   const Product product(choice);
   const std::optional<DType> out_dtype = workload.out_dtype;

@@ -6,6 +6,7 @@
 #include "cli/parse.hpp"
 #include "core/context.hpp"
 #include "core/text.hpp"
+#include "cuda/plan/planner.hpp"
 #include "io/format.hpp"
 #include "sievemm/cpu.hpp"
 #include "sparsity/quantized/parts.hpp"
@@ -95,7 +96,17 @@ std::vector<Option> Workload::options() {
 }
 
 std::vector<bench::Sweep> Workload::sweeps(Placement placement, const Report& report) const {
-  bench::Selection complete = selection;
+  std::vector<bench::Sweep> all;
+  for (const bench::Selection& part : bench::parts_of(selection)) {
+    std::ranges::move(sweeps_of(part, placement, report), std::back_inserter(all));
+    placement.device = all.back().device;  // so that the choice is noted once
+  }
+  return all;
+}
+
+std::vector<bench::Sweep> Workload::sweeps_of(const bench::Selection& part, Placement placement,
+                                              const Report& report) const {
+  bench::Selection complete = part;
   complete.sources = sources_of(selection, chooser, report);
   placement.quantization = quantization.chosen();
   if (placement.quantization && bench::selects_preparation(selection))
@@ -113,7 +124,12 @@ std::vector<bench::Sweep> Workload::sweeps(Placement placement, const Report& re
                      .layout = placement.layout,
                      .plan = placement.plan,
                      .peers = {},
-                     .turns = turns};
+                     .turns = turns,
+                     .terms = bench::select_terms(complete)};
+  if (sweep.terms.top > 0 && plan::names_shape(sweep.plan)) {
+    refuse(
+        "A grouped product chooses its own tiles. Leave out --block, --warp, --instruction, --stages and --split-k.");
+  }
   sweep.plan.threads = cpu_info().threads;
   sweep.quantization = placement.quantization;
   std::vector<bench::Sweep> all;

@@ -25,13 +25,16 @@ struct Workload {
   bool fast_accumulation = false;
   int turns = bench::kDefaultTurns;
 
-  /// All but --suite and --with-uniform.
+  /// All but --suite, --with-uniform, --experts and --top.
   std::vector<Option> options();
   std::vector<bench::Types> operand_types() const { return operands.value_or(std::vector<bench::Types>(1)); }
   /// What --weights has it read.
   std::vector<std::string> inputs() const;
-  /// One for each type, all on the device that `placement` chooses.
+  /// One for each type and part of a suite, all on the device that `placement` chooses.
   std::vector<bench::Sweep> sweeps(Placement placement, const Report& report) const;
+
+ private:
+  std::vector<bench::Sweep> sweeps_of(const bench::Selection& part, Placement placement, const Report& report) const;
 };
 
 }  // namespace sievemm::cli

@@ -29,7 +29,8 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
 #pragma unroll 1
         for (u32 column = 0; column < kGroupColumns; column += kConfig.stage_columns, this->advance()) {
           if constexpr (kConfig.grouped) {
-            load_own_tokens(job.x, k_tile * kConfig.columns + column, token, place.end_token - place.first_token, cta.member);
+            load_own_tokens(job.x, k_tile * kConfig.columns + column, token, place.end_token - place.first_token,
+                            cta.member);
           } else {
             load_stage(job.x, k_tile * kConfig.columns + column, token, cta.member);
           }
@@ -74,7 +75,8 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
       return request(maps.whole, column, first_token + member * kBoxTokens, member * kBoxTokens);
     }
 #pragma unroll 1
-    for (u32 line = member * kStep; line < width; line += kMulticast * kStep) request(maps.rest, column, first_token + line, line);
+    for (u32 line = member * kStep; line < width; line += kMulticast * kStep)
+      request(maps.rest, column, first_token + line, line);
   }
 
   /// A box for each atom of the stage, from this line of it on.

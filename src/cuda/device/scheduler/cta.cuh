@@ -31,8 +31,8 @@ struct Stretch {
   u32 k_tiles;
 };
 
-/// One batch of wgmma, which start<width>() starts, in the narrowest of a tile's widths that holds the tokens. Only this
-/// has a copy for each: with a copy of the whole main loop, ptxas runs out of registers.
+/// One batch of wgmma, which start<width>() starts, in the narrowest of a tile's widths that holds the tokens. Only
+/// this has a copy for each: with a copy of the whole main loop, ptxas runs out of registers.
 template <Config kConfig, int kLeast = 1, int kMost = kConfig.tokens / kConfig.width_step(), class Start>
 __device__ void multiply_in_width(u32 tokens, Start start) {
   constexpr int kMiddle = (kLeast + kMost) / 2;

@@ -68,7 +68,8 @@ class RegisterWeights : public Ring {
 
   /// The main loop: makes one batch of fragments while the tensor cores multiply the batch before it.
   __device__ void multiply_k_tile(BlockAccumulators<kConfig>& acc, BlockAccumulators<kConfig>& recent,
-                                  XStages<kConfig>& x, Reader (&readers)[kTiles], u32 warpgroup, u32 tokens, bool follows_one) {
+                                  XStages<kConfig>& x, Reader (&readers)[kTiles], u32 warpgroup, u32 tokens,
+                                  bool follows_one) {
 #pragma unroll
     for (int batch = 0; batch < kTiles * kFragments / kBatch; ++batch) {
       const int tile = batch % kTiles;
@@ -84,10 +85,10 @@ class RegisterWeights : public Ring {
       if constexpr (kPromotes) promote(acc, recent);
       multiply_in_width<kConfig>(tokens, [&]<int kWidth> {
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        start<kWidth>(&(kPromotes ? recent : acc).chunks[tile * kTileChunks], fragments[i], metadata[i], first + i,
-              x.along(stage, (in_stage + i) * kFragmentBytes), !kPromotes || i > 0);
-      }
+        for (int i = 0; i < kBatch; ++i) {
+          start<kWidth>(&(kPromotes ? recent : acc).chunks[tile * kTileChunks], fragments[i], metadata[i], first + i,
+                        x.along(stage, (in_stage + i) * kFragmentBytes), !kPromotes || i > 0);
+        }
       });
       // No sooner: only the multiplies show that every load has returned.
       if (first + kBatch == kFragments && tile + 1 == kTiles) this->release(warpgroup);

@@ -45,7 +45,8 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
  protected:
   /// For a stage of W that is filled. Calls release() as soon as both stages have been read.
   template <class Release>
-  __device__ void multiply_stage(BlockAccumulators<kConfig>& acc, const XStages<kConfig>& x, u32 warpgroup, u32 tokens, Release release) {
+  __device__ void multiply_stage(BlockAccumulators<kConfig>& acc, const XStages<kConfig>& x, u32 warpgroup, u32 tokens,
+                                 Release release) {
     const auto start = starter(x, warpgroup);
     if constexpr (kConfig.operands.promotes) {
       multiply_and_promote(acc, start, release);
@@ -65,7 +66,8 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
 
  private:
   /// A warpgroup waits for its multiplies after every k-tile. Another's keep the tensor cores busy meanwhile.
-  __device__ void multiply_in_turn(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x, u32 warpgroup) {
+  __device__ void multiply_in_turn(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x,
+                                   u32 warpgroup) {
 #pragma unroll 1
     for (u32 k_tile = 0; k_tile < stretch.k_tiles; ++k_tile) {
       stages_.wait_until_filled();
@@ -113,7 +115,8 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
     multiply_in_width<kConfig>(tokens, [&]<int kWidth> {
 #pragma unroll
       for (int i = 0; i < kConfig.warpgroup_tiles * kAtoms; ++i) {
-        start.template operator()<kWidth>(&acc.chunks[i / kAtoms * TileAccumulators::kChunks], i / kAtoms, i % kAtoms, true);
+        start.template operator()<kWidth>(&acc.chunks[i / kAtoms * TileAccumulators::kChunks], i / kAtoms, i % kAtoms,
+                                          true);
       }
     });
   }

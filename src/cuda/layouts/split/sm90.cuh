@@ -101,8 +101,9 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
       const int first_chunk = i / kAtoms * TileAccumulators::kChunks;
       TileAccumulators recent;
       ptx::begin_multiplies();
-      w.template start<kConfig.tokens>(kConfig.operands.promotes ? recent.chunks : &acc.chunks[first_chunk], i / kAtoms, i % kAtoms,
-              x.along(x.descriptor(0), i % kAtoms * kSwizzleBytes), !kConfig.operands.promotes);
+      w.template start<kConfig.tokens>(kConfig.operands.promotes ? recent.chunks : &acc.chunks[first_chunk], i / kAtoms,
+                                       i % kAtoms, x.along(x.descriptor(0), i % kAtoms * kSwizzleBytes),
+                                       !kConfig.operands.promotes);
       ptx::commit_multiplies();
       ptx::wait_for_multiplies<0>();
       if constexpr (kConfig.operands.promotes) Base::promote(acc, i / kAtoms, recent);
