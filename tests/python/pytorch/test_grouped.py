@@ -61,7 +61,7 @@ def test_what_does_not_fit_is_refused_before_any_write(device, ends, terms, reas
     assert (y == 7).all()
 
 
-@pytest.mark.gpu
+@pytest.mark.usefixtures("gpu")
 @pytest.mark.parametrize("layout", ["auto", "dense", "bitmap"])
 def test_a_cuda_graph_replays_with_the_ends_that_the_kernel_ahead_wrote(layout):
     w, x = stack(4, 48, 128, "cuda"), integers(74, 128, device="cuda", seed=1)
@@ -75,7 +75,7 @@ def test_a_cuda_graph_replays_with_the_ends_that_the_kernel_ahead_wrote(layout):
         assert torch.equal(y, torch.cat([own @ one.T for own, one in zip(x.split(routing), w, strict=True)]))
 
 
-@pytest.mark.gpu
+@pytest.mark.usefixtures("gpu")
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 def test_a_layout_that_reads_the_ends_on_the_host_refuses_a_capture():
     w, x = sievemm.pack(stack(4, 48, 128, "cuda"), layout="split"), integers(74, 128, device="cuda")
