@@ -155,7 +155,9 @@ Entry PeerProvider::enter(std::int64_t tokens, Timer& timer) {
   attempt(entry, [&] {
     if (sits_out_) fail("No weights have its pattern.");
     prepare(entry, problem, timer);
-    if (is_grouped) entry.row.kernel += fmt::format(", as a batch of {}", problem.terms.batch);
+    if (!is_grouped) return;
+    entry.row.kernel += fmt::format(", as a batch of {}", problem.terms.batch);
+    entry.row.bytes = entry.row.weight_bytes + token_bytes(wanted);
   });
   entry.row.problem.terms.batch = wanted.terms.batch;
   entry.row.problem.terms.top = wanted.terms.top;

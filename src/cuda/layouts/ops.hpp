@@ -33,6 +33,8 @@ struct KernelOps {
   /// The closed list that the planner picks from unless the caller names a shape, so a new size compiles nothing.
   std::vector<kernels::Config> (*defaults)(kernels::Operands operands);
   plan::Costs (*costs)(const plan::Problem& problem, const kernels::Config& config);
+  /// The list for a batch in one launch. Without one, that takes the defaults that need no cluster.
+  std::vector<kernels::Config> (*grouped)(kernels::Operands operands) = nullptr;
 };
 
 /// Of a layout that runs on the shared sm80 and sm90 kernels, and so has tile shapes to name, list and tune.

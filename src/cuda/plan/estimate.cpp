@@ -35,14 +35,14 @@ CtaTime time_of_cta(const Work& work, const Schedule& schedule, const kernels::C
   return time;
 }
 
-}  // namespace
-
 double norm(std::initializer_list<double> limits, double order) {
   const double longest = std::max(limits);
   double sum = 0;
   for (const double limit : limits) sum += std::pow(limit / longest, order);
   return longest * std::pow(sum, 1 / order);
 }
+
+}  // namespace
 
 double estimate_us(const Problem& problem, const Work& work, const Choice& choice) {
   const kernels::Config& config = choice.config;

@@ -7,7 +7,4 @@ namespace sievemm::plan {
 /// The time of one launch in a row of them, under PDL, for work with at least one tile.
 double estimate_us(const Problem& problem, const Work& work, const Choice& choice);
 
-/// The time that several limits leave, by Costs::norm_order.
-double norm(std::initializer_list<double> limits, double order);
-
 }  // namespace sievemm::plan

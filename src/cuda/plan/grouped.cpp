@@ -3,53 +3,39 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
-#include "core/log.hpp"
 #include "cuda/device/scheduler/groups.hpp"
 #include "cuda/layouts/ops.hpp"
 #include "cuda/plan/candidates.hpp"
-#include "cuda/plan/estimate.hpp"
 #include "cuda/plan/work.hpp"
 
 namespace sievemm::plan {
 namespace {
 
 /// How much the matrices' shares of the tokens differ, beside chance. No router is even.
-constexpr double kUnevenness = 0.15;
-/// Of the time that two blocks on one SM would take in turn.
-constexpr double kPairedShare = 0.9;
+constexpr double kUnevenness = 0.1;
+/// Past this, a launch gains more from a second block on each SM than from leaving that half to the next launch.
+constexpr double kLongLaunchBytes = 50e6;
+/// What one block gets from memory beside many others.
+constexpr double kBlockBytesPerUs = 38'000;
 /// GroupSchedule multiplies CTAs by k-tiles in 32 bits.
 constexpr std::int64_t kMaxCutKTiles = 1 << 20;
 
-/// The tokens that one matrix gets, if each goes to it by chance.
-class Load {
- public:
-  explicit Load(const Problem& problem)
-      : most_(static_cast<double>(problem.tokens)),
-        mean_(static_cast<double>(problem.grouping.tokens) / static_cast<double>(problem.grouping.matrices)),
-        share_(std::min(mean_ / most_, 1.0)),
-        deviation_(std::sqrt((mean_ + std::pow(kUnevenness * mean_, 2)) * (1 - share_))) {}
-
-  double chance_of_any() const { return 1 - std::pow(1 - share_, most_); }
-
-  double blocks(int width) const {
-    if (deviation_ > 2 * width) return mean_ / width + 0.5;
-    const double sure = std::max(std::floor((mean_ - 4 * deviation_) / width), 1.0);
-    double count = sure - 1 + chance_of_any();
-    for (double full = sure; full * width < std::min(most_, mean_ + 4 * deviation_); ++full) {
-      count += std::erfc((full * width + 0.5 - mean_) / (std::numbers::sqrt2 * std::max(deviation_, 1e-3))) / 2;
-    }
-    return count;
+/// What a matrix gets, if each token goes to it by chance.
+struct Load {
+  explicit Load(const Problem& problem) {
+    const auto most = static_cast<double>(problem.tokens);
+    const auto matrices = static_cast<double>(problem.grouping.matrices);
+    const double mean = std::min(static_cast<double>(problem.grouping.tokens) / matrices, most);
+    const double deviation = std::sqrt((mean + std::pow(kUnevenness * mean, 2)) * (1 - mean / most));
+    busy = std::llround(std::clamp(mean + 1.5 * deviation, 1.0, most));
+    used_matrices = matrices * (1 - std::pow(1 - mean / most, most));
   }
 
- private:
-  double most_;
-  double mean_;
-  double share_;
-  double deviation_;
+  std::int64_t busy;  ///< few matrices get more tokens
+  double used_matrices;
 };
 
 std::int64_t row_blocks_of(const Problem& problem, const kernels::Config& config) {
@@ -66,128 +52,68 @@ std::int64_t most_token_blocks(Grouping run, const kernels::Config& config) {
   return used + (run.tokens - used) / config.tokens;
 }
 
-/// The times of one choice's tiles.
-class Waves {
- public:
-  Waves(const Problem& problem, const Choice& choice)
-      : problem_(problem), choice_(choice), k_tiles_(k_tiles_of(problem, choice.config)) {
-    const kernels::Config& config = choice.config;
-    const Load load(problem);
-    const auto matrices = static_cast<double>(problem.grouping.matrices);
-    const double blocks = load.blocks(config.tokens);
-    tiles_ = std::max(std::round(matrices * blocks * static_cast<double>(row_blocks_of(problem, config))), 1.0);
-    memory_us_ = matrices * load.chance_of_any() * static_cast<double>(problem.w_bytes) / memory_bytes_per_us(problem);
-    Problem typical = problem;
-    typical.tokens = config.tokens * std::llround(blocks / load.chance_of_any());
-    costs_ = Work(typical, config).costs();
-    if (choice.ctas_per_sm > 1) costs_.k_tile_us *= choice.ctas_per_sm * kPairedShare;
-  }
-
-  bool gains_from_cut(std::int64_t tiles) const { return last_wave_us(tiles, true) < last_wave_us(tiles, false); }
-
-  double total_us() const {
-    const auto k_tiles = static_cast<double>(k_tiles_);
-    const double power_us =
-        tiles_ * k_tiles * choice_.config.multicast_ctas * costs_.sustained_k_tile_us / problem_.multiprocessors;
-    return costs_.start_us +
-           norm({choice_.config.is_sm80() ? sm80_us() : sm90_us(), memory_us_, power_us}, costs_.norm_order);
-  }
-
- private:
-  double segment_us(std::int64_t k_tiles) const {
-    return static_cast<double>(k_tiles) * costs_.k_tile_us + costs_.tile_end_us;
-  }
-
-  double adding_us(std::int64_t parts) const {
-    return parts > 1 ? costs_.arrival_us + static_cast<double>(parts + 1) * costs_.move_accumulators_us : 0;
-  }
-
-  /// A few SMs can keep memory busy, and then more gain nothing.
-  double last_wave_us(std::int64_t tiles, bool is_cut) const {
-    if (tiles == 0) return 0;
-    const double streaming_us = memory_us_ * static_cast<double>(tiles) / tiles_;
-    if (!is_cut) return std::max(segment_us(k_tiles_), streaming_us);
-    const auto ctas = static_cast<kernels::u32>(ctas_of(problem_, choice_));
-    const std::int64_t run = kernels::GroupSchedule::of(tiles, k_tiles_, ctas, ctas).run_k_tiles;
-    return std::max(segment_us(run), streaming_us) + adding_us(ceil_div(k_tiles_, run));
-  }
-
-  double sm90_us() const {
-    const auto ctas = static_cast<double>(ctas_of(problem_, choice_));
-    const auto rest = std::llround(std::fmod(tiles_, ctas));
-    return std::floor(tiles_ / ctas) * segment_us(k_tiles_) + last_wave_us(rest, rest > 0 && gains_from_cut(rest));
-  }
-
-  double sm80_us() const {
-    const double waves = std::ceil(tiles_ * choice_.parts / problem_.multiprocessors);
-    return waves * (segment_us(ceil_div(k_tiles_, choice_.parts)) + adding_us(choice_.parts));
-  }
-
-  const Problem& problem_;
-  const Choice& choice_;
-  std::int64_t k_tiles_;
-  double tiles_;
-  double memory_us_;
-  Costs costs_;
-};
-
-std::vector<Choice> grouped_choices(const Problem& problem, const kernels::Config& config) {
-  if (!config.is_sm80()) {
-    std::vector<Choice> choices{{config, Sharing::stream_k}};
-    if (config.blocks_per_sm > 1) choices.push_back({config, Sharing::stream_k, 1, config.blocks_per_sm});
-    return choices;
-  }
-  // Scratch memory goes by the most tiles that there could be.
-  const std::int64_t tiles = most_token_blocks(problem.grouping, config) * row_blocks_of(problem, config);
-  std::vector<Choice> choices = choices_for(config);
-  std::erase_if(choices, [&](const Choice& choice) {
-    return choice.parts > 1 && (choice.parts > k_tiles_of(problem, config) || tiles > problem.multiprocessors);
-  });
-  return choices;
-}
-
 }  // namespace
 
 std::vector<kernels::Config> grouped_configs(kernels::Operands operands, const Target& target) {
-  std::vector<kernels::Config> configs = configs_for(operands, {}, target);
-  // With the most accumulators, no register is left to remember a task.
-  std::erase_if(configs, [](const kernels::Config& config) {
-    return config.cluster_reduction || config.accumulator_registers() >= 192;
-  });
-  for (kernels::Config& config : configs) config.grouped = true;
+  const auto own_list = gpu::tiled_ops_of(operands).sm90.grouped;
+  const bool has_own = own_list != nullptr && !takes_sm80_kernel(operands, {}, target);
+  std::vector<kernels::Config> configs;
+  for (kernels::Config config : has_own ? own_list(operands) : configs_for(operands, {}, target)) {
+    config.grouped = true;
+    const bool is_new_width = configs.empty() || configs.back().tokens != config.tokens;
+    if (!config.cluster_reduction && is_new_width) configs.push_back(config);
+  }
   return configs;
 }
 
-std::vector<Estimate> grouped_estimates(const Problem& problem) {
-  std::vector<Estimate> all;
+Choice choose_grouped(const Problem& problem) {
+  const Load load(problem);
   const std::vector<kernels::Config> configs = grouped_configs(problem.operands, problem.target);
-  const int widest = fitting_width(configs, problem.tokens);
-  for (const kernels::Config& config : configs) {
-    if (config.tokens > widest) continue;
-    const std::int64_t blocks = most_token_blocks(problem.grouping, config) * config.multicast_ctas;
-    if (blocks > std::numeric_limits<std::int32_t>::max() / row_blocks_of(problem, config)) continue;
-    for (const Choice& choice : grouped_choices(problem, config)) {
-      all.push_back({choice, Waves(problem, choice).total_us()});
-      log_debug("{}: about {:.1f} us", describe(choice), all.back().us);
-    }
-  }
-  if (all.empty()) {
+  const kernels::Config config =
+      *std::ranges::find(configs, fitting_width(configs, load.busy), &kernels::Config::tokens);
+  const std::int64_t token_blocks = most_token_blocks(problem.grouping, config);
+  if (token_blocks * config.multicast_ctas >
+      std::numeric_limits<std::int32_t>::max() / row_blocks_of(problem, config)) {
     refuse("{} matrices of {} rows by {} tokens need more blocks than one launch has. Multiply in batches.",
            problem.grouping.matrices, problem.rows, problem.grouping.tokens);
   }
-  return all;
-}
-
-Choice choose_grouped(const Problem& problem) {
-  return std::ranges::min(grouped_estimates(problem), {}, &Estimate::us).choice;
+  if (config.is_sm80()) {
+    constexpr std::int64_t kMinPartKTiles = 4;
+    const std::int64_t room =
+        std::int64_t{problem.multiprocessors} * config.blocks_per_sm / (token_blocks * row_blocks_of(problem, config));
+    const std::int64_t parts =
+        std::min({room, k_tiles_of(problem, config) / kMinPartKTiles, std::int64_t{kernels::kMaxRunsInATile}});
+    return {config, Sharing::split_k, std::max(static_cast<int>(parts), 1)};
+  }
+  // One block of a dense W keeps memory busy by itself.
+  const bool is_long = load.used_matrices * static_cast<double>(problem.w_bytes) > kLongLaunchBytes;
+  return {config, Sharing::stream_k, 1, is_long && !problem.operands.is_dense() ? config.blocks_per_sm : 1};
 }
 
 kernels::u32 max_cut_tiles(const Problem& problem, const Choice& choice) {
-  if (choice.sharing != Sharing::stream_k || k_tiles_of(problem, choice.config) > kMaxCutKTiles) return 0;
-  const Waves waves(problem, choice);
-  std::int64_t tiles = ctas_of(problem, choice) - 1;
-  while (tiles > 0 && !waves.gains_from_cut(tiles)) --tiles;
-  return static_cast<kernels::u32>(tiles);
+  const kernels::Config& config = choice.config;
+  const std::int64_t k_tiles = k_tiles_of(problem, config);
+  if (choice.sharing != Sharing::stream_k || k_tiles > kMaxCutKTiles) return 0;
+  const std::int64_t token_blocks = ceil_div(Load(problem).busy, config.tokens);
+  Problem one_block = problem;
+  one_block.tokens = config.tokens;
+  const Costs costs = Work(one_block, config).costs();
+  const double tile_bytes =
+      static_cast<double>(problem.w_bytes) / static_cast<double>(row_blocks_of(problem, config) * token_blocks);
+  const double whole_us = std::max(static_cast<double>(k_tiles * choice.ctas_per_sm) * costs.k_tile_us,
+                                   tile_bytes / config.multicast_ctas / kBlockBytesPerUs);
+  const auto ctas = static_cast<kernels::u32>(ctas_of(problem, choice));
+  const auto cut_us = [&](kernels::u32 tiles) {
+    const std::int64_t run = kernels::GroupSchedule::of(tiles, k_tiles, ctas, ctas).run_k_tiles;
+    const double adding_us =
+        costs.arrival_us + static_cast<double>(ceil_div(k_tiles, run) + 1) * costs.move_accumulators_us;
+    // Where the whole tiles keep memory busy already, more SMs gain nothing.
+    return adding_us + std::max(whole_us * static_cast<double>(run) / static_cast<double>(k_tiles),
+                                tiles * tile_bytes / memory_bytes_per_us(problem));
+  };
+  kernels::u32 tiles = ctas - 1;
+  while (tiles > 0 && cut_us(tiles) >= whole_us) --tiles;
+  return tiles;
 }
 
 kernels::Schedule grouped_schedule(const Problem& problem, const Choice& choice, Grouping run) {

@@ -1,19 +1,18 @@
-// Planning a batch for one launch. The host does not know how the tokens will fall to its matrices, so it weighs each
-// config by the tiles that it expects.
+// Planning a batch for one launch. The host does not know how the tokens will fall to its matrices, so it takes the
+// narrowest config that holds a busy one's. Tiles with fewer are narrower by themselves.
 #pragma once
 
 #include <vector>
 
 #include "cuda/device/scheduler/schedule.hpp"
-#include "cuda/plan/planner.hpp"
+#include "cuda/plan/problem.hpp"
 
 namespace sievemm::plan {
 
-/// The closed list for a batch.
+/// The closed list for a batch, with one config of each width.
 std::vector<kernels::Config> grouped_configs(kernels::Operands operands, const Target& target);
 
-/// These take a problem with a Grouping, and at least one row, column and token.
-std::vector<Estimate> grouped_estimates(const Problem& problem);
+/// For a problem with a Grouping, and at least one row, column and token.
 Choice choose_grouped(const Problem& problem);
 
 /// For kernels::Groups: the largest last wave that gains from being cut.

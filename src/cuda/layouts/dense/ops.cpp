@@ -45,6 +45,17 @@ constexpr std::array kSm90Defaults = std::to_array<plan::staged::Default>({
     {128, 256,     1,      4,    128,     1,         2,      1,  false, For::unpromoted},
 });
 
+constexpr std::array kSm90Grouped = std::to_array<plan::staged::Default>({
+    // M    N  atoms  stages  staged  tiles  multicast  per SM  cluster
+    {128,   8,     2,      3,      0,     1,         1,      2,  false},
+    {128,  16,     2,      3,      0,     1,         1,      2,  false},
+    {128,  32,     2,      2,      0,     1,         1,      2,  false},
+    {128,  64,     2,      4,     64,     1,         1,      1,  false},
+    {128, 128,     2,      3,     64,     1,         1,      1,  false},
+    {128, 192,     1,      4,    192,     1,         2,      1,  false, For::promoted},
+    {128, 256,     1,      4,    128,     1,         2,      1,  false, For::unpromoted},
+});
+
 constexpr std::array kSm80Defaults = std::to_array<plan::sm80::Default>({
     //    block            warp       stages  per SM
     {{ 64,   8, 128}, {16,  8, 128},      5,      2},
@@ -79,6 +90,10 @@ std::vector<kernels::Config> sm90_defaults(kernels::Operands operands) {
   return plan::staged::configs_of(operands, kSm90Defaults);
 }
 
+std::vector<kernels::Config> sm90_grouped(kernels::Operands operands) {
+  return plan::staged::configs_of(operands, kSm90Grouped);
+}
+
 plan::Costs sm90_costs(const plan::Problem& problem, const kernels::Config& config) {
   return plan::staged::costs(problem, config, problem.rates_of(Layout::dense));
 }
@@ -110,7 +125,7 @@ constexpr std::array kTypicalMasks = std::to_array<Mask>({{0}});
 
 constexpr TiledOps kTiled{
     .sm80 = {sm80_defaults, plan::sm80::costs},
-    .sm90 = {sm90_defaults, sm90_costs},
+    .sm90 = {sm90_defaults, sm90_costs, sm90_grouped},
     .fit = plan::staged::fit,
     .broken_rule = plan::staged::broken_rule,
     .expand = dense_packer::expand,

@@ -81,7 +81,7 @@ std::unique_ptr<PackedWeight> pack(const Matrix& matrix, Device device, const We
 
 constexpr TiledOps kTiled{
     .sm80 = {sm80_defaults, plan::sm80::costs},
-    .sm90 = {sm90::defaults, sm90::costs},
+    .sm90 = {sm90::defaults, sm90::costs, sm90::grouped},
     .fit = sm90::fit,
     .broken_rule = sm90::broken_rule,
     .expand = expand_codes,
@@ -93,7 +93,7 @@ constexpr TiledOps kTiled{
 
 constexpr TiledOps kTiledBitmap = [] {
   TiledOps ops = kTiled;
-  ops.sm90.defaults = sm90::bitmap_defaults;
+  ops.sm90 = {sm90::bitmap_defaults, sm90::costs};
   ops.fit = bitmap_layout::sm90::fit;
   ops.broken_rule = bitmap_layout::sm90::broken_rule;
   ops.mask_class = bitmap_layout::mask_class;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <span>
 
 #include "cuda/layouts/bitmap/sm90_config.hpp"
 #include "cuda/layouts/bitmap/sm90_planning.hpp"
@@ -51,6 +52,18 @@ constexpr std::array kDefaults = std::to_array<Default>({
     {128, 160,  128,      1,    64,      7,      0,     1,         1,      1,   true},
     {128, 192,  128,      1,    64,      6,     96,     1,         2,      1,  false},
     {128, 224,  128,      1,    64,      6,     32,     1,         2,      1,  false},
+    {128, 256,  128,      1,    64,      5,     64,     1,         2,      1,  false},
+});
+
+// A batch has tiles enough for tall blocks, in which more warpgroups convert side by side and share X.
+constexpr std::array kGrouped = std::to_array<Default>({
+    {128,   8,  256,      1,   256,      6,      0,     1,         1,      2,  false},
+    {128,  16,  256,      1,   256,      4,      0,     1,         1,      2,  false},
+    {256,  32,  256,      1,   256,      4,      0,     1,         1,      1,  false},
+    {256,  64,  128,      1,   128,      5,     64,     1,         1,      1,  false},
+    {256,  80,  128,      1,   128,      5,     80,     1,         1,      1,  false},
+    {192, 128,  128,      1,   128,      4,     64,     1,         1,      1,  false},
+    {192, 160,  128,      1,    64,      6,     32,     1,         1,      1,  false},
     {128, 256,  128,      1,    64,      5,     64,     1,         2,      1,  false},
 });
 
@@ -118,15 +131,18 @@ double instructions_of(const Operands& operands) {
   return count + (operands.is_expanded() ? 20 : 0) + 4;
 }
 
-}  // namespace
-
-std::vector<Config> defaults(Operands operands) {
+std::vector<Config> configs_of(Operands operands, std::span<const Default> list) {
   std::vector<Config> configs;
-  for (const Default& entry : kDefaults) {
+  for (const Default& entry : list) {
     if (const Config config = adapted(operands, entry); !broken_rule(config)) configs.push_back(config);
   }
   return configs;
 }
+
+}  // namespace
+
+std::vector<Config> defaults(Operands operands) { return configs_of(operands, kDefaults); }
+std::vector<Config> grouped(Operands operands) { return configs_of(operands, kGrouped); }
 
 std::vector<Config> bitmap_defaults(Operands operands) {
   std::vector<Config> configs;

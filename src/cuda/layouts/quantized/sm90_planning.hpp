@@ -17,6 +17,7 @@ namespace sm90 {
 
 // For dense and 2:4 codes.
 std::vector<kernels::Config> defaults(kernels::Operands operands);
+std::vector<kernels::Config> grouped(kernels::Operands operands);
 kernels::Config fit(kernels::Operands operands, TileShape block, std::optional<int> stages, bool cluster_reduction);
 kernels::BrokenRule broken_rule(const kernels::Config& config);
 

@@ -39,6 +39,17 @@ constexpr std::array kSm90Defaults = std::to_array<plan::staged::Default>({
     {128, 256,     1,      5,     64,     1,         2,      1,  false, For::unpromoted},
 });
 
+constexpr std::array kSm90Grouped = std::to_array<plan::staged::Default>({
+    // M    N  atoms  stages  staged  tiles  multicast  per SM  cluster
+    {128,   8,     2,      4,      0,     1,         1,      2,  false},
+    {128,  16,     2,      4,      0,     1,         1,      2,  false},
+    {128,  32,     2,      4,      0,     1,         1,      2,  false},
+    {128,  64,     2,      3,      0,     1,         1,      2,  false},
+    {128, 128,     2,      3,    128,     1,         1,      1,  false},
+    {128, 192,     1,      6,     64,     1,         1,      1,  false, For::unpromoted},
+    {128, 256,     1,      5,     64,     1,         1,      1,  false, For::unpromoted},
+});
+
 constexpr std::array kSm80Defaults = std::to_array<plan::sm80::Default>({
     //    block            warp       stages  per SM
     {{ 64,   8, 256}, {16,  8, 256},      4,      2},
@@ -55,6 +66,10 @@ std::vector<kernels::Config> sm80_defaults(kernels::Operands operands) {
 
 std::vector<kernels::Config> sm90_defaults(kernels::Operands operands) {
   return plan::staged::configs_of(operands, kSm90Defaults);
+}
+
+std::vector<kernels::Config> sm90_grouped(kernels::Operands operands) {
+  return plan::staged::configs_of(operands, kSm90Grouped);
 }
 
 plan::Costs sm90_costs(const plan::Problem& problem, const kernels::Config& config) {
@@ -87,7 +102,7 @@ constexpr std::array kTypicalMasks = std::to_array<Mask>({{0.5, true}});
 
 constexpr TiledOps kTiled{
     .sm80 = {sm80_defaults, plan::sm80::costs},
-    .sm90 = {sm90_defaults, sm90_costs},
+    .sm90 = {sm90_defaults, sm90_costs, sm90_grouped},
     .fit = plan::staged::fit,
     .broken_rule = plan::staged::broken_rule,
     .expand = two_of_four_packer::expand,
