@@ -134,20 +134,17 @@ def test_compiled(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "settings", "reason"),
+    ("kind", "lacks", "settings", "reason"),
     [
-        (lambda name: "1.mlp.experts.3.up" not in name, {}, "layers.1.mlp.experts: the checkpoint lacks some"),
-        (lambda name: True, {"moe_intermediate_size": 128}, r"\(256, 256\), which does not fit experts of"),
+        ("qwen3_moe", "1.mlp.experts.3.up", {}, "layers.1.mlp.experts: the checkpoint lacks some"),
+        ("gpt_oss", "0.mlp.experts.down_proj_bias", {}, "layers.0.mlp.experts: the checkpoint lacks some"),
+        ("qwen3_moe", "nothing", {"moe_intermediate_size": 128}, r"\(256, 256\), which does not fit experts of"),
     ],
 )
-def test_experts_that_do_not_fit_are_refused(tmp_path, change, settings, reason):
-    def kept(tensors):
-        return {name: one for name, one in tensors.items() if change(name)}
-
-    with (
-        pytest.raises(ValueError, match=reason),
-        engine(rewrite(mixture(tmp_path, "qwen3_moe"), kept, **settings), **ASKED),
-    ):
+def test_experts_that_do_not_fit_are_refused(tmp_path, kind, lacks, settings, reason):
+    source = mixture(tmp_path, kind)
+    rewrite(source, lambda tensors: {name: tensors[name] for name in tensors if lacks not in name}, **settings)
+    with pytest.raises(ValueError, match=reason), engine(source, **ASKED):
         pass
 
 

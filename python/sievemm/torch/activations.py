@@ -71,7 +71,10 @@ def recognised(function: Callable[..., Tensor], is_gated: bool, width: int) -> A
         draw(shape, generator=chance, dtype=torch.float64, device="cpu") for draw in (torch.randn, torch.rand)
     )
     operands = normal * _FAR**uniform**3  # most are small, where activations differ
-    found = function(*operands.clone()).double()
+    try:
+        found = function(*operands.clone()).double()
+    except RuntimeError:  # such as a kernel that only a GPU has
+        return function
     for known in (*_NAMED, *(_clamped_like(function, width) if is_gated else ())):
         expected = applied(known, *operands)
         slack = 1e-6 * (expected.abs() + (operands[-1].abs() + 1 if is_gated else 1))  # it may work in float32

@@ -33,8 +33,6 @@ class Experts(Frozen):
         gate_up, down: read-only views that have no memory, and are expanded for each operator that reads them.
     """
 
-    activation: Activation
-
     # How the state_dict, the views and the biases have the two stacks.
     names = "gate_up", "down"
     is_transposed = False  # each matrix is [in, out]
@@ -57,7 +55,8 @@ class Experts(Frozen):
         self.is_gated, self._like = is_gated, checked(torch.empty(0, device=device, dtype=dtype))
         if not self._like.is_meta:
             require_usable(activation, is_gated, self._like.new_empty(1, inner_size))
-        vars(self)["activation"] = activation  # not as a submodule
+        self._activation: Activation
+        vars(self)["_activation"] = activation  # not as a submodule
         self._hold(None)
         for name, shape in zip(self.names, self.shapes, strict=True):
             self.register_parameter(f"{name}_bias", nn.Parameter(self._like.new_zeros(shape[:2])) if bias else None)
@@ -107,6 +106,10 @@ class Experts(Frozen):
         if first is not None and self._has_halves:
             first = interleaved(first, 1)
         return mix(packed, x, ids, shares, (first, second))
+
+    @property
+    def activation(self) -> Activation:
+        return self._activation
 
     @property
     def shapes(self) -> tuple[tuple[int, int, int], tuple[int, int, int]]:

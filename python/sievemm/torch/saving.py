@@ -68,11 +68,11 @@ class Saving:
             for key in [key for key in (*tensors, *layers) if key in origin.names]:
                 self._add(origin.names[key], layers.pop(key) if key in layers else tensors.pop(key))
         as_stored = as_stored or origin.is_quantised
+        # Stacks may have to be expanded, so each block of them gets a turn of its own.
         for block in dict.fromkeys(_block_of(key) for key in layers if self._views[key].ndim == 3):
-            self._add_converted(_take_under(tensors, block), _take_under(layers, block), as_stored)  # may expand them
+            self._add_converted(_take_under(tensors, block), _take_under(layers, block), as_stored)
         self._add_converted(tensors, layers, as_stored)
         for name, codes in origin.unused_codes.items():
-            self._transposed.update([name] * codes.is_transposed)
             self._add_codes(name, codes)
         if origin.quantization is not None:
             new = (
@@ -134,7 +134,8 @@ class Saving:
         for key, outline in outlines.items():
             if id(outline) in new_names:
                 tensors[key] = outline
-                self._transposed.update([new_names[id(outline)]] * (key in self._transposed_keys))
+                if key in self._transposed_keys:
+                    self._transposed.add(new_names[id(outline)])
             elif not self._add_pieces(key, layers[key], convert):
                 tensors[key] = self._real(key, layers[key])
         given = {id(one) for one in tensors.values()}
@@ -232,6 +233,7 @@ class Saving:
 
     def _add_codes(self, name: str, codes: StoredCodes) -> None:
         if not (codes.tensors and self._keeps_format):
+            (self._transposed.add if codes.is_transposed else self._transposed.discard)(name)  # it may be dense by now
             return self._add_parts(name, state.packed_parts(Coded(codes.values, torch.device("cpu"))))
         self._unchanged.add(name)
         for part, tensor in codes.tensors.items():

@@ -16,7 +16,7 @@ from .dense import FLOATS
 class StoredCodes:
     values: Quantized
     tensors: dict[str, Tensor]  # that hold it in the checkpoint's format; none in sievemm's own
-    is_transposed: bool = True  # in the model. It matters only for a stack
+    is_transposed: bool  # in the model
 
 
 @dataclass(frozen=True)

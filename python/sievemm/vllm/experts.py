@@ -59,7 +59,7 @@ class ExpertsMethod(FusedMoEMethodBase):  # type: ignore[misc]
             self._set_loaders(layer, name)
             self._device = weight.device
             if self.moe.has_bias:
-                bias = nn.Parameter(torch.zeros(num_experts, rows, dtype=params_dtype), False)
+                bias = nn.Parameter(torch.full(shape[:2], torch.nan, dtype=params_dtype), False)  # until it is loaded
                 vars(bias).update(attributes)
                 layer.register_parameter(f"{name}_bias", bias)
 
@@ -115,9 +115,9 @@ class ExpertsMethod(FusedMoEMethodBase):  # type: ignore[misc]
         return Dense(stack)
 
     def process_weights_after_loading(self, layer: Any) -> None:
-        if self.packed is None or any(
-            getattr(layer, f"{name}_weight") is not one.tensor for name, one in self._stacks.items()
-        ):
+        are_held = all(getattr(layer, f"{name}_weight") is stack.tensor for name, stack in self._stacks.items())
+        lacks_bias = self.moe.has_bias and (layer.w13_bias.isnan().any() or layer.w2_bias.isnan().any())
+        if self.packed is None or not are_held or lacks_bias:
             raise InputError(
                 f"sievemm can't serve {layer.layer_name}: the checkpoint lacks some of its experts, or they were "
                 "replaced. Check that the checkpoint is whole and of this model."

@@ -205,7 +205,7 @@ def assert_saved_as_they_came(model, source):
 
 @pytest.mark.parametrize("kind", [kind for kind, (entry, _) in FORMATS.items() if entry and kind != "marlin-24"])
 def test_separate_experts_stay_in_their_codes_and_are_saved_as_they_came(tmp_path, device, kind):
-    source, dtype = quantised(tmp_path, kind), torch.float32 if device == "cpu" else torch.float16
+    source, dtype = quantised(tmp_path, kind), torch.float32 if device == "cpu" else torch.bfloat16
     model = from_pretrained(source, dtype=dtype, device_map=device, include="*.experts.*")
     assert all(experts_of(model)[0].weight_formats)
     if kind != "fp8 2:4":  # whose attention rounds its input
@@ -235,9 +235,13 @@ def test_gpt_oss_in_mxfp4(tmp_path, device):
     model = from_pretrained(source, device_map=device, dtype=torch.float32 if device == "cpu" else torch.bfloat16)
     assert experts_of(model)[0].weight_formats == ("mxfp4", "mxfp4")
     assert_same_logits(model, expected)
-    assert device != "cpu" or assert_same_tensors(saved_and_unpacked(model, tmp_path)[0], source) is None
+    if model.dtype == torch.float32:  # as the checkpoint's other tensors are
+        assert_same_tensors(saved_and_unpacked(model, tmp_path)[0], source)
     pickle.loads(pickle.dumps(model)).save_pretrained(tmp_path / "own")
-    assert_same_logits(from_pretrained(tmp_path / "own", dtype=model.dtype), expected)
+    from_pretrained(tmp_path / "own", exclude="*.experts.*").save_pretrained(tmp_path / "from dense")
+    for folder in ("own", "from dense"):
+        assert_same_logits(loaded := from_pretrained(tmp_path / folder, dtype=model.dtype), expected)
+        assert experts_of(loaded)[0].weight_formats == ("mxfp4", "mxfp4")
 
 
 @pytest.mark.parametrize(
