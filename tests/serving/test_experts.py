@@ -1,5 +1,7 @@
 """Mixtures of experts give in vLLM what they give in transformers."""
 
+from types import SimpleNamespace
+
 import pytest
 import sievemm
 import torch
@@ -159,6 +161,35 @@ def test_which_checkpoints_gain(tmp_path):
         source = mixture(tmp_path / kind, kind)
         assert (verdict(source), verdict(source.with_name("dense"))) == ("", "they are not pruned")
     assert "round their input to 8 bits" in verdict(quantised_mixture(tmp_path, "fp8 blocks"))
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "theirs", "attributes"),
+    [
+        ("gelu_tanh", (None, None, None), "GeluAndMul", {"approximate": "tanh"}),
+        ("silu", (3.0, None, None), "SiluAndMulWithClamp", {"swiglu_limit": 3.0, "alpha": 1.0, "beta": 0.0}),
+        (
+            "swigluoai_uninterleave",
+            (3.0, 1.5, 1.0),
+            "SiluAndMulWithClamp",
+            {"swiglu_limit": 3.0, "alpha": 1.5, "beta": 1.0},
+        ),
+        ("swiglustep", (None, None, None), "SwigluStepAndMul", {"limit": 7.0}),
+        ("relu2_no_mul", (None, None, None), "ReLUSquaredActivation", {}),
+    ],
+)
+def test_an_activation_is_vllms(name, numbers, theirs, attributes):
+    from sievemm.torch.activations import applied
+    from sievemm.vllm.expert_choice import activation_of
+    from vllm.model_executor.layers import activation
+    from vllm.model_executor.layers.fused_moe.activation import MoEActivation
+
+    kind, x = MoEActivation(name), 6 * torch.randn(4, 64)
+    layer = SimpleNamespace(
+        activation=kind, **dict(zip(("swiglu_limit", "swiglu_alpha", "swiglu_beta"), numbers, strict=True))
+    )
+    expected = getattr(activation, theirs).forward_native(SimpleNamespace(**attributes), x)
+    torch.testing.assert_close(applied(activation_of(layer), *x.chunk(1 + kind.is_gated, -1)), expected)
 
 
 def in_dense_8_bits(folder):

@@ -9,7 +9,7 @@ import sievemm
 import torch
 import transformers
 from safetensors.torch import load_file
-from sievemm.torch import from_pretrained, prune, sparsify
+from sievemm.torch import Experts, from_pretrained, prune, sparsify
 from torch.overrides import TorchFunctionMode
 from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM
 
@@ -73,6 +73,7 @@ MIXTURES = {
     | {"num_sparse_encoder_layers": 1, "num_sparse_decoder_layers": 1}
     | T5,
 }
+OWN_EXPERTS = {"llama4_text", "jetmoe", "dbrx", "switch_transformers"}  # outside transformers' interface for them
 
 
 def tiny(kind):
@@ -95,6 +96,10 @@ def output(model):
 
 def assert_same_output(model, expected):
     torch.testing.assert_close(output(model), expected, atol=2e-5 * expected.abs().max().item(), rtol=0)
+
+
+def has_packed_experts(model):
+    return any(isinstance(module, Experts) for module in model.modules())
 
 
 def command(*arguments, folder):
@@ -140,6 +145,7 @@ def test_a_model_is_pruned_packed_loaded_and_saved_as_transformers_has_it(kind, 
         loaded, info = from_pretrained(tmp_path / folder, force=True, output_loading_info=True)
         assert loaded.hf_quantizer.report.packed and not any(info.values())
         assert_same_output(loaded, expected)
+        assert has_packed_experts(loaded) == has_packed_experts(model) == (kind in MIXTURES.keys() - OWN_EXPERTS)
     assert_same_output(load(tmp_path / "packed"), expected)
 
     command("unpack", "saved", "-o", "unpacked", folder=tmp_path)

@@ -256,7 +256,7 @@ def test_an_expert_with_few_tokens_or_none_is_not_ruined():
         least = (sievemm.prune(before[expert], pattern="2:4") - before[expert]).norm()
         assert sievemm.check(after[expert]).ok and (after[expert] - before[expert]).norm() < 1.05 * least
     assert torch.equal(mixture.gate.weight, router)
-    assert "too few tokens" in str(report) and "stay dense" in str(report)
+    assert "too few tokens" in str(report) and "stay dense" not in str(report)
 
 
 def test_blocks_that_do_not_run_alone_are_solved_and_the_report_says_so():

@@ -268,3 +268,15 @@ def test_compress_packs_them_in_codes(tmp_path, kind, weight_format, group, as_s
     loaded.save_pretrained(tmp_path / "again")
     assert_same_logits(from_pretrained(tmp_path / "again"), logits(model))
     assert_same_logits(model, real_logits(tmp_path / "again"))
+
+
+def test_compress_counts_only_the_experts_that_it_can_pack():
+    options = {"weight_format": "int4", "calibration": [torch.arange(96).view(4, 24)] * 2, "effort": 0, "device": "cpu"}
+    usual, own = (
+        compress(
+            tiny_model(kind, **SIZES | {"intermediate_size": 128, "hidden_size": 128}), include="*.experts.*", **options
+        )
+        for kind in ("mixtral", "llama4_text")
+    )
+    assert usual.bits_per_weight < 5 and usual.speedup and "stay dense" not in str(usual.notes)
+    assert (own.bits_per_weight, own.nbytes) == (32, own.original_bytes) and "stay dense" in str(own.notes)
