@@ -9,6 +9,7 @@
 #include "core/checksum.hpp"
 #include "core/numbers.hpp"
 #include "sievemm/statistics.hpp"
+#include "sparsity/elements.hpp"
 
 namespace sievemm::io {
 namespace {
