@@ -136,6 +136,7 @@ class Loading:
         }
         offloaded = {key.rpartition(".")[0] for key in self._stacks if not _stays_in_memory(config.device_map, key)}
         self._stacks = {key: one for key, one in self._stacks.items() if key.rpartition(".")[0] not in offloaded}
+        self._give_up_unfit_stacks()  # transformers may have shared them out
         self._keep_unused()
         deferred = set(self._deferred.values())
         of_stacks = {name for stack in self._stacks.values() for name in stack.patterns}
@@ -172,6 +173,11 @@ class Loading:
             vars(self._put(key, _StandIn(outline.shape).to(device, outline.dtype)))["_is_hf_initialized"] = True
         return self._info, index
 
+    def _give_up_unfit_stacks(self) -> list[StoredStack]:
+        """Those that have turned out to stay dense wait no longer."""
+        reasons = why_dense_experts(self._model, self._choice)
+        return [self._stacks.pop(key) for key in list(self._stacks) if reasons[key.rpartition(".")[0]]]
+
     def _put(self, key: str, values: Tensor) -> nn.Parameter:
         path, _, name = key.rpartition(".")
         parameter = nn.Parameter(values, self._model.get_parameter(key).requires_grad)
@@ -202,6 +208,8 @@ class Loading:
             layer = self._model.get_submodule(name)
             self._devices[name] = layer.weight.device
             layer.weight = nn.Parameter(layer.weight.to("meta"), layer.weight.requires_grad)
+        for stack in self._give_up_unfit_stacks():  # such as by the types that they have got
+            self._put_real_values(stack)
         dense = {key: one for key, one in self._sources.items() if key.removesuffix(".weight") not in self._deferred}
         try:
             unrounded = hook_layers(self._model, dense)
@@ -254,8 +262,12 @@ class Loading:
             return codes.to(like.device, like.dtype)
         if any(name in self.origin.coded or name in self.origin.quantised for name in stack.patterns):
             self._expanded.append(stack.key)
-        self._put(stack.key, stack.converted(self._model, lambda name: self._real(name).to(like.device, like.dtype)))
+        self._put_real_values(stack)
         return None
+
+    def _put_real_values(self, stack: StoredStack) -> None:
+        like = self._model.get_parameter(stack.key)
+        self._put(stack.key, stack.converted(self._model, lambda name: self._real(name).to(like.device, like.dtype)))
 
 
 def _cut_into(key: str, pattern: str | None, converters: list[Any]) -> list[str]:

@@ -133,6 +133,15 @@ def test_a_lora_of_the_experts_themselves_is_not_dropped(tmp_path):
         assert_same_logits(peft.PeftModel.from_pretrained(model, tmp_path), logits(adapted))
 
 
+def test_experts_that_turn_out_unfit_as_they_load_get_their_weights(tmp_path, monkeypatch):
+    (model := pruned(dtype=torch.bfloat16)).save_pretrained(tmp_path)
+    monkeypatch.setattr(type(model), "_keep_in_fp32_modules_strict", ["down_proj"])
+    loaded = from_pretrained(tmp_path, force=True)
+    assert "torch.float32 has no product beside torch.bfloat16" in repr(loaded.hf_quantizer.report)
+    for found, expected in zip(*(one.get_submodule(EXPERTS).parameters() for one in (loaded, model)), strict=True):
+        assert torch.equal(found, expected)
+
+
 def test_offloaded_experts_stay_dense(tmp_path):
     (model := pruned(num_hidden_layers=2)).save_pretrained(tmp_path / "model")
     places = dict.fromkeys(("model.embed_tokens", "model.rotary_emb", "model.norm", "model.layers.1", "lm_head"), "cpu")
