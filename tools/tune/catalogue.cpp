@@ -22,6 +22,7 @@
 #include "cuda/plan/quantization.hpp"
 #include "cuda/plan/types.hpp"
 #include "verify/launch.hpp"
+#include "cuda/plan/planner.hpp"
 
 namespace sievemm::tune {
 namespace {
