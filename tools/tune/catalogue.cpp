@@ -19,10 +19,10 @@
 #include "cuda/passes/strided_copy.hpp"
 #include "cuda/plan/candidates.hpp"
 #include "cuda/plan/grouped.hpp"
+#include "cuda/plan/planner.hpp"
 #include "cuda/plan/quantization.hpp"
 #include "cuda/plan/types.hpp"
 #include "verify/launch.hpp"
-#include "cuda/plan/planner.hpp"
 
 namespace sievemm::tune {
 namespace {

@@ -87,17 +87,17 @@ class Mixture:
     ) -> Tensor:
         """The same with PyTorch's operators around the products, for an activation that only Python has."""
         assert callable(self.activation)
+        activation: Callable[..., Tensor] = self.activation
         experts, hidden, inner = self.down.shape
         ids = ids.long()
         is_stray = (ids < -1) | (ids >= experts)
         if x.is_cpu and is_stray.any():
-            raise InputError(
-                f"An id is {int(ids[is_stray][0])}, but each must be an integer from 0 to {experts - 1}, or -1 for none."
-            )
+            stray = int(ids[is_stray][0])
+            raise InputError(f"An id is {stray}, but each must be an integer from 0 to {experts - 1}, or -1 for none.")
         keys, order = torch.where(ids < 0, experts, ids).flatten().sort(stable=True)
         ends = torch.searchsorted(keys, torch.arange(experts, device=keys.device), right=True, out_int32=True)
         y = grouped_matmul(self.gate_up, x[order // ids.shape[1]], ends, bias=gate_up_bias)
-        y = self.activation(y) if y.shape[1] == inner else self.activation(y[:, 0::2], y[:, 1::2])
+        y = activation(y) if y.shape[1] == inner else activation(y[:, 0::2], y[:, 1::2])
         y = grouped_matmul(self.down, y, ends, bias=down_bias)[order.argsort()].view(*ids.shape, hidden)
         weighted = torch.where(ids[..., None] < 0, 0, y.float() * shares[..., None].float())
         return weighted.masked_fill(is_stray[..., None], torch.nan).sum(1).to(x.dtype)

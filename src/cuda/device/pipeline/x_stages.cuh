@@ -71,12 +71,13 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
   __device__ void load_own_tokens(const RowMaps& maps, u32 column, u32 first_token, u32 tokens, u32 member) {
     const u32 width = (tokens + kStep - 1) / kStep * kStep;
     this->claim(width * kAtoms * kSwizzleBytes);
-    if (kStep == kConfig.tokens || width == kConfig.tokens) {
-      return request(maps.whole, column, first_token + member * kBoxTokens, member * kBoxTokens);
-    }
+    if (width == kConfig.tokens || kStep == kConfig.tokens) {
+      request(maps.whole, column, first_token + member * kBoxTokens, member * kBoxTokens);
+    } else {
 #pragma unroll 1
-    for (u32 line = member * kStep; line < width; line += kMulticast * kStep)
-      request(maps.rest, column, first_token + line, line);
+      for (u32 line = member * kStep; line < width; line += kMulticast * kStep)
+        request(maps.rest, column, first_token + line, line);
+    }
   }
 
   /// A box for each atom of the stage, from this line of it on.

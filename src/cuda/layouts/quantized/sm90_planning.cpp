@@ -142,7 +142,14 @@ std::vector<Config> configs_of(Operands operands, std::span<const Default> list)
 }  // namespace
 
 std::vector<Config> defaults(Operands operands) { return configs_of(operands, kDefaults); }
-std::vector<Config> grouped(Operands operands) { return configs_of(operands, kGrouped); }
+
+std::vector<Config> grouped(Operands operands) {
+  if (operands.quantization.scales != kernels::Scales::by_column) return configs_of(operands, kGrouped);
+  // Looking up each column's group takes more registers than a tall block has, or one on half an SM.
+  std::vector<Config> configs = defaults(operands);
+  std::erase_if(configs, [](const Config& config) { return config.blocks_per_sm > 1; });
+  return configs;
+}
 
 std::vector<Config> bitmap_defaults(Operands operands) {
   std::vector<Config> configs;
