@@ -1,6 +1,7 @@
 // Four steps: sort the tokens by expert, multiply by gate and up, multiply by down, and add each token's results.
 #include "sievemm/experts.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "api/on_device.hpp"
+#include "core/fail.hpp"
 #include "support/exact_grouped.hpp"
 
 namespace sievemm::testing {

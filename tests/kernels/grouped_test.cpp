@@ -36,6 +36,7 @@ class GroupedKernel : public GpuTest, public ::testing::WithParamInterface<Quant
   void expect_exact(const GroupedCase& test) const {
     const Precision precision = dtype == DType::f32 ? Precision::tf32 : Precision::standard;
     std::vector<std::shared_ptr<const PackedWeight>> packed;
+    packed.reserve(test.w.size());
     for (const Matrix& matrix : test.w) {
       packed.push_back(packed.size() < 3 ? gpu::pack(layout, matrix, cuda(), {.layout = layout, .precision = precision})
                                          : packed[packed.size() - 3]);
