@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(sievemm VERSION 0.1.0 DESCRIPTION "Multiplies by pruned weights" LANGUAGES CXX)
 
 option(SIEVEMM_BUILD_CLI "Build the sievemm command" ${PROJECT_IS_TOP_LEVEL})
+option(SIEVEMM_BUILD_C "Build the shared library of the C API" ${PROJECT_IS_TOP_LEVEL})
 option(SIEVEMM_BUILD_PYTHON "Build the Python package, for the Python_EXECUTABLE that has nanobind" OFF)
 option(SIEVEMM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 
@@ -23,6 +24,9 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow)
 set(precompiled ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp)
 
 add_subdirectory(src)
+if(SIEVEMM_BUILD_C OR SIEVEMM_BUILD_TESTS)
+  add_subdirectory(c)
+endif()
 if(SIEVEMM_BUILD_CLI OR SIEVEMM_BUILD_TESTS)
   add_subdirectory(tools)
 endif()

@@ -1,9 +1,13 @@
-# The headers, the library, the package that find_package(sievemm) reads, and the command.
+# The headers, the libraries, what find_package(sievemm) and pkg-config read, and the command.
 include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sievemm)
 install(DIRECTORY include/sievemm TYPE INCLUDE)
 install(TARGETS sievemm EXPORT sievemm-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET sievemm_c)
+  install(TARGETS sievemm_c EXPORT sievemm-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(FILES ${PROJECT_BINARY_DIR}/sievemm.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 install(EXPORT sievemm-targets NAMESPACE sievemm:: DESTINATION ${package_folder})
 write_basic_package_version_file(sievemm-config-version.cmake COMPATIBILITY SameMajorVersion)
 configure_file(cmake/sievemm-config.cmake.in sievemm-config.cmake @ONLY)

@@ -28,13 +28,14 @@ LAYERS = (
     "src/cuda",
     "src/api",
     "src/verify",
+    "c",
     "tools/html",
     "tools/bench",
     "tools/peers",
     "tools/tune",
     "tools/cli",
 )
-INCLUDE_ROOTS = ("include", "src", "tools")
+INCLUDE_ROOTS = ("include", "src", "c", "tools")
 
 
 def layer_of(file: Path) -> str | None:

@@ -15,7 +15,7 @@ else()
   file(GENERATE OUTPUT objects.txt CONTENT "$<TARGET_OBJECTS:sievemm_tests>")
 endif()
 target_include_directories(sievemm_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(sievemm_tests PRIVATE sievemm sievemm_internal sievemm_peers sievemm_tune simde::simde GTest::gmock_main)
+target_link_libraries(sievemm_tests PRIVATE sievemm sievemm_c sievemm_internal sievemm_peers sievemm_tune simde::simde GTest::gmock_main)
 
 include(GoogleTest)
 gtest_discover_tests(sievemm_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
@@ -38,4 +38,5 @@ set_source_files_properties(cpu/emulated.cpp PROPERTIES COMPILE_OPTIONS "-Wno-ps
 add_test(NAME Package.InstallsAndServesAConsumer
          COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DEXAMPLE=${PROJECT_SOURCE_DIR}/examples
                  -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
+                 -DNM=${CMAKE_NM} -DLIBRARIES=${CMAKE_INSTALL_LIBDIR}
                  -DHAS_CLI=${SIEVEMM_BUILD_CLI} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/install_test.cmake)

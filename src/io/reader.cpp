@@ -7,6 +7,7 @@
 #include "io/formats/npz.hpp"
 #include "io/formats/raw.hpp"
 #include "io/formats/smtx.hpp"
+#include "io/inputs.hpp"
 #include "io/json_text.hpp"
 #include "io/tensor_file.hpp"
 #include "sievemm/checkpoint.hpp"
@@ -56,16 +57,15 @@ io::Contents open_contents(const io::Spec& spec) {
   return contents;
 }
 
-/// Whoever gets the values alone would take them for the weights.
-void require_unscaled(const std::string& spec, DType dtype) {
+}  // namespace
+
+void io::require_unscaled(const std::string& spec, DType dtype) {
   if (bit_width(dtype) != 8 || !names_a_checkpoint(spec)) return;
   if (const CheckpointReader checkpoint(spec); checkpoint.scales(checkpoint.only_name())) {
     refuse("{}: Its values need their scale. Only W may be such a tensor, and in C++ CheckpointReader gives both.",
            printable(spec));
   }
 }
-
-}  // namespace
 
 void io::select_tensor(Contents& contents, const std::string& tensor_name) {
   if (!tensor_name.empty()) contents.tensors = {{tensor_name, find_tensor(contents, tensor_name)}};
@@ -136,14 +136,14 @@ Matrix FileReader::read_matrix(const std::string& name) const {
 Matrix load_matrix(const std::string& spec) {
   const FileReader file(spec);
   Matrix matrix = file.read_matrix(file.only_name());
-  require_unscaled(spec, matrix.dtype());
+  io::require_unscaled(spec, matrix.dtype());
   return matrix;
 }
 
 ConstTensor load_tensor(const std::string& spec) {
   const FileReader file(spec);
   const StoredTensor tensor = file.read(file.only_name());
-  require_unscaled(spec, dtype_of(tensor));
+  io::require_unscaled(spec, dtype_of(tensor));
   const auto* matrix = std::get_if<Matrix>(&tensor);
   if (matrix == nullptr) return std::get<ConstTensor>(tensor);
   if (const auto* dense = std::get_if<DenseForm>(&matrix->form())) return dense->values;

@@ -22,8 +22,12 @@ int cuDeviceTotalMem_v2(size_t* bytes, int device) { return *bytes = (size_t)80 
 
 int cuDeviceGetAttribute(int* value, int which, int device) {
   const int capability = setting("MOCK_CAPABILITY", 90);
-  const int values[256] = {[16] = 132,             [36] = 2619000,         [37] = 5120,
-                           [75] = capability / 10, [76] = capability % 10, [115] = setting("MOCK_HAS_POOLS", 1)};
+  const int values[256] = {[16] = 132,
+                           [36] = 2619000,
+                           [37] = 5120,
+                           [75] = capability / 10,
+                           [76] = capability % 10,
+                           [115] = setting("MOCK_HAS_POOLS", 1)};
   return *value = values[which], 0;
 }
 

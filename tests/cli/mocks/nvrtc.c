@@ -1,5 +1,5 @@
-// An NVRTC of the version $MOCK_NVRTC_VERSION, whose cubin is the kernel's name. It knows sm_90, and $MOCK_NVRTC_OLDEST or
-// else sm_80.
+// An NVRTC of the version $MOCK_NVRTC_VERSION, whose cubin is the kernel's name. It knows sm_90, and $MOCK_NVRTC_OLDEST
+// or else sm_80.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
