@@ -16,8 +16,8 @@ __device__ Value from_lane(u32 lane, Value value) {
 }
 
 inline __device__ const u8* from_lane(u32 lane, const u8* address) {
-  return reinterpret_cast<const u8*>(
-      from_lane(lane, reinterpret_cast<u64>(address)));  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a shuffle takes no pointer
+  return reinterpret_cast<const u8*>(from_lane(lane, reinterpret_cast<u64>(address)));
 }
 
 /// Lane 0 gets its own.

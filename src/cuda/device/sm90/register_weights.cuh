@@ -83,11 +83,12 @@ class RegisterWeights : public Ring {
       if (starts_stage) x.wait_until_filled();
       const u64 stage = x.descriptor(column_group(warpgroup));
       if constexpr (kPromotes) promote(acc, recent);
+      uint4* sums = &(kPromotes ? recent : acc).chunks[tile * kTileChunks];
       multiply_in_width<kConfig>(tokens, [&]<int kWidth> {
 #pragma unroll
         for (int i = 0; i < kBatch; ++i) {
-          start<kWidth>(&(kPromotes ? recent : acc).chunks[tile * kTileChunks], fragments[i], metadata[i], first + i,
-                        x.along(stage, (in_stage + i) * kFragmentBytes), !kPromotes || i > 0);
+          start<kWidth>(sums, fragments[i], metadata[i], first + i, x.along(stage, (in_stage + i) * kFragmentBytes),
+                        !kPromotes || i > 0);
         }
       });
       // No sooner: only the multiplies show that every load has returned.

@@ -6,6 +6,16 @@
 
 namespace sievemm::kernels {
 
+inline __device__ void idle() {
+  if (threadIdx.x == 0) keep_sm_taken();
+}
+
+/// For one thread of each block, while the ends are not yet known.
+template <class Matrix>
+__device__ void prefetch_table(const Matrix* matrices, u32 count) {
+  if (blockIdx.x == 0) ptx::prefetch_to_l2(matrices, min(count, 512U) * sizeof(Matrix));
+}
+
 /// Brings what describes a matrix of a group near, before the warps that need it ask.
 inline __device__ void expect(const TiledMatrix& w) {
   if (lane_index() < sizeof w / 8) ptx::prefetch_to_l1(reinterpret_cast<const u64*>(&w) + lane_index());
@@ -38,7 +48,7 @@ __device__ void run_block(const ProductArguments& job, const Matrix& matrix) {
   if constexpr (!kConfig.grouped) {
     // At once, while every SM has just one block of ours: later, the next launch would put two on those that have none.
     ptx::allow_next_launch();
-    if (blockIdx.x < job.idle_blocks) return threadIdx.x == 0 ? keep_sm_taken() : void();
+    if (blockIdx.x < job.idle_blocks) return idle();
   }
 
   const u32 memory = ptx::shared_address(shared_memory);
@@ -56,7 +66,7 @@ __device__ void run_block(const ProductArguments& job, const Matrix& matrix) {
     gate.initialise();
     if constexpr (kConfig.grouped) {
       tasks().initialise(kConfig.consumer_warps() * kWarpThreads + Weights::kLoadingThreads + 1);
-      if (blockIdx.x == 0) ptx::prefetch_to_l2(matrices, min(job.groups.count, 512U) * sizeof(Matrix));
+      prefetch_table(matrices, job.groups.count);
     }
     ptx::publish_barriers();
   }
