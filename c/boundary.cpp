@@ -113,7 +113,8 @@ RunOptions run_options_of(const sievemm_run_options* options) {
           .out_scale = factor_of(given.out_scale, 1, "out_scale"),
           .clamp = given.clamp != nullptr ? std::optional(Clamp{given.clamp[0], given.clamp[1]}) : std::nullopt,
           .workspace = {given.workspace, given.workspace_bytes},
-          .gated = given.gated != 0};
+          .gated = given.gated != 0,
+          .bare = optional_tensor(given.bare, "The bare buffer")};
 }
 
 sievemm_matrix held_matrices(const ConstTensor& tensor, Stream stream) {

@@ -29,6 +29,28 @@ std::optional<TileShape> tile_of(std::span<const std::int32_t, 3> sizes) {
   return shape != TileShape{} ? std::optional(shape) : std::nullopt;
 }
 
+PlanOptions plan_options_of(const sievemm_plan_options* options, std::int64_t tokens) {
+  const sievemm_plan_options given = read(options, "sievemm_plan_options");
+  return {.tokens = tokens,
+          .threads = given.threads,
+          .x_dtype = given.x_dtype != 0 ? std::optional(dtype_of(given.x_dtype, "x_dtype")) : std::nullopt,
+          .block = tile_of(given.block),
+          .warp = tile_of(given.warp),
+          .instruction = tile_of(given.instruction),
+          .stages = unless_zero(given.stages),
+          .split_k = unless_zero(given.split_k),
+          .overlap_launches = given.serial == 0};
+}
+
+BareWeight bare_weight_of(const sievemm_bare_weight* weight) {
+  const sievemm_bare_weight given = read(&required(weight, "The weight"), "sievemm_bare_weight");
+  return {.dtype = dtype_of(given.dtype, "The dtype"),
+          .shape = given.batch != 0 ? Shape{given.batch, given.rows, given.columns} : Shape{given.rows, given.columns},
+          .device = device_of(given.device, "The device"),
+          .precision = precision_of(given.precision),
+          .is_shared = given.is_shared != 0};
+}
+
 VerifyOptions verify_options_of(const sievemm_verify_options& given, Stream stream) {
   return {.precision = precision_of(given.precision),
           .device = given.device != 0 ? std::optional(device_of(given.device, "The device")) : std::nullopt,
@@ -117,18 +139,22 @@ sievemm_status sievemm_grouped_matmul(const sievemm_weight* weight, const sievem
 sievemm_status sievemm_plan_create(const sievemm_weight* weight, int64_t most_tokens,
                                    const sievemm_plan_options* options, sievemm_plan** plan) {
   return guarded(__func__, [&] {
-    const sievemm_plan_options given = read(options, "sievemm_plan_options");
-    const PlanOptions complete{
-        .tokens = most_tokens,
-        .threads = given.threads,
-        .x_dtype = given.x_dtype != 0 ? std::optional(dtype_of(given.x_dtype, "x_dtype")) : std::nullopt,
-        .block = tile_of(given.block),
-        .warp = tile_of(given.warp),
-        .instruction = tile_of(given.instruction),
-        .stages = unless_zero(given.stages),
-        .split_k = unless_zero(given.split_k),
-        .overlap_launches = given.serial == 0};
-    create(plan, [&] { return sievemm_plan{Plan(weight_in(weight), complete)}; });
+    create(plan, [&] { return sievemm_plan{Plan(weight_in(weight), plan_options_of(options, most_tokens))}; });
+  });
+}
+
+sievemm_status sievemm_bare_bytes(const sievemm_bare_weight* weight, int64_t* bytes) {
+  return guarded(__func__, [&] { required(bytes, "bytes") = bare_weight_of(weight).bytes(); });
+}
+
+sievemm_status sievemm_pack_bare(const sievemm_tensor* w, const sievemm_tensor* buffer, void* stream) {
+  return guarded(__func__, [&] { pack_bare(view_of(w, "W"), view_of(buffer, "The bare buffer"), stream); });
+}
+
+sievemm_status sievemm_plan_create_bare(const sievemm_bare_weight* weight, int64_t most_tokens,
+                                        const sievemm_plan_options* options, sievemm_plan** plan) {
+  return guarded(__func__, [&] {
+    create(plan, [&] { return sievemm_plan{Plan(bare_weight_of(weight), plan_options_of(options, most_tokens))}; });
   });
 }
 

@@ -22,3 +22,9 @@ function(sievemm_add_sources target)
     set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
   endforeach()
 endfunction()
+
+# For a shared library with a C interface. It stays loaded, since OpenMP's threads and the loaded kernels outlive a call.
+function(sievemm_export_only target version_script)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${version_script} LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${version_script})
+endfunction()

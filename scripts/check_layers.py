@@ -29,13 +29,14 @@ LAYERS = (
     "src/api",
     "src/verify",
     "c",
+    "drop_in",
     "tools/html",
     "tools/bench",
     "tools/peers",
     "tools/tune",
     "tools/cli",
 )
-INCLUDE_ROOTS = ("include", "src", "c", "tools")
+INCLUDE_ROOTS = ("include", "src", "c", "drop_in", "tools")
 
 
 def layer_of(file: Path) -> str | None:

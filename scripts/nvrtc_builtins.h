@@ -49,6 +49,7 @@ long long min(long long, long long);
 int atomicMax(int*, int);
 int __ffs(int);
 int __popc(unsigned);
+void __assertfail(const char*, const char*, unsigned, const char*, decltype(sizeof 0));
 unsigned __funnelshift_l(unsigned, unsigned, unsigned);
 unsigned __funnelshift_r(unsigned, unsigned, unsigned);
 float __expf(float);

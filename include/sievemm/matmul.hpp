@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "sievemm/bare.hpp"
 #include "sievemm/epilogue.hpp"
 #include "sievemm/tensor.hpp"
 #include "sievemm/weight.hpp"
@@ -58,6 +59,7 @@ struct RunOptions {
   Workspace workspace = {};  ///< without one, a GPU run takes its own from a pool, in stream order
   /// W's even rows are gates and its odd ones ups, so Y has m / 2 columns. C and the other terms keep all m.
   bool gated = false;
+  std::optional<TensorView> bare = {};  ///< the buffer that holds W, for a Plan of a BareWeight and no other
 };
 
 /// A kernel chosen, compiled and loaded for one Weight and token count. It is immutable, and serves any number of
@@ -65,6 +67,8 @@ struct RunOptions {
 class Plan {
  public:
   Plan(const Weight& weight, const PlanOptions& options);
+  /// For any bare buffer of such weights. A run sees every change to it that was queued before in its stream.
+  Plan(const BareWeight& weight, const PlanOptions& options);
 
   /// The operation in epilogue.hpp, from X[..., k] to Y[..., m]. With a batch of matrices, their first dimension is the
   /// batch. X has the planned type, and Y one of output_types(); both are on the Weight's device, with any strides. The
@@ -82,6 +86,7 @@ class Plan {
 
  private:
   friend struct PlanCache;
+  friend struct BoundedRelu;
   struct State;
   std::shared_ptr<const State> state_;
 };

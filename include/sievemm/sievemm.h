@@ -225,6 +225,7 @@ typedef struct sievemm_run_options {
   int32_t gated;
   void* workspace; /* without one, a GPU takes its own from a pool */
   size_t workspace_bytes;
+  const sievemm_tensor* bare; /* the buffer that holds W, for a plan of sievemm_plan_create_bare() and no other */
 } sievemm_run_options;
 
 /* Y[..., m] = X[..., k] times W transposed. The first call with a token count may compile a kernel. */
@@ -259,6 +260,25 @@ sievemm_status sievemm_plan_kernel(const sievemm_plan* plan, const char** kernel
 sievemm_status sievemm_plan_run(const sievemm_plan* plan, const sievemm_tensor* x, const sievemm_tensor* y,
                                 const sievemm_run_options* options, void* stream);
 void sievemm_plan_free(sievemm_plan* plan);
+
+/* 2:4 weights in a bare buffer on a GPU: see bare.hpp */
+
+typedef struct sievemm_bare_weight {
+  size_t struct_size;
+  int64_t batch; /* 0 for a single matrix */
+  int64_t rows;
+  int64_t columns;
+  sievemm_dtype dtype;
+  sievemm_device device;
+  int32_t precision;
+  int32_t is_shared; /* the buffer holds one matrix, which serves the whole batch */
+} sievemm_bare_weight;
+
+sievemm_status sievemm_bare_bytes(const sievemm_bare_weight* weight, int64_t* bytes);
+/* Only queues the work. The buffer is a vector of u8. */
+sievemm_status sievemm_pack_bare(const sievemm_tensor* w, const sievemm_tensor* buffer, void* stream);
+sievemm_status sievemm_plan_create_bare(const sievemm_bare_weight* weight, int64_t most_tokens,
+                                        const sievemm_plan_options* options, sievemm_plan** plan);
 
 /* A layer of experts: see experts.hpp */
 

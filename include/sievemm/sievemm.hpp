@@ -1,6 +1,7 @@
 // The whole public API. It needs no CUDA or third-party header.
 #pragma once
 
+#include "sievemm/bare.hpp"
 #include "sievemm/checkpoint.hpp"
 #include "sievemm/cpu.hpp"
 #include "sievemm/device.hpp"

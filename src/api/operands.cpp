@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "api/bare.hpp"
 #include "api/overlap.hpp"
 #include "api/support.hpp"
 #include "core/fail.hpp"
@@ -67,6 +68,14 @@ class Inputs {
     check_placement(weight_, bias, kBiasTypes, "The bias");
     require_rows(bias, "The bias", "");
     check_apart(bias, "The bias");
+  }
+
+  void check_bare(const std::optional<TensorView>& buffer) const {
+    if (!buffer && weight_.bare_bytes == 0) return;
+    if (!buffer) refuse("The plan is for a bare buffer, and the options name none. Set `bare`.");
+    if (weight_.bare_bytes == 0) refuse("The options name a bare buffer, but W is a Weight. Plan for a BareWeight.");
+    check_bare_buffer(*buffer, weight_.bare_bytes, weight_.device);
+    check_apart(*buffer, "The bare buffer");
   }
 
   void check_c(const std::optional<TensorView>& c) const {
@@ -171,6 +180,7 @@ void check_operands(const WeightData& weight, const TensorView& x, const TensorV
   inputs.check_apart(x, "X");
   for (const TensorView& w : weight.borrowed) inputs.check_apart(w, "W, which is used in place,");
   if (weight.buffer) inputs.check_apart(*weight.buffer, "W's buffer");
+  inputs.check_bare(options.bare);
   inputs.check_scalar(options.alpha, "alpha");
   inputs.check_by_row(options.w_scale, "w_scale");
   inputs.check_by_token(options.x_scale, "x_scale");

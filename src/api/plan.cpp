@@ -2,6 +2,8 @@
 #include <set>
 #include <utility>
 
+#include "api/bare.hpp"
+#include "api/bounded_relu.hpp"
 #include "api/operands.hpp"
 #include "api/products.hpp"
 #include "api/support.hpp"
@@ -47,6 +49,11 @@ struct Plan::State {
   bool is_one_launch = false;
   std::vector<std::unique_ptr<const PlannedKernel>> kernels = {};  ///< one for each matrix, or that one
   std::size_t workspace_bytes = 0;                                 ///< they use it in turn
+
+  /// adjust(product) sees each before its kernel does.
+  template <class Adjust>
+  void run(const TensorView& x, const MutableTensorView& y, const RunOptions& options, Stream stream,
+           const Adjust& adjust) const;
 };
 
 Plan::Plan(const Weight& weight, const PlanOptions& options) {
@@ -73,29 +80,48 @@ Plan::Plan(const Weight& weight, const PlanOptions& options) {
   log_info("planned {} for {} tokens on {}: {}", to_string(data.shape()), options.tokens, name(data.device), kernel());
 }
 
-void Plan::run(const TensorView& x, const MutableTensorView& y, const RunOptions& options, Stream stream) const {
-  const State& state = *state_;
-  check_operands(state.weight, x, y, options);
-  if (const std::int64_t tokens = token_count(state.weight, x); tokens > state.tokens) {
-    refuse("X has {} tokens, but the plan is for at most {}. Plan for more, or call matmul().", tokens, state.tokens);
+Plan::Plan(const BareWeight& weight, const PlanOptions& options)
+    : Plan(Weight(std::make_shared<const Weight::State>(describe_bare(weight))), options) {}
+
+template <class Adjust>
+void Plan::State::run(const TensorView& x, const MutableTensorView& y, const RunOptions& options, Stream stream,
+                      const Adjust& adjust) const {
+  check_operands(weight, x, y, options);
+  if (const std::int64_t count = token_count(weight, x); count > tokens) {
+    refuse("X has {} tokens, but the plan is for at most {}. Plan for more, or call matmul().", count, tokens);
   }
-  if (x.dtype != state.x_dtype) {
-    refuse("X is {}, but the plan is for {}. Plan with that x_dtype, or call matmul().", name(x.dtype),
-           name(state.x_dtype));
+  if (x.dtype != x_dtype) {
+    refuse("X is {}, but the plan is for {}. Plan with that x_dtype, or call matmul().", name(x.dtype), name(x_dtype));
   }
-  check_workspace(options.workspace, state.workspace_bytes);
-  state.weight.runs->note();
-  const Products products(x, y, options, state.weight.batch.has_value());
-  if (const std::optional<Product> all = state.is_one_launch ? products.joined() : std::nullopt) {
-    return state.kernels[0]->run(*all, options.workspace, stream);
+  check_workspace(options.workspace, workspace_bytes);
+  weight.runs->note();
+  const Products products(x, y, options, weight.batch.has_value());
+  if (std::optional<Product> all = is_one_launch ? products.joined() : std::nullopt) {
+    adjust(*all);
+    return kernels[0]->run(*all, options.workspace, stream);
   }
-  for (std::int64_t matrix = 0; matrix < state.weight.batch.value_or(1); ++matrix) {
+  for (std::int64_t matrix = 0; matrix < weight.batch.value_or(1); ++matrix) {
     for (std::int64_t part = 0; part < products.parts(); ++part) {
       Product product = products.at(matrix, part);
       product.groups.first = matrix;
-      state.kernels[state.is_one_launch ? 0 : matrix]->run(product, options.workspace, stream);
+      adjust(product);
+      kernels[is_one_launch ? 0 : matrix]->run(product, options.workspace, stream);
     }
   }
+}
+
+void Plan::run(const TensorView& x, const MutableTensorView& y, const RunOptions& options, Stream stream) const {
+  state_->run(x, y, options, stream, [](const Product& /*product*/) {});
+}
+
+void BoundedRelu::run(const Plan& plan, const TensorView& x, const MutableTensorView& y, const RunOptions& options,
+                      Stream stream) const {
+  plan.state_->run(x, y, options, stream, [&](Product& product) {
+    product.terms.activation = epilogue::Curve::bounded_relu;
+    product.terms.low = threshold;
+    product.terms.high = bound;
+    product.sums_are_final = false;
+  });
 }
 
 std::size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }

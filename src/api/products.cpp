@@ -42,7 +42,8 @@ Product start_of(const TensorView& x, const MutableTensorView& y, const RunOptio
                             .clamps = options.clamp.has_value(),
                             .low = clamp.low,
                             .high = clamp.high},
-                  .sums_are_final = leaves_sums_alone(options)};
+                  .sums_are_final = leaves_sums_alone(options),
+                  .bare_buffer = options.bare ? options.bare->data : nullptr};
   if (options.bias) {
     product.bias = options.bias->data;
     product.bias_stride = options.bias->strides.back();
@@ -123,11 +124,14 @@ std::optional<Product> Products::joined() const {
     product.c.row_stride = batch_.c;
     product.terms.x_scale.stride = batch_.x_scale;
   }
-  const Axis tokens{product.tokens, batch_.x != 0 ? product.x.row_stride : 0, product.y.row_stride,
-                    product.c.row_stride, product.terms.x_scale.stride};
-  if (!batch_.continues_in(tokens)) return std::nullopt;
+  const std::int64_t each = product.tokens;
+  const bool x_continues = batch_.x == 0 || batch_.x == each * product.x.row_stride;
+  if (!x_continues || batch_.x_scale != each * product.terms.x_scale.stride) return std::nullopt;
   product.tokens *= batch_.size;
-  product.groups = {.count = batch_.size, .share_x = batch_.x == 0};
+  product.groups = {.count = batch_.size,
+                    .share_x = batch_.x == 0,
+                    .y_skip = batch_.y - each * product.y.row_stride,
+                    .c_skip = batch_.c - each * product.c.row_stride};
   return product;
 }
 

@@ -19,7 +19,7 @@ class Products {
   /// For each matrix.
   std::int64_t parts() const { return parts_; }
   Product at(std::int64_t matrix, std::int64_t part) const;
-  /// One for the whole batch, if each matrix's tokens follow the last one's in every tensor, or all share X.
+  /// One for the whole batch, if each matrix's tokens follow the last one's in X and its scales, or all share X.
   std::optional<Product> joined() const;
 
  private:

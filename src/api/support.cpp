@@ -139,6 +139,12 @@ std::string why_unsupported(Device device, DType dtype, Layout layout, Precision
   return why.empty() ? why : "A GPU " + why;
 }
 
+std::string why_too_long(DType dtype, std::int64_t columns) {
+  if (dtype != s8 || columns <= kMaxS8Columns) return {};
+  return fmt::format("W has k = {}, but s8 sums can overflow s32 past k = {}. Split W along k, or convert it to f32{}.",
+                     columns, kMaxS8Columns, command_hint("dtype", "f32"));
+}
+
 std::string why_unfit(std::span<const Matrix> matrices, const WeightOptions& options, std::optional<DType> dtype) {
   if (std::string why = why_not_alike(matrices); !why.empty()) return why;
   for (const std::int64_t count : options.tokens) {
@@ -146,11 +152,7 @@ std::string why_unfit(std::span<const Matrix> matrices, const WeightOptions& opt
   }
   const Matrix& first = matrices[0];
   const DType type = dtype.value_or(first.dtype());
-  if (type == s8 && first.columns() > kMaxS8Columns) {
-    return fmt::format(
-        "W has k = {}, but s8 sums can overflow s32 past k = {}. Split W along k, or convert it to f32{}.",
-        first.columns(), kMaxS8Columns, command_hint("dtype", "f32"));
-  }
+  if (std::string why = why_too_long(type, first.columns()); !why.empty()) return why;
   return why_unsupported(device_for(matrices, options), type, options.layout, options.precision,
                          quantize_options_of(first));
 }

@@ -51,4 +51,7 @@ std::string why_unfit(std::span<const Matrix> matrices, const WeightOptions& opt
 /// Where a matrix breaks the pattern of Layout::two_of_four, with a remedy. Empty if none does.
 std::string why_not_in_pattern(std::span<const Matrix> matrices, const WeightOptions& options);
 
+/// Empty if sums of so many products fit their accumulators.
+std::string why_too_long(DType dtype, std::int64_t columns);
+
 }  // namespace sievemm

@@ -40,6 +40,7 @@ struct WeightData {
   std::shared_ptr<const plan::LayoutProblem> layout_problem = {};
   std::vector<ConstTensor> borrowed = {};  ///< the source of each matrix if they are used in place, else empty
   std::optional<ConstTensor> buffer = {};  ///< the caller's, if they lie there
+  std::int64_t bare_bytes = 0;             ///< if they lie in whichever buffer a run names
   /// Last, so that it waits before any memory above is released.
   std::shared_ptr<const gpu::QueuedWork> runs = std::make_shared<const gpu::QueuedWork>(device);
 

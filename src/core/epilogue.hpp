@@ -8,8 +8,9 @@
 
 namespace sievemm::epilogue {
 
-/// sievemm::Activation, whose header the device can't read, and one that only a layer of experts has.
-enum class Curve : unsigned char { none, relu, gelu, gelu_tanh, silu, clamped_swiglu };
+/// sievemm::Activation, whose header the device can't read, then one that only a layer of experts has, and
+/// cuSPARSELt's ReLU, which only a GPU has.
+enum class Curve : unsigned char { none, relu, gelu, gelu_tanh, silu, clamped_swiglu, bounded_relu };
 
 /// One number, or a value for each row or token.
 struct Vector {
@@ -37,6 +38,11 @@ inline float clamp(float x, float low, float high) {
   return raised > high ? high : raised;
 }
 
+inline float bounded_relu(float x, float threshold, float bound) {
+  if (x <= threshold) return 0;
+  return x > bound ? bound : x;
+}
+
 /// What Curve::clamped_swiglu makes of a gate and of its up.
 struct Swiglu {
   float limit = 0;
@@ -59,7 +65,7 @@ struct Terms {
   Curve activation = Curve::none;
   bool gated = false;  ///< an even row's activation is multiplied by the next row, and the two leave one result
   bool clamps = false;
-  float low = 0;
+  float low = 0;  ///< of the clamp, or of Curve::bounded_relu
   float high = 0;
   Swiglu swiglu = {};
 
@@ -91,7 +97,8 @@ template <class Apply>
 void with_activation(Curve activation, Apply apply) {
   switch (activation) {
     case Curve::none:
-    case Curve::clamped_swiglu: return;
+    case Curve::clamped_swiglu:
+    case Curve::bounded_relu: return;
     case Curve::relu: return apply([](float x) { return activate<Curve::relu>(x); });
     case Curve::gelu: return apply([](float x) { return activate<Curve::gelu>(x); });
     case Curve::gelu_tanh: return apply([](float x) { return activate<Curve::gelu_tanh>(x); });

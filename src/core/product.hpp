@@ -19,6 +19,9 @@ struct Groups {
   /// The launch ahead frees its SMs one by one, and the first would get two of this one's blocks.
   bool behind_whole_sms = false;
   std::int64_t spare_tokens = 0;  ///< rows behind X's that may be read, which is faster than stopping at its end
+  /// Elements by which a matrix's part of Y, and of C, starts later than the last one's next token would.
+  std::int64_t y_skip = 0;
+  std::int64_t c_skip = 0;
 };
 
 template <class Void>
@@ -44,7 +47,8 @@ struct Product {
   epilogue::Terms terms = {};
   /// There is no bias, and no term changes a sum. An s32 Y then gets the sums without passing through f32.
   bool sums_are_final = false;
-  Groups groups = {};  ///< only for a kernel that was planned for a batch
+  Groups groups = {};                 ///< only for a kernel that was planned for a batch
+  const void* bare_buffer = nullptr;  ///< only for a kernel that was planned for one
 
   /// Has the terms of rows start with those of a later matrix.
   void skip_matrices(std::int64_t count) {

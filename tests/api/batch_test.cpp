@@ -72,6 +72,23 @@ TEST_P(Batch, OneMatrixServesEveryLeadingDimension) {
   expect_right_in_any_order(filled(kBatchRows, kBatchColumns, two_of_four()), {kBatchRows});
 }
 
+TEST_P(Batch, EachMatrixOfYMayBeTransposedOrApart) {
+  const Weight weight(stack(two_of_four()));
+  for (const std::int64_t tokens : {kBatchTokens, 7L, 136L}) {
+    const Tensor x = integers({kBatch, tokens, kBatchColumns}, 1, DType::f16);
+    const Tensor room = empty(DType::f16, {kBatch * (tokens * kBatchRows + 3)}, device);
+    for (const Shape& strides :
+         {Shape{tokens * kBatchRows, 1, tokens}, Shape{tokens * kBatchRows + 3, kBatchRows, 1}}) {
+      const Tensor y = reshaped(room, {kBatch, tokens, kBatchRows}, strides);
+      EXPECT_TRUE(Products(x, y, {}, true).joined());
+      matmul(weight, x, y);
+      EXPECT_EQ(values_of(y), product(weight, x, {}, DType::f16));
+      matmul(weight, x, y, {.beta = -1, .c = y});
+      EXPECT_THAT(values_of(y), ::testing::Each(0));
+    }
+  }
+}
+
 TEST_P(Batch, TakesMatricesInAnyFormAndASharedX) {
   const Tensor first = tensor_of(DType::f16, 2, 4, groups_of({1, 0, 0, 2}));
   const std::vector<Matrix> matrices = {first,

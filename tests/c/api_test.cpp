@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "sievemm/io.hpp"
+#include "sievemm/memory.hpp"
 #include "sievemm/sievemm.h"
 #include "support/scratch_folder.hpp"
 
@@ -84,7 +85,7 @@ TEST_F(CApi, EveryTermReachesTheProductAndTheVerifier) {
   Floats bias{{-20, 1}, {2}};
   const std::array<float, 2> clamp{-1, 20};
   const sievemm_run_options terms{sizeof terms, alpha,        w_scale,      x_scale, beta,    out_scale, c,
-                                  bias,         clamp.data(), SIEVEMM_RELU, 0,       nullptr, 0};
+                                  bias,         clamp.data(), SIEVEMM_RELU, 0,       nullptr, 0,         nullptr};
   ok(sievemm_matmul(weight.get(), x, y, &terms, nullptr));
   EXPECT_THAT(y.values, ElementsAre(0, 13.5, 1, 20));
 
@@ -235,6 +236,39 @@ TEST_F(CApi, AStructOfAnotherVersionWorksUnlessItSetsAnUnknownField) {
   short_one.struct_size = offsetof(sievemm_description, columns);
   ok(sievemm_matrix_describe(matrix.get(), &short_one));
   EXPECT_EQ(std::pair(short_one.rows, short_one.columns), std::pair(2L, 0L));
+}
+
+TEST_F(CApi, PacksIntoABareBufferAndRunsFromIt) {
+  auto bare = sized<sievemm_bare_weight>();
+  bare.rows = 2;
+  bare.columns = 4;
+  bare.dtype = SIEVEMM_F32;
+  bare.device = SIEVEMM_CUDA(0);
+  bare.precision = SIEVEMM_PRECISION_TF32;
+  std::int64_t bytes = 0;
+  ok(sievemm_bare_bytes(&bare, &bytes));
+  EXPECT_EQ(bytes, 256 + 512);
+  if (sievemm_check_device(bare.device) != SIEVEMM_OK) return;
+
+  std::vector<Tensor> memory;
+  const auto on_gpu = [&](const sievemm_tensor* original, std::int64_t size) {
+    sievemm_tensor moved = *original;
+    moved.data = memory.emplace_back(copy_to({original->data, DType::u8, {size}}, cuda())).data;
+    moved.device = bare.device;
+    return moved;
+  };
+  Host<std::uint8_t> room{std::vector<std::uint8_t>(bytes), {bytes}, SIEVEMM_U8};
+  const sievemm_tensor buffer = on_gpu(room, bytes);
+  const sievemm_tensor gpu_w = on_gpu(w, 32);
+  const sievemm_tensor gpu_x = on_gpu(x, 32);
+  const sievemm_tensor gpu_y = on_gpu(y, 16);
+  ok(sievemm_pack_bare(&gpu_w, &buffer, nullptr));
+  auto options = sized<sievemm_run_options>();
+  options.bare = &buffer;
+  const auto plan = made(sievemm_plan_free, sievemm_plan_create_bare, &bare, 2, nullptr);
+  ok(sievemm_plan_run(plan.get(), &gpu_x, &gpu_y, &options, nullptr));
+  copy(memory.back(), {y.values.data(), DType::u8, {16}});
+  EXPECT_THAT(y.values, ElementsAre(3, 1, 4, -3));
 }
 
 TEST_F(CApi, AFailureIsAStatusAndItsThreadsOwnMessage) {

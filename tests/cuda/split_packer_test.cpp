@@ -18,7 +18,6 @@ namespace packer = gpu::split_packer;
 using kernels::split::Parts;
 using kernels::two_of_four::kTilePieces;
 using kernels::two_of_four::kTileRows;
-using kernels::two_of_four::tile_bytes;
 
 template <class Word>
 void expect_round_trip(DType dtype, unsigned percent) {
@@ -29,12 +28,9 @@ void expect_round_trip(DType dtype, unsigned percent) {
   std::int64_t nonzeros = 0;
   for (int row = 0; row < 3 * kTileRows; ++row) {
     for (int piece = 0; piece < static_cast<int>(w.column_tiles) * kTilePieces; ++piece) {
-      const std::int64_t tile = row / kTileRows * w.column_tiles + piece / kTilePieces;
       Parts<Word> parts;
-      parts.first.load(w.tiles + tile * tile_bytes(sizeof(Word)), row % kTileRows, piece % kTilePieces);
-      if (const auto offset = kernels::split::remainder_offset(w, row / kTileRows, piece / kTilePieces); offset != 0) {
-        parts.remainder.load(w.tiles + offset, row % kTileRows, piece % kTilePieces);
-      }
+      parts.load(w.tiles, gpu::two_of_four_packer::storage_of(*packed.index),
+                 kernels::split::remainder_offset(w, row / kTileRows, piece / kTilePieces), row, piece);
       std::array<Word, kColumns> dense{};
       parts.expand(dense.data());
       for (int i = 0; i < kColumns; ++i) {
@@ -93,8 +89,9 @@ TEST(SplitPacker, OnlyABrokenTileTakesMoreBytes) {
       tensor_of(DType::f16, 200, 303, [](auto row, auto column) { return row == 199 && column >= 300; });
   const gpu::TileIndex index = packer::survey(matrix);
   EXPECT_EQ(packer::violating_tiles(index), 1);
-  EXPECT_EQ(index.offsets.back(), 20 * 4608);
-  EXPECT_EQ(index.bytes(), 21 * 4608 + 20 * 8);
+  constexpr int kFirstPart = 208 * 304 + 20 * 512;
+  EXPECT_EQ(index.offsets.back(), kFirstPart);
+  EXPECT_EQ(index.bytes(), kFirstPart + 4608 + 20 * 8);
 }
 
 using GpuSplitPacker = GpuTest;

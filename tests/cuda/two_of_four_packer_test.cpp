@@ -2,8 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
+#include <span>
 
 #include "cuda/layouts/two_of_four/tile.hpp"
 #include "cuda/random_bits.hpp"
@@ -24,10 +26,8 @@ void expect_round_trip(DType dtype) {
   std::int64_t nonzeros = 0;
   for (int row = 0; row < 2 * layout::kTileRows; ++row) {
     for (int piece = 0; piece < static_cast<int>(packed.index->column_tiles) * layout::kTilePieces; ++piece) {
-      const std::int64_t tile = row / layout::kTileRows * packed.index->column_tiles + piece / layout::kTilePieces;
       Piece kept{};
-      kept.load(packed.matrix().tiles + tile * layout::tile_bytes(sizeof(Word)), row % layout::kTileRows,
-                piece % layout::kTilePieces);
+      kept.load(packed.matrix().tiles, packer::storage_of(*packed.index).slot(row, piece));
       std::array<Word, Piece::kColumns> dense{};
       kept.expand(dense.data());
       for (int i = 0; i < Piece::kColumns; ++i) {
@@ -59,6 +59,15 @@ TEST(TwoOfFourPacker, EveryGroupGetsRisingPlacesOrIsRefused) {
 
 TEST(TwoOfFourPacker, TakesNineSixteenthsOfDense) {
   EXPECT_EQ(packer::packed_bytes(zeros(DType::f16, {1024, 1024})), 1024 * 1024 * 9 / 8);
+}
+
+TEST(TwoOfFourPacker, StartsWithTheKeptValuesAndNoPadding) {
+  for (const auto& [rows, columns] : {std::pair{16, 16}, {48, 80}, {208, 144}}) {
+    const Tensor ones = tensor_of(DType::f16, rows, columns, [](auto row, auto column) { return (row + column) % 2; });
+    const gpu::PackedTiles packed = packer::pack_on_host(ones).value();
+    const std::span kept(static_cast<const std::uint16_t*>(packed.memory.get()), rows * columns / 2);
+    EXPECT_EQ(std::ranges::count(kept, 0x3c00), rows * columns / 2) << rows;
+  }
 }
 
 using GpuTwoOfFourPacker = GpuTest;

@@ -43,6 +43,8 @@ class MatmulKernel : public GpuTest, public ::testing::WithParamInterface<kernel
 // Small enough for racecheck to take every config, and long enough to go round the rings. It is slow on large clusters.
 TEST_P(MatmulKernel, IsExactOnOneShape) {
   expect_exact({.m = config.rows + 8, .k = std::max(2048, 8 * config.columns), .n = 5, .y_dtype = DType::f16}, 2);
+  if (!config.stages_rows()) return;
+  expect_exact({.m = 72, .k = 200, .n = 40, .y_dtype = DType::f16, .y = {.column_major = true}}, 1);
 }
 
 TEST_P(MatmulKernel, IsExact) {
@@ -56,6 +58,14 @@ TEST_P(MatmulKernel, IsExact) {
   for (const int n : {config.tokens / 2, config.tokens / 2 + 1, config.tokens}) {
     expect_exact({.m = 72, .k = 1100, .n = n, .y_dtype = DType::f16}, 2);
   }
+  // A transposed Y: through TMA, with later terms too, then in pairs of tokens, and one by one.
+  const Placement transposed{.offset = 64, .padding = 8, .column_major = true};
+  for (const int n : {2 * config.tokens + 8, config.tokens + 2, config.tokens + 1}) {
+    expect_exact({.m = 203, .k = 200, .n = n, .y_dtype = DType::bf16, .bias = DType::f32, .y = transposed}, 2);
+  }
+  expect_exact(
+      {.m = 203, .k = 200, .n = config.tokens + 8, .y_dtype = DType::f16, .epilogue = {.relu = true}, .y = transposed},
+      1);
   // More tiles than CTAs.
   expect_exact({.m = 17 * config.rows - 8, .k = 136, .n = 8 * config.tokens + 3, .y_dtype = DType::bf16});
   expect_exact({.m = 3 * config.rows - 4,

@@ -48,6 +48,9 @@ TEST(PeerDeclarations, CublasLtMatches) {
                                      {DType::e5m2, CUDA_R_8F_E5M2}}) {
     EXPECT_EQ(cuda_type(ours), theirs) << name(ours);
   }
+#if CUBLAS_VER_MAJOR >= 13
+  EXPECT_EQ(kCudaTypes.back(), std::pair(DType::e2m1, int{CUDA_R_4F_E2M1}));
+#endif
 #else
   GTEST_SKIP() << "cublasLt.h was not found when the tests were built";
 #endif

@@ -55,7 +55,7 @@ struct SplitProblem : Problem {
         across(std::max<std::int64_t>(1, ceil_div(k, types.atom_columns()))),
         offsets(ceil_div(m, kernels::two_of_four::kTileRows) * across) {
     const int tile_bytes = kernels::two_of_four::tile_bytes(kernels::bytes_of(types.w));
-    w_bytes = std::ssize(offsets) * tile_bytes;
+    w_bytes = static_cast<std::int64_t>(kernels::two_of_four::Storage::of(m, k, kernels::bytes_of(types.w)).bytes());
     for (std::int64_t tile = 0; tile < std::ssize(offsets); ++tile) {
       if (is_violating(tile / across, tile % across)) offsets[tile] = std::exchange(w_bytes, w_bytes + tile_bytes);
     }

@@ -1,26 +1,22 @@
-// NVIDIA's numbers for element types. tests/peers/declarations_test.cpp checks them against library_types.h.
+// Types and scalars as NVIDIA's libraries take them.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 
 #include "core/fail.hpp"
-#include "sievemm/dtype.hpp"
+#include "cuda_data_types.hpp"
 
 namespace sievemm::peers {
 
 inline int cuda_type(DType dtype) {
-  switch (dtype) {
-    case DType::f32: return 0;
-    case DType::f16: return 2;
-    case DType::s8: return 3;
-    case DType::s32: return 10;
-    case DType::bf16: return 14;
-    case DType::e4m3: return 28;
-    case DType::e5m2: return 29;
-    default: fail("The benchmark does not run NVIDIA's libraries in {}.", name(dtype));
+  const auto* known = std::ranges::find(kCudaTypes, dtype, &std::pair<DType, int>::first);
+  if (known == kCudaTypes.end() || bit_width(dtype) < 8) {
+    fail("The benchmark does not run NVIDIA's libraries in {}.", name(dtype));
   }
+  return known->second;
 }
 
 /// The bits of alpha or beta in the type of the sums. Throws SystemError for a fraction where they are s32.

@@ -10,7 +10,7 @@
 #include "core/text.hpp"
 #include "cuda/runtime/shared_library.hpp"
 
-namespace sievemm::peers::sparse_lt {
+namespace sievemm::sparse_lt {
 namespace {
 
 constexpr const char* kFile = "libcusparseLt.so.0";
@@ -40,8 +40,11 @@ std::vector<std::string> candidates() {
   return paths;
 }
 
-/// Refuses a release whose structures are not those of Opaque.
+/// Refuses our own drop-in, and a release whose structures are not those of Opaque.
 std::string checked_version(const SharedLibrary& file) {
+  decltype(Functions::cusparseLtGetErrorName) name_of = nullptr;
+  file.bind(name_of, "cusparseLtGetErrorName");
+  if (std::string_view(name_of(kWhoseStatus)) == kDropInName) fail("{} is sievemm's own drop-in", file.path());
   decltype(Functions::cusparseLtGetProperty) get = nullptr;
   file.bind(get, "cusparseLtGetProperty");
   const auto property = [get](int which) {
@@ -80,4 +83,4 @@ const Functions& library() {
   return functions;
 }
 
-}  // namespace sievemm::peers::sparse_lt
+}  // namespace sievemm::sparse_lt

@@ -33,6 +33,7 @@ struct StridedMatrix {
   void* data;
   i64 token_stride;
   i64 row_stride;
+  i64 matrix_skip;  ///< added for each matrix of a batch, if its tokens don't follow the last one's
   Type type;
 };
 
@@ -45,6 +46,7 @@ struct Output {
   u32 rows;
   u32 tokens;
   bool stores_pairs;         ///< every even row of Y and the next are one aligned store
+  bool stores_token_pairs;   ///< likewise every even token and the next, in 16 bits
   bool stores_accumulators;  ///< Y gets s32 accumulators as they are
   bool outgrows_l2;          ///< Y can't stay there for its reader, and would only push X and W out
   bool has_later_terms;      ///< C, an activation, a gate, out_scale or a clamp
@@ -71,18 +73,30 @@ struct alignas(32) GateWord {
   u32 streaming;
 };
 
+/// What the lines of Y's tensor map are, if it has one: see epilogue/y_stage.cuh.
+enum class Staging : u8 { none, tokens, rows };
+
 /// What every layout's kernel takes.
 struct ProductArguments {
   RowMaps x;
   TensorMap y;
-  bool stages_y;  ///< `y` is set: see epilogue/y_stage.cuh
+  Staging staging;
   Output output;
   PartialSumMemory partial_sums;
   GateWord* gate_words;
   /// The grid's first blocks only keep their SMs taken, or the next launch would put two of its own on each.
   u32 idle_blocks;
+  /// The address of a bare buffer, or 0. W's tiles count from there, and the launch ahead may still be writing them.
+  u64 w_origin;
   Groups groups;  ///< only for a grouped Config
   Schedule schedule;
+};
+
+/// The values with which a 2:4 matrix starts: see layouts/two_of_four/tile.hpp.
+struct KeptValues {
+  u32 rows = 0;    ///< in whole strips
+  u32 pieces = 0;  ///< of a row
+  u64 bytes = 0;
 };
 
 /// A matrix as its layout's tile.hpp describes it, or a dense one.
@@ -94,6 +108,7 @@ struct alignas(16) TiledMatrix {
   i64 pitch = 0;  ///< of a dense matrix, whose rows start at `tiles` and are this multiple of 16 bytes apart
   u32 columns = 0;
   ScaleTable table = {};  ///< of a quantised matrix
+  KeptValues kept = {};   ///< of a 2:4 one
 };
 
 static_assert(sizeof(ProductArguments) + sizeof(RowMaps) <= 4096);

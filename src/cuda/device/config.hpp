@@ -41,6 +41,8 @@ struct Operands {
   constexpr bool is_sparse() const { return w_operand_of(layout) == WOperand::sparse; }
   constexpr bool is_expanded() const { return w_operand_of(layout) == WOperand::registers; }
   constexpr bool is_in_registers() const { return is_expanded() || is_quantized(); }
+  /// Whether W may lie in a bare buffer.
+  constexpr bool can_be_bare() const { return layout == Layout::two_of_four && !is_quantized(); }
   constexpr int atom_columns() const { return kSwizzleBytes / bytes_of(x); }
   /// Of one wgmma, or of the longest mma.
   constexpr int fragment_columns() const { return atom_columns() / (is_sparse() ? 2 : 4); }
@@ -125,6 +127,10 @@ struct Config {
   constexpr int x_bytes() const { return stages * stage_bytes(); }
   constexpr int y_bytes() const { return warpgroups() * staged_tokens * kSwizzleBytes; }
   constexpr int y_box_tokens() const { return grouped ? 8 : staged_tokens; }
+  /// Whether a Y whose rows are contiguous, not its tokens, is staged too. It costs code, so not in every kernel.
+  constexpr bool stages_rows() const {
+    return staged_tokens > 0 && piece_tokens() >= 16 && !grouped && !operands.is_in_registers();
+  }
   constexpr int w_bytes() const { return shared_bytes() - x_bytes() - y_bytes() - kControlBytes; }
   constexpr int accumulator_bytes() const { return consumer_warps() * kWarpThreads * accumulator_registers() * 4; }
 

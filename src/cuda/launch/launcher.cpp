@@ -35,7 +35,7 @@ Launcher::Launcher(const TiledWeight& weight, const TiledBatch* batch, const pla
       problem_(problem),
       pdl_(overlap_launches && !choice.config.is_sm80()),
       kernel_(weight.device(), matmul_source(choice.config), shared_bytes_of(choice.config, choice.config.grouped)),
-      copy_x_(weight.device(), element_bytes()),
+      copy_x_(weight.device(), element_bytes(), pdl_),
       gate_words_(gate_words(weight.device())) {
   StreamMemory::prepare(weight.device());
   if (problem_.rows == 0) return;
@@ -123,18 +123,25 @@ kernels::TiledMatrix Launcher::rows_of(Strided<const void> x) const {
           .columns = static_cast<kernels::u32>(problem_.columns)};
 }
 
-std::optional<kernels::TensorMap> Launcher::map_y(const Product& product) const {
+Launcher::StagedY Launcher::map_y(const Product& product) const {
   const kernels::Config& config = choice_.config;
   const int bytes = bit_width(product.y_dtype) / 8;
+  if (config.staged_tokens == 0 || bytes != 2 || product.groups.y_skip != 0) return {};
+  // Lines end on TMA's unit too, so that it can't touch what follows them.
+  const auto fits = [&](Strided<const void> y, std::int64_t lines, std::int64_t length) {
+    return length * bytes % kMapAlignment == 0 && is_mappable(y, bytes, lines);
+  };
   const int rows_to_one = product.terms.gated ? 2 : 1;
-  const std::int64_t columns = problem_.rows / rows_to_one;
-  const Strided<const void> y{product.y.data, product.y.row_stride, product.y.column_stride};
-  // Rows end on TMA's unit too, so that it can't touch what follows them.
-  if (config.staged_tokens == 0 || bytes != 2 || columns * bytes % kMapAlignment != 0 ||
-      !is_mappable(y, bytes, product.tokens)) {
-    return std::nullopt;
+  const std::int64_t rows = problem_.rows / rows_to_one;
+  if (const Strided<const void> y{product.y.data, product.y.row_stride, product.y.column_stride};
+      fits(y, product.tokens, rows)) {
+    return {kernels::Staging::tokens,
+            map_in_atoms(y, bytes, product.tokens, rows, config.y_box_tokens(), kernels::kSwizzleBytes / rows_to_one)};
   }
-  return map_in_atoms(y, bytes, product.tokens, columns, config.y_box_tokens(), kernels::kSwizzleBytes / rows_to_one);
+  const Strided<const void> transposed{product.y.data, product.y.column_stride, product.y.row_stride};
+  if (!config.stages_rows() || product.terms.gated || !fits(transposed, rows, product.tokens)) return {};
+  return {kernels::Staging::rows, map_in_atoms(transposed, bytes, rows, product.tokens, kernels::kWarpgroupRows,
+                                               config.piece_tokens() * bytes)};
 }
 
 LaunchShape Launcher::shape_for(const kernels::Schedule& schedule, bool behind_whole_sms) const {
@@ -163,15 +170,16 @@ void Launcher::run(const Product& product, Workspace workspace, Stream stream) c
   const AlignedX x = aligned_x(product, scratch + partial.total(), stream);
   kernels::Groups groups = groups_of(product);
   if (reorder_x_) groups.x_lag = 0;  // each matrix has a copy
-  const std::optional<kernels::TensorMap> y = map_y(product);
+  const StagedY y = map_y(product);
   const kernels::ProductArguments arguments{
       .x = is_sm80 ? kernels::RowMaps{} : map_x(x),
-      .y = y.value_or(kernels::TensorMap{}),
-      .stages_y = y.has_value(),
+      .y = y.map,
+      .staging = y.staging,
       .output = output_of(product, problem_.rows),
       .partial_sums = {reinterpret_cast<kernels::u64*>(scratch), scratch + partial.counters},
       .gate_words = gate_words_,
       .idle_blocks = static_cast<kernels::u32>(shape.grid[0]) - schedule.ctas * choice_.config.multicast_ctas,
+      .w_origin = reinterpret_cast<std::uintptr_t>(product.bare_buffer),
       .groups = groups,
       .schedule = schedule};
   if (is_sm80) return kernel_.launch(shape, stream, arguments, weight_.matrix(), rows_of(x.rows));

@@ -45,7 +45,11 @@ class Launcher final : public PlannedKernel {
   AlignedX aligned_x(const Product& product, void* room_for_copy, Stream stream) const;
   kernels::RowMaps map_x(const AlignedX& x) const;
   kernels::TiledMatrix rows_of(Strided<const void> x) const;
-  std::optional<kernels::TensorMap> map_y(const Product& product) const;
+  struct StagedY {
+    kernels::Staging staging = kernels::Staging::none;
+    kernels::TensorMap map = {};
+  };
+  StagedY map_y(const Product& product) const;
 
   const TiledWeight& weight_;  // the first of a batch
   const TiledBatch* batch_;

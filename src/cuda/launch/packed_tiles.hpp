@@ -38,6 +38,7 @@ struct TileIndex {
   std::int64_t pitch = 0;                   ///< of a dense matrix, which has rows instead of tiles
   std::vector<std::uint64_t> offsets = {};  ///< as in kernels::TiledMatrix; none where all tiles have one size
   CodeIndex codes = {};
+  kernels::KeptValues kept = {};
 
   std::int64_t tiles() const { return std::int64_t{row_tiles} * column_tiles; }
   std::int64_t bytes() const { return tiles_bytes + static_cast<std::int64_t>(std::span(offsets).size_bytes()); }
@@ -57,7 +58,8 @@ struct PackedTiles {
             index->column_tiles,
             index->pitch,
             static_cast<kernels::u32>(index->columns),
-            index->codes.table};
+            index->codes.table,
+            index->kept};
   }
 };
 

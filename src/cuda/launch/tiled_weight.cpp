@@ -16,7 +16,7 @@ namespace {
 
 PackedTiles tiles_through(Archive& archive, TileIndex index, std::shared_ptr<const void> memory) {
   archive(index.layout, index.dtype, index.rows, index.columns, index.nonzeros, index.row_tiles, index.column_tiles,
-          index.tiles_bytes, index.pitch, index.offsets, index.codes);
+          index.tiles_bytes, index.pitch, index.offsets, index.codes, index.kept);
   archive.block(memory, index.bytes());
   return {std::make_shared<const TileIndex>(std::move(index)), std::move(memory), archive.device()};
 }

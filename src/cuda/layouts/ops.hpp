@@ -27,6 +27,7 @@ namespace sievemm::gpu {
 
 struct KernelSource;
 struct PackedTiles;
+struct TileIndex;
 
 /// What planning needs to know of a layout in one of the two shared kernels.
 struct KernelOps {
@@ -60,6 +61,11 @@ struct TiledOps {
   std::string (*mask_class)(const plan::Problem& problem, double sparsity) = nullptr;
   /// Problem::tile_offsets for an even mask.
   std::vector<std::uint64_t> (*even_offsets)(const plan::LayoutProblem& problem) = nullptr;
+
+  // Only for the layout of bare buffers, whose size no value changes:
+  TileIndex (*bare_index)(DType dtype, std::int64_t rows, std::int64_t columns) = nullptr;
+  /// Only queues the work, as sievemm::pack_bare() says.
+  void (*pack_bare)(const TensorView& dense, void* tiles, Stream stream) = nullptr;
 
   // Only for quantised weights:
   /// As PackedWeight::quantized().

@@ -26,6 +26,9 @@ KernelSource narrower() { return {"cuda/device/passes/narrow_elements.cuh", "sie
 KernelSource counter(DType dtype) {
   return {"cuda/device/passes/pattern_check.cuh", instance("count_violations", dtype)};
 }
+KernelSource flagger(DType dtype) {
+  return {"cuda/device/passes/pattern_check.cuh", instance("flag_violations", dtype)};
+}
 KernelSource lister(DType dtype) {
   return {"cuda/device/passes/pattern_check.cuh", instance("list_violations", dtype)};
 }
@@ -33,7 +36,8 @@ KernelSource surveyor(DType dtype) { return {"cuda/device/passes/pattern_check.c
 
 /// Writes a Word for each element.
 template <class Word>
-void prune_words(const TensorView& matrix, void* result, Pattern pattern, PruneMethod method, Stream stream) {
+void prune_words(const TensorView& matrix, kernels::Destination result, Pattern pattern, PruneMethod method,
+                 Stream stream) {
   const int size = group_size(pattern);
   const CutMatrix pieces =
       method == PruneMethod::strip ? cut(matrix, pattern, 1, kRunColumns<Word>) : cut(matrix, pattern, size, size);
@@ -100,9 +104,9 @@ void prune_pattern(const TensorView& matrix, const MutableTensorView& result, Pa
   const int bits = bit_width(matrix.dtype);
   // Threads can't store side by side in a byte, so narrow elements first get one each.
   const StreamMemory bytes(bits < 8 ? matrix.size() : 0, matrix.device, stream);
-  with_elements(matrix.dtype, [&]<class E>(E) {
-    prune_words<typename E::Word>(matrix, bits < 8 ? bytes.data() : result.data, pattern, method, stream);
-  });
+  const kernels::Destination words{bits < 8 ? bytes.data() : result.data, result.strides[0], result.strides[1]};
+  with_elements(matrix.dtype,
+                [&]<class E>(E) { prune_words<typename E::Word>(matrix, words, pattern, method, stream); });
   if (bits >= 8) return;
   Kernel(matrix.device, narrower())
       .launch(threads_for(byte_size(matrix.dtype, matrix.size()), matrix.device), stream, bytes.data(), matrix.size(),
@@ -125,6 +129,20 @@ PatternCheck check_pattern(const TensorView& matrix, Pattern pattern, Stream str
   });
 }
 
+void flag_violations(std::span<const TensorView> matrices, Pattern pattern, int* flag, Stream stream) {
+  const DeviceScope scope(matrices[0].device, stream);
+  check(driver().cuMemsetD8Async(flag, 0, sizeof *flag, stream), "clear memory");
+  const Kernel kernel(matrices[0].device, flagger(matrices[0].dtype));
+  for (const TensorView& matrix : matrices) {
+    with_elements(matrix.dtype, [&]<class E>(E) {
+      using Word = typename E::Word;
+      const CutMatrix runs = cut(matrix, pattern, 1, kRunColumns<Word>);
+      kernel.launch(threads_for(runs.pieces, matrix.device), stream, runs,
+                    static_cast<Word>(element_format(matrix.dtype).nonzero_bits()), flag);
+    });
+  }
+}
+
 Survey survey(const TensorView& matrix, Pattern pattern, int tile_columns, Stream stream) {
   static_assert(kSurveyTileRows == kernels::kWarpgroupRows);
   const Kernel kernel(matrix.device, surveyor(matrix.dtype));
@@ -141,8 +159,12 @@ Survey survey(const TensorView& matrix, Pattern pattern, int tile_columns, Strea
 }
 
 std::vector<KernelSource> pattern_sources(DType dtype) {
-  std::vector sources{pruner(dtype, PruneMethod::strip), pruner(dtype, PruneMethod::tile), counter(dtype),
-                      lister(dtype), surveyor(dtype)};
+  std::vector sources{pruner(dtype, PruneMethod::strip),
+                      pruner(dtype, PruneMethod::tile),
+                      counter(dtype),
+                      flagger(dtype),
+                      lister(dtype),
+                      surveyor(dtype)};
   if (bit_width(dtype) < 8) sources.push_back(narrower());
   return sources;
 }

@@ -1,6 +1,7 @@
 // Pruning to a pattern and checking it, for dense matrices in GPU memory that have elements of a numeric type.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "cuda/jit/compiler.hpp"
@@ -9,11 +10,15 @@
 
 namespace sievemm::gpu {
 
-/// Only queues the work. `result` is contiguous, and is either `matrix` itself or apart from it.
+/// Only queues the work. `result` is either `matrix` itself or apart from it, and contiguous if its elements share
+/// bytes.
 void prune_pattern(const TensorView& matrix, const MutableTensorView& result, Pattern pattern, PruneMethod method,
                    Stream stream);
 
 PatternCheck check_pattern(const TensorView& matrix, Pattern pattern, Stream stream);
+
+/// Only queues the work, which leaves 0 in the GPU's `flag` if all have the pattern, and else 1.
+void flag_violations(std::span<const TensorView> matrices, Pattern pattern, int* flag, Stream stream);
 
 /// As survey_on_host().
 Survey survey(const TensorView& matrix, Pattern pattern, int tile_columns, Stream stream);

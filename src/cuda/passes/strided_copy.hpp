@@ -12,7 +12,7 @@ namespace sievemm::gpu {
 class StridedCopy {
  public:
   /// Compiles; operator() only launches.
-  StridedCopy(Device device, int element_bytes);
+  StridedCopy(Device device, int element_bytes, bool pdl = false);
 
   static KernelSource source(int element_bytes);
 
@@ -22,6 +22,8 @@ class StridedCopy {
 
  private:
   Kernel kernel_;
+  int element_bytes_;
+  bool pdl_;
 };
 
 }  // namespace sievemm::gpu

@@ -47,6 +47,15 @@ void refuse_foreign(cu::Context context, Device device, Stream stream) {
 
 }  // namespace
 
+Device current_device() {
+  int handle = 0;
+  if (driver().cuCtxGetDevice(&handle) != cu::kSuccess) return cuda();
+  for (const GpuInfo& gpu : gpus()) {
+    if (handle_of(gpu.device) == handle) return gpu.device;
+  }
+  fail("The current CUDA context is on GPU {}, which the driver does not list.", handle);
+}
+
 DeviceScope::DeviceScope(Device device) { push(primary_context(device)); }
 
 DeviceScope::DeviceScope(Device device, Stream stream) {

@@ -25,6 +25,9 @@ const GpuInfo& properties(Device device);
 /// The driver's own number for a GPU.
 int handle_of(Device device);
 
+/// The GPU that the CUDA runtime would use on this thread: that of its current context, or else the first.
+Device current_device();
+
 /// One of the driver's CU_DEVICE_ATTRIBUTE values.
 int attribute(Device device, int which);
 

@@ -48,6 +48,7 @@ using UserObject = struct OpaqueUserObject*;
   X(kMapUint32, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                \
   X(kMapUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                \
   X(kMapNoInterleave, CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                           \
+  X(kMapSwizzle32, CU_TENSOR_MAP_SWIZZLE_32B, 1)                                  \
   X(kMapSwizzle64, CU_TENSOR_MAP_SWIZZLE_64B, 2)                                  \
   X(kMapSwizzle128, CU_TENSOR_MAP_SWIZZLE_128B, 3)                                \
   X(kMapPromote128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                        \

@@ -27,7 +27,7 @@ kernels::TensorMap map_in_atoms(Strided<const void> matrix, int element_bytes, s
                                          static_cast<std::uint32_t>(box_rows)};
   const std::array<std::uint32_t, 2> steps{1, 1};
   const auto type = std::array{cu::kMapUint8, cu::kMapUint16, cu::kMapUint32}.at(element_bytes / 2);
-  const auto swizzle = box_bytes == kernels::kSwizzleBytes ? cu::kMapSwizzle128 : cu::kMapSwizzle64;
+  const auto swizzle = std::array{cu::kMapSwizzle32, cu::kMapSwizzle64, cu::kMapSwizzle128}.at(box_bytes / 64);
   kernels::TensorMap map{};
   check(driver().cuTensorMapEncodeTiled(&map, type, 2, matrix.data, sizes.data(), &pitch, box.data(), steps.data(),
                                         cu::kMapNoInterleave, swizzle, cu::kMapPromote128, cu::kMapFillZeros),

@@ -13,7 +13,7 @@ constexpr std::int64_t kMapAlignment = 16;
 /// Whether a tensor map can describe this matrix.
 bool is_mappable(Strided<const void> matrix, int element_bytes, std::int64_t rows);
 
-/// A map of a mappable matrix, in boxes of `box_rows` by 128 bytes that arrive swizzled for wgmma, or by 64. The
+/// A map of a mappable matrix, in boxes of `box_rows` by 128 bytes that arrive swizzled for wgmma, or by 64 or 32. The
 /// calling thread must have a GPU's context current.
 kernels::TensorMap map_in_atoms(Strided<const void> matrix, int element_bytes, std::int64_t rows, std::int64_t columns,
                                 int box_rows, int box_bytes = kernels::kSwizzleBytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/device/arguments.hpp"
+#include "cuda/device/ptx/arithmetic.cuh"
 #include "cuda/device/ptx/convert.cuh"
 #include "cuda/device/ptx/memory.cuh"
 
@@ -25,6 +26,12 @@ __device__ void with_word(Type type, Visit visit) {
   if (bytes_of(type) == 2) return visit(u16{});
   if (bytes_of(type) == 4) return visit(u32{});
   visit(u8{});
+}
+
+/// 16-bit results lie in pairs of rows. This gives one of the two rows, for the even `pair`'s token and the next.
+template <int kPairs>
+__device__ u32 tokens_of_row(const uint2 (&bits)[kPairs], int pair, u32 row) {
+  return ptx::permute(bits[pair].x, bits[(pair + 1) % kPairs].x, 0x5410 + row * 0x2222);
 }
 
 /// A thread's part of a piece of Y, or of a matrix of its shape: two neighbouring rows, for two neighbouring tokens out
@@ -66,6 +73,7 @@ class Patch {
         return;
       }
       if (output.stores_pairs) return store_pairs<Word>(output.y, bits);
+      if (sizeof(Word) == 2 && output.stores_token_pairs) return store_token_pairs(output.y, bits);
       // A gate and its up leave one result.
       const bool stores_second = has_second_row_ && !output.terms.gated;
       for_each_pair<Word>(output.y, output.terms.gated ? row_ / 2 : row_, [&](int pair, Word* first) {
@@ -87,9 +95,18 @@ class Patch {
 
   template <class Word, class Visit>
   __device__ void for_each_pair(const StridedMatrix& matrix, u32 row, Visit visit) const {
-    Word* first = static_cast<Word*>(matrix.data) + token_ * matrix.token_stride + row * matrix.row_stride;
+    Word* first = static_cast<Word*>(matrix.data) + matrix_ * matrix.matrix_skip + token_ * matrix.token_stride +
+                  row * matrix.row_stride;
 #pragma unroll
     for (int pair = 0; pair < kPairs; ++pair) visit(pair, first + step(pair) * matrix.token_stride);
+  }
+
+  __device__ void store_token_pairs(const StridedMatrix& y, const uint2 (&bits)[kPairs]) const {
+    for_each_pair<u16>(y, row_, [&](int pair, u16* first) {
+      if (pair % 2 != 0) return;
+      ptx::store_if(has(pair), first, tokens_of_row(bits, pair, 0));
+      ptx::store_if(has(pair) && has_second_row_, first + y.row_stride, tokens_of_row(bits, pair, 1));
+    });
   }
 
   __device__ static void store_both(bool inside, u8* y, uint2 bits) {

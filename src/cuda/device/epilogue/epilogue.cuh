@@ -121,6 +121,9 @@ class Results {
 #pragma unroll
       for (float2& pair : values_) pair = {terms.swiglu.gate(pair.x), terms.swiglu.up(pair.y)};
     }
+    if (terms.activation == epilogue::Curve::bounded_relu) {
+      transform([&](float value) { return epilogue::bounded_relu(value, terms.low, terms.high); });
+    }
     if (terms.gated) {
 #pragma unroll
       for (float2& pair : values_) pair.x *= pair.y;

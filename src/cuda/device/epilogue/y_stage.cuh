@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/device/epilogue/elements.cuh"
 #include "cuda/device/ptx/barrier.cuh"
 #include "cuda/device/ptx/memory.cuh"
 #include "cuda/device/ptx/tma.cuh"
@@ -9,7 +10,8 @@ namespace sievemm::kernels {
 
 /// A warpgroup's room for 16-bit results, from which TMA takes them to Y in whole lines while the next tile
 /// is multiplied. A warp's own stores would write 32 bytes at a time, and the tensor cores would wait for them.
-/// A token has a line of 128 bytes there, or of 64 if Y is gated, swizzled over that width.
+/// A token has a line of 128 bytes there, or of 64 if Y is gated, swizzled over that width. Where Y is transposed, each
+/// piece is a box of its own, with a line for each row.
 template <Config kConfig>
 class YStage {
  public:
@@ -26,15 +28,11 @@ class YStage {
   __device__ void put(const uint2 (&bits)[kPairs], u32 top, u32 first_token, u32 offset, u32 end_token) const {
     constexpr u32 kTokens = kConfig.staged_tokens;
     const u32 in_stage = offset % kTokens;
-    if (in_stage == 0) {
-      drain();
-      ptx::sync_warpgroup(warp_ / kWarpgroupWarps);
-    }
+    if (in_stage == 0) wait_for_room();
     gated_ ? write<u16>(bits, in_stage) : write<u32>(bits, in_stage);
     const bool ends_group = kConfig.grouped && first_token + offset + kConfig.piece_tokens() >= end_token;
     if (in_stage + kConfig.piece_tokens() < kTokens && !ends_group) return;
-    ptx::publish_to_tma();
-    ptx::sync_warpgroup(warp_ / kWarpgroupWarps);
+    publish();
     const u32 column = gated_ ? top / 2 : top;
     const u32 token = first_token + offset - in_stage;
     if constexpr (kConfig.grouped) {
@@ -45,10 +43,36 @@ class YStage {
     __syncwarp();  // or ptxas takes the warp for divergent in the main loop too
   }
 
+  /// The same for Staging::rows.
+  __device__ void put_rows(const uint2 (&bits)[kPairs], u32 top, u32 first_token, u32 offset) const {
+    const u32 in_stage = offset % kConfig.staged_tokens;
+    if (in_stage == 0) wait_for_room();
+    write_rows(bits, room_ + in_stage * kSwizzleBytes);
+    if (in_stage + kConfig.piece_tokens() < kConfig.staged_tokens) return;
+    publish();
+    if (warp_ % kWarpgroupWarps == 0 && ptx::elect()) {
+#pragma unroll 1
+      for (u32 token = 0; token < kConfig.staged_tokens; token += kConfig.piece_tokens()) {
+        ptx::store_box(job_.y, first_token + offset - in_stage + token, top, room_ + token * kSwizzleBytes);
+      }
+    }
+    __syncwarp();
+  }
+
   /// The storing thread returns when TMA has read the room. A block must not exit before that.
   __device__ static void drain() { ptx::wait_for_stores(); }
 
  private:
+  __device__ void wait_for_room() const {
+    drain();
+    ptx::sync_warpgroup(warp_ / kWarpgroupWarps);
+  }
+
+  __device__ void publish() const {
+    ptx::publish_to_tma();
+    ptx::sync_warpgroup(warp_ / kWarpgroupWarps);
+  }
+
   __device__ static u32 line_bytes(bool gated) { return gated ? kSwizzleBytes / 2 : kSwizzleBytes; }
 
   /// Of a byte in one of the first eight lines. The swizzle spreads a warp's four tokens over all banks.
@@ -65,6 +89,22 @@ class YStage {
     for (int pair = 0; pair < kPairs; ++pair) {
       const u32 first = address_of(threadIdx.x % 4 * 2 + pair % 2, byte, kGated);
       ptx::store_shared(first + (first_line + pair / 2 * 8) * line_bytes(kGated), static_cast<Word>(bits[pair].x));
+    }
+  }
+
+  /// Half of a warp starts with its odd rows, since the even ones alone share half of the banks.
+  __device__ void write_rows(const uint2 (&bits)[kPairs], u32 box) const {
+    constexpr u32 kLineBytes = 2 * kConfig.piece_tokens();
+    const u32 even = own_row<kConfig>();
+#pragma unroll
+    for (u32 turn = 0; turn < 2; ++turn) {
+      const u32 row = even + (even / 8 + turn) % 2;
+      const u32 swizzle = row * kLineBytes / kSwizzleBytes * 16 % kLineBytes;
+      const u32 first = row * kLineBytes + swizzle + threadIdx.x % 4 * 4;
+#pragma unroll
+      for (int pair = 0; pair < kPairs; pair += 2) {
+        ptx::store_shared(box + (first ^ pair * 8), tokens_of_row(bits, pair, row % 2));
+      }
     }
   }
 

@@ -1,4 +1,4 @@
-// What the kernels that prune to a pattern, check it and compress it share with the host.
+// What the kernels that pass once over a dense matrix share with the host.
 #pragma once
 
 #include "cuda/device/integers.hpp"
@@ -11,6 +11,9 @@ constexpr int kPatternThreads = 256;
 template <class Word>
 constexpr int kRunColumns = sizeof(Word) < 4 ? 16 / sizeof(Word) : 4;
 
+/// The side of the tiles in which a matrix is copied.
+constexpr int copied_tile(int element_bytes) { return element_bytes <= 2 ? 64 : 32; }
+
 /// A dense matrix with elements, cut into the pieces that one thread or block takes. They are numbered in row order.
 struct CutMatrix {
   const void* data;
@@ -22,6 +25,18 @@ struct CutMatrix {
   i64 pieces;
   int element_bits;
   int group_size;
+
+  /// Only for reading elements.
+  constexpr CutMatrix transposed() const {
+    return {data, column_stride, row_stride, columns, rows, 0, 0, element_bits, group_size};
+  }
+};
+
+/// Where a pass writes a matrix of the same shape.
+struct Destination {
+  void* data;
+  i64 row_stride;
+  i64 column_stride;
 };
 
 /// What packing finds on its way.

@@ -42,6 +42,16 @@ __global__ void __launch_bounds__(kPatternThreads)
   counts[blockIdx.x] = count;
 }
 
+/// Sets `flag` to 1 if there is any violation.
+template <class Word>
+__global__ void __launch_bounds__(kPatternThreads)
+    flag_violations(const CutMatrix matrix, const Word nonzero_bits, int* flag) {
+  PieceWalk at(matrix, 1, kRunColumns<Word>, thread_in_grid(), threads_in_grid());
+  for (; at.row() < matrix.rows; at.advance()) {
+    if (violating_groups(matrix, nonzeros_in(matrix, nonzero_bits, at.row(), at.column())) != 0) *flag = 1;
+  }
+}
+
 /// One warp lists the first `wanted` violations from piece `begin` on.
 template <class Word>
 __global__ void __launch_bounds__(kWarpThreads)

@@ -21,7 +21,7 @@ __device__ void strip_run(Run<Word, kCount>& run, const pruning::Magnitude<Word>
 /// A piece is a run of kRunColumns.
 template <class Word>
 __global__ void __launch_bounds__(kPatternThreads)
-    prune_strips(const CutMatrix matrix, const pruning::Magnitude<Word> magnitude, Word* result) {
+    prune_strips(const CutMatrix matrix, const pruning::Magnitude<Word> magnitude, const Destination result) {
   PieceWalk at(matrix, 1, kRunColumns<Word>, thread_in_grid(), threads_in_grid());
   for (; at.row() < matrix.rows; at.advance()) {
     auto run = Run<Word, kRunColumns<Word>>::load(matrix, at.row(), at.column());
@@ -31,8 +31,8 @@ __global__ void __launch_bounds__(kPatternThreads)
 }
 
 template <int kSize, class Word>
-__device__ void prune_tile(const CutMatrix& matrix, const pruning::Magnitude<Word>& magnitude, Word* result, i64 top,
-                           i64 left) {
+__device__ void prune_tile(const CutMatrix& matrix, const pruning::Magnitude<Word>& magnitude,
+                           const Destination& result, i64 top, i64 left) {
   Run<Word, kSize> rows[kSize];
 #pragma unroll
   for (int row = 0; row < kSize; ++row) rows[row] = Run<Word, kSize>::load(matrix, top + row, left);
@@ -52,7 +52,7 @@ __device__ void prune_tile(const CutMatrix& matrix, const pruning::Magnitude<Wor
 /// A piece is a tile. Leaving room for a second block would spill the registers of 64-bit types.
 template <class Word>
 __global__ void __launch_bounds__(kPatternThreads, sizeof(Word) < 8 ? 2 : 1)
-    prune_tiles(const CutMatrix matrix, const pruning::Magnitude<Word> magnitude, Word* result) {
+    prune_tiles(const CutMatrix matrix, const pruning::Magnitude<Word> magnitude, const Destination result) {
   for (i64 piece = thread_in_grid(); piece < matrix.pieces; piece += threads_in_grid()) {
     const i64 top = piece / matrix.pieces_across * matrix.group_size;
     const i64 left = piece % matrix.pieces_across * matrix.group_size;

@@ -98,11 +98,16 @@ struct Run {
     return run;
   }
 
-  /// `result` has the shape of `matrix`, in rows without gaps. What lies outside is dropped.
+  /// `result` has the shape of `matrix`, in rows without gaps.
   __device__ void store(Word* result, const CutMatrix& matrix, i64 row, i64 column) const {
+    store({result, matrix.columns, 1}, matrix, row, column);
+  }
+
+  /// What lies outside is dropped.
+  __device__ void store(const Destination& result, const CutMatrix& matrix, i64 row, i64 column) const {
     if (row >= matrix.rows) return;
-    Word* first = result + row * matrix.columns + column;
-    if (column + kCount <= matrix.columns && is_aligned(first)) {
+    Word* first = static_cast<Word*>(result.data) + row * result.row_stride + column * result.column_stride;
+    if (result.column_stride == 1 && column + kCount <= matrix.columns && is_aligned(first)) {
       Vector vectors[kVectors];
       memcpy(vectors, words, kBytes);
       for (int i = 0; i < kVectors; ++i) reinterpret_cast<Vector*>(first)[i] = vectors[i];
@@ -110,7 +115,7 @@ struct Run {
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (column + i < matrix.columns) first[i] = words[i];
+      if (column + i < matrix.columns) first[i * result.column_stride] = words[i];
     }
   }
 };

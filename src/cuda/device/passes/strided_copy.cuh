@@ -1,38 +1,44 @@
 #pragma once
 
-#include "cuda/device/passes/strided_copy_arguments.hpp"
+#include "cuda/device/passes/runs.cuh"
+#include "cuda/device/ptx/barrier.cuh"
 
 namespace sievemm::kernels {
 
-/// Square tiles pass through shared memory, so that a column-major source is read as well as a row-major one.
+/// A piece is a square tile. It passes through shared memory, so that a column-major source is read in vectors too.
 template <class Word>
-__global__ void __launch_bounds__(StridedCopyArguments::kThreads) strided_copy(const StridedCopyArguments job) {
-  constexpr int kTile = StridedCopyArguments::kTile;
-  constexpr int kLinesAtOnce = StridedCopyArguments::kThreads / kTile;
-  __shared__ Word tile[kTile][kTile + 1];
+__global__ void __launch_bounds__(kPatternThreads) strided_copy(const CutMatrix source, const Destination result) {
+  constexpr int kTile = copied_tile(sizeof(Word));
+  constexpr int kCount = 16 / sizeof(Word);
+  constexpr int kLineRuns = kTile / kCount;
+  __shared__ Word tile[kTile][kTile + (sizeof(Word) < 4 ? 4 / sizeof(Word) : 1)];
+  if constexpr (ptx::kHasPdl) {
+    ptx::allow_next_launch();
+    ptx::wait_for_previous_launch();
+  }
+  const bool down_columns = source.row_stride == 1;
+  const CutMatrix lines = down_columns ? source.transposed() : source;
 
-  const auto* source = static_cast<const Word*>(job.source);
-  auto* destination = static_cast<Word*>(job.destination);
-  const int lane = static_cast<int>(threadIdx.x % kTile);
-  const int first_line = static_cast<int>(threadIdx.x / kTile);
-  const bool down_columns = job.row_stride == 1;
-  const i64 tiles_across = (job.columns + kTile - 1) / kTile;
-
-  for (i64 index = blockIdx.x; index / tiles_across * kTile < job.rows; index += gridDim.x) {
-    const i64 top = index / tiles_across * kTile;
-    const i64 left = index % tiles_across * kTile;
-    for (int line = first_line; line < kTile; line += kLinesAtOnce) {
-      const int row = down_columns ? lane : line;
-      const int column = down_columns ? line : lane;
-      if (top + row < job.rows && left + column < job.columns) {
-        tile[row][column] = source[(top + row) * job.row_stride + (left + column) * job.column_stride];
-      }
+  for (PieceWalk at(source, kTile, kTile, blockIdx.x, gridDim.x); at.row() < source.rows; at.advance()) {
+    const i64 first_line = down_columns ? at.column() : at.row();
+    const i64 start = down_columns ? at.row() : at.column();
+#pragma unroll
+    for (int turn = 0; turn < kTile * kLineRuns; turn += kPatternThreads) {
+      const u32 line = (turn + threadIdx.x) / kLineRuns;
+      const u32 first = threadIdx.x % kLineRuns * kCount;
+      const auto run = Run<Word, kCount>::load(lines, first_line + line, start + first);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) (down_columns ? tile[first + i][line] : tile[line][first + i]) = run.words[i];
     }
     __syncthreads();
-    for (int row = first_line; row < kTile; row += kLinesAtOnce) {
-      if (top + row < job.rows && left + lane < job.columns) {
-        destination[(top + row) * job.pitch + left + lane] = tile[row][lane];
-      }
+#pragma unroll
+    for (int turn = 0; turn < kTile * kLineRuns; turn += kPatternThreads) {
+      const u32 row = (turn + threadIdx.x) / kLineRuns;
+      const u32 first = threadIdx.x % kLineRuns * kCount;
+      Run<Word, kCount> run;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) run.words[i] = tile[row][first + i];
+      run.store(result, source, at.row() + row, at.column() + first);
     }
     __syncthreads();
   }

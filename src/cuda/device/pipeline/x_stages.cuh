@@ -19,7 +19,7 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
     const Cta<kConfig> cta(job);
     if (kConfig.grouped || job.x.rows >= kBoxTokens) ptx::prefetch_map(job.x.whole);
     if (kConfig.grouped ? kStep < kConfig.tokens : job.x.rows % kBoxTokens != 0) ptx::prefetch_map(job.x.rest);
-    if (kConfig.staged_tokens > 0 && job.stages_y) ptx::prefetch_map(job.y);
+    if (kConfig.staged_tokens > 0 && job.staging != Staging::none) ptx::prefetch_map(job.y);
     for (Segment segment{}; tasks.next(segment);) {
       const Place place = tasks.place_of(segment.tile);
       const u32 token = place.first_token - place.matrix * job.groups.x_lag;

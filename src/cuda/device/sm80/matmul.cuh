@@ -34,9 +34,9 @@ class Sm80Tile {
         memory_(memory) {}
 
   /// The main loop. While a k-tile is multiplied, the copies of all other stages are on their way.
-  __device__ void multiply(BlockAccumulators<kConfig>& acc, const TiledMatrix& w, const TiledMatrix& x,
+  __device__ void multiply(BlockAccumulators<kConfig>& acc, const TiledMatrix& w, u64 w_origin, const TiledMatrix& x,
                            Segment k_tiles) const {
-    Sm80Weights<kConfig> weights({w, output_.rows, top_, k_tiles, x_stage(kStages)});
+    Sm80Weights<kConfig> weights({w, output_.rows, top_, k_tiles, x_stage(kStages), w_origin});
     const PanelLoader<kConfig, kConfig.tokens, false> tokens(x, part_.end_token - x_lag_, token_ - x_lag_);
     const auto request = [&](u32 stage, u32 k_tile) {
       if (k_tile < k_tiles.end_k_tile) {
@@ -171,7 +171,7 @@ __global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
 
   BlockAccumulators<kConfig> acc;
   acc.clear();
-  if (x.columns > 0) tile.multiply(acc, w, x, k_tiles);
+  if (x.columns > 0) tile.multiply(acc, w, job.w_origin, x, k_tiles);
   if constexpr (requires { typename Sm80Weights<kConfig>::SecondKTiles; }) tile.add_second_term(acc, w, x, k_tiles);
   tile.gather(acc);
   if (WarpCoord<kConfig>::share_of_k() != 0) return;

@@ -10,7 +10,8 @@ struct WeightShare {
   u32 rows;  ///< of all W
   u32 top;
   Segment k_tiles;
-  u32 memory;  ///< the shared memory that follows the stages of X
+  u32 memory;      ///< the shared memory that follows the stages of X
+  u64 origin = 0;  ///< as ProductArguments::w_origin
 };
 
 /// How a layout's W reaches the sm80 kernel's registers. Each layout's sm80.cuh has its own:

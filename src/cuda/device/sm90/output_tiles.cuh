@@ -113,7 +113,7 @@ class OutputTiles {
         break;
       }
       // Each warp arrives at a shared tile by itself, and the stage takes all four.
-      store(acc, corner_of(segment.tile), kHasYStage && job_.stages_y && is_own);
+      store(acc, corner_of(segment.tile), kHasYStage && job_.staging != Staging::none && is_own);
     }
     if (kHasYStage) YStage<kConfig>::drain();
   }
@@ -134,8 +134,7 @@ class OutputTiles {
           .apply<TileAccumulators>(&acc.chunks[tile * TileAccumulators::kChunks], corner.token);
     }
     if (staged && !output.has_later_terms) {
-      if (output.y.type == Type::f16) return stage_at_once<Type::f16>(acc, corner);
-      return stage_at_once<Type::bf16>(acc, corner);
+      return stages_rows() ? stage_at_once<true>(acc, corner) : stage_at_once<false>(acc, corner);
     }
 #pragma unroll 1
     for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
@@ -146,7 +145,7 @@ class OutputTiles {
       uint2 bits[kPairs];
       PieceResults(acc.template piece<Piece::kChunks>(piece).chunks).finish(output, patch, bits);
       if (staged) {
-        stage(bits, corner, piece, output.terms.gated);
+        stage(bits, corner, piece, output.terms.gated, stages_rows());
       } else {
         patch.store(output, bits);
       }
@@ -170,23 +169,33 @@ class OutputTiles {
     Patch<2 * kChunks>(part, row, token + threadIdx.x % 4 * 2).template store_pairs<u16>(job_.output.y, bits);
   }
 
+  __device__ bool stages_rows() const { return kConfig.stages_rows() && job_.staging == Staging::rows; }
+
   /// The usual case needs no choice for each piece, and no loop.
-  template <Type kType>
+  template <bool kByRows>
   __device__ void stage_at_once(const BlockAccumulators<kConfig>& acc, Corner corner) const {
+    if (job_.output.y.type == Type::f16) return stage_as<Type::f16>(acc, corner, kByRows);
+    stage_as<Type::bf16>(acc, corner, kByRows);
+  }
+
+  template <Type kType>
+  __device__ void stage_as(const BlockAccumulators<kConfig>& acc, Corner corner, bool by_rows) const {
 #pragma unroll
     for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
       if (is_past_end(corner, piece)) continue;
       uint2 bits[kPairs];
       PieceResults(&acc.chunks[piece * Piece::kChunks]).template narrow<kType>(bits);
-      stage(bits, corner, piece, false);
+      stage(bits, corner, piece, false, by_rows);
     }
   }
 
-  __device__ void stage(const uint2 (&bits)[kPairs], Corner corner, u32 piece, bool gated) const {
+  __device__ void stage(const uint2 (&bits)[kPairs], Corner corner, u32 piece, bool gated, bool by_rows) const {
     if constexpr (kHasYStage) {
-      YStage<kConfig>(job_, memory_ + kConfig.x_bytes(), warp_, gated)
-          .put(bits, corner.top + piece / kTilePieces * kWarpgroupRows, corner.token,
-               piece % kTilePieces * kPieceTokens, corner.part.end_token);
+      const YStage<kConfig> room(job_, memory_ + kConfig.x_bytes(), warp_, gated);
+      const u32 top = corner.top + piece / kTilePieces * kWarpgroupRows;
+      const u32 offset = piece % kTilePieces * kPieceTokens;
+      if (by_rows) return room.put_rows(bits, top, corner.token, offset);
+      room.put(bits, top, corner.token, offset, corner.part.end_token);
     }
   }
 

@@ -10,8 +10,8 @@ namespace sievemm::kernels {
 /// Tiles is the layout's part:
 ///
 ///   Tiles{matrix}                                 of one Matrix
-///   kIsConstant                                   whether W may be read before the launch ahead has ended
-///   request(stage, barrier, top, left, policy)    a stage's tiles, from this row and this column of tiles on
+///   kIsConstant                                   whether W, unless it is bare, may be read before the launch ahead
+///   ends request(stage, barrier, top, left, policy)    a stage's tiles, from this row and this column of tiles on
 ///   stage_bytes(top)                              what that brings
 ///   prefetch(top, left, right)                    those columns of tiles, into L2
 template <Config kConfig, class Tiles, int kStages, int kStageBytes, int kAcross>
@@ -21,8 +21,9 @@ class WeightStages {
 
   /// Memory would idle while a launch waits for the one ahead and for its first X, so L2 takes some of W meanwhile.
   /// Of the blocks with the same rows, only the first asks for it.
-  static constexpr u32 kTilesIntoL2 =
-      ((Tiles::kIsConstant ? 36'000 : 48'000) * kAcross + kStageBytes - 1) / kStageBytes;
+  static constexpr u32 tiles_into_l2(bool is_constant) {
+    return ((is_constant ? 36'000 : 48'000) * kAcross + kStageBytes - 1) / kStageBytes;
+  }
   /// With few tokens, 64 KB keep memory busy. More would only lengthen its queues, in which X waits too.
   static constexpr int kMaxInFlight =
       kConfig.blocks_per_sm > 1 && kStageBytes < 32'000 ? 64'000 / kStageBytes : kStages;
@@ -47,21 +48,31 @@ class WeightStages {
   Stages stages_;
 
  private:
+  __device__ Tiles tiles_of(u32 matrix, u64 origin) const {
+    if constexpr (kConfig.operands.can_be_bare()) {
+      return Tiles(w_[matrix], origin);
+    } else {
+      return Tiles{w_[matrix]};
+    }
+  }
+
   __device__ void request_stages(const ProductArguments& job, Tasks<kConfig> tasks) {
     const Cta<kConfig> cta(job);
     const u64 policy = policy_for_weights<kConfig>(job.schedule);
+    const u64 origin = kConfig.operands.can_be_bare() ? job.w_origin : 0;
+    const bool is_constant = Tiles::kIsConstant && origin == 0;
     u32 requested = 0;
     for (Segment segment{}; tasks.next(segment);) {
       const Place place = tasks.place_of(segment.tile);
-      const Tiles tiles{w_[place.matrix]};
+      const Tiles tiles = tiles_of(place.matrix, origin);
       const u32 top = cta.first_row_tile(place.row_block);
 #pragma unroll 1
       for (u32 k_tile = segment.first_k_tile; k_tile < segment.end_k_tile; ++k_tile, ++requested, stages_.advance()) {
         const u32 left = k_tile * kAcross;
-        if (requested == (Tiles::kIsConstant ? kStages : 0)) {
+        if (requested == (is_constant ? kStages : 0)) {
           if (kConfig.grouped || place.first_token == 0)
-            tiles.prefetch(top, left, min(left + kTilesIntoL2, segment.end_k_tile * kAcross));
-          if (!Tiles::kIsConstant) ptx::wait_for_previous_launch();
+            tiles.prefetch(top, left, min(left + tiles_into_l2(is_constant), segment.end_k_tile * kAcross));
+          if (!is_constant) ptx::wait_for_previous_launch();
         }
         if (kMaxInFlight < kStages && requested > kStages) stages_.wait_for_earlier(kMaxInFlight);
         const u32 barrier = stages_.claim(tiles.stage_bytes(top));

@@ -62,7 +62,10 @@ std::vector<std::uint64_t> even_offsets(const plan::LayoutProblem& problem) {
   return offsets;
 }
 
-double bytes(const plan::LayoutProblem& problem) { return (1 + problem.violating_share) * first_part().bytes(problem); }
+double bytes(const plan::LayoutProblem& problem) {
+  const double remainders = problem.violating_share * problem.tiles(kernels::kSwizzleBytes);
+  return first_part().bytes(problem) + remainders * kernels::two_of_four::tile_bytes(problem.element_bytes());
+}
 
 std::unique_ptr<PackedWeight> pack(const Matrix& matrix, Device device, const WeightOptions& options) {
   using namespace split_packer;

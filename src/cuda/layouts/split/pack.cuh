@@ -6,18 +6,15 @@
 
 namespace sievemm::kernels {
 
-template <class Word>
-using PieceRun = Run<Word, two_of_four::Piece<Word>::kColumns>;
-
 /// `violating` has a byte for each tile. It and `census` start as zeros.
 template <class Word>
 __global__ void __launch_bounds__(kPatternThreads)
     survey_split(const CutMatrix matrix, const Word nonzero_bits, u8* violating, Census* census) {
   u32 nonzeros = 0;
-  for_each_piece<Word>(matrix, [&](i64 tile, int /*row*/, int /*piece*/, i64 matrix_row, i64 column) {
+  for_each_piece<Word>(matrix, [&](PieceAt<Word> at) {
     split::Parts<Word> parts;
-    nonzeros += parts.compress(PieceRun<Word>::load(matrix, matrix_row, column).words, nonzero_bits);
-    if (parts.violates_pattern()) violating[tile / two_of_four::tile_bytes(sizeof(Word))] = 1;
+    nonzeros += parts.compress(at.read().words, nonzero_bits);
+    if (parts.violates_pattern()) violating[at.tile] = 1;
   });
   count_in(*census, nonzeros);
 }
@@ -25,26 +22,22 @@ __global__ void __launch_bounds__(kPatternThreads)
 template <class Word>
 __global__ void __launch_bounds__(kPatternThreads)
     compress_split(const CutMatrix matrix, const Word nonzero_bits, const u64* offsets, u8* tiles) {
-  for_each_piece<Word>(matrix, [&](i64 tile, int row, int piece, i64 matrix_row, i64 column) {
-    const u64 remainder = offsets[tile / two_of_four::tile_bytes(sizeof(Word))];
+  for_each_piece<Word>(matrix, [&](PieceAt<Word> at) {
     split::Parts<Word> parts;
-    parts.compress(PieceRun<Word>::load(matrix, matrix_row, column).words, nonzero_bits);
-    parts.first.store(tiles + tile, row, piece);
-    if (remainder != 0) parts.remainder.store(tiles + remainder, row, piece);
+    parts.compress(at.read().words, nonzero_bits);
+    parts.store(tiles, at.storage(), offsets[at.tile], at.row, at.piece);
   });
 }
 
 template <class Word>
 __global__ void __launch_bounds__(kPatternThreads)
     expand_split(const CutMatrix matrix, const TiledMatrix w, Word* dense) {
-  for_each_piece<Word>(matrix, [&](i64 tile, int row, int piece, i64 matrix_row, i64 column) {
-    const u64 remainder = w.offsets[tile / two_of_four::tile_bytes(sizeof(Word))];
+  for_each_piece<Word>(matrix, [&](PieceAt<Word> at) {
     split::Parts<Word> parts;
-    parts.first.load(w.tiles + tile, row, piece);
-    if (remainder != 0) parts.remainder.load(w.tiles + remainder, row, piece);
-    PieceRun<Word> run;
+    parts.load(w.tiles, at.storage(), w.offsets[at.tile], at.row, at.piece);
+    typename PieceAt<Word>::Dense run;
     parts.expand(run.words);
-    run.store(dense, matrix, matrix_row, column);
+    at.write(run, dense);
   });
 }
 

@@ -23,7 +23,7 @@ KernelSource expander(DType dtype) { return {"cuda/layouts/split/pack.cuh", inst
 
 std::int64_t tile_bytes(DType dtype) { return kernels::two_of_four::tile_bytes(bit_width(dtype) / 8); }
 
-/// Calls visit(parts, tile, row in it, piece in it) from several threads, each with whole tiles. Returns the nonzeros.
+/// Calls visit(parts, tile, row, piece) from several threads, each with whole tiles. Returns the nonzeros.
 template <class Word, class Visit>
 std::int64_t for_each_piece(const Matrix& matrix, const TileIndex& index, Word nonzero_bits, const Visit& visit) {
   constexpr int kColumns = kernels::two_of_four::Piece<Word>::kColumns;
@@ -38,8 +38,7 @@ std::int64_t for_each_piece(const Matrix& matrix, const TileIndex& index, Word n
       for (std::int64_t piece = 0; piece < pieces; ++piece) {
         kernels::split::Parts<Word> parts;
         nonzeros += parts.compress(&dense[piece * kColumns], nonzero_bits);
-        visit(parts, row / kTileRows * index.column_tiles + piece / kTilePieces, static_cast<int>(row % kTileRows),
-              static_cast<int>(piece % kTilePieces));
+        visit(parts, row / kTileRows * index.column_tiles + piece / kTilePieces, row, piece);
       }
     });
   }
@@ -51,7 +50,7 @@ std::int64_t for_each_piece(const Matrix& matrix, const TileIndex& index, Word n
 
 std::int64_t mark_on_host(const Matrix& matrix, const TileIndex& index, std::vector<u8>& violating) {
   return with_nonzero_bits(index.dtype, [&](auto nonzero_bits) {
-    return for_each_piece(matrix, index, nonzero_bits, [&](const auto& parts, std::int64_t tile, int, int) {
+    return for_each_piece(matrix, index, nonzero_bits, [&](const auto& parts, std::int64_t tile, auto, auto) {
       if (parts.violates_pattern()) violating[tile] = 1;
     });
   });
@@ -91,19 +90,16 @@ TileIndex survey(const Matrix& matrix, Stream stream) {
   return index;
 }
 
-std::int64_t violating_tiles(const TileIndex& index) {
-  return index.tiles_bytes / tile_bytes(index.dtype) - index.tiles();
-}
+std::int64_t violating_tiles(const TileIndex& index) { return index.tiles() - std::ranges::count(index.offsets, 0U); }
 
 PackedTiles pack_on_host(const Matrix& matrix) {
   const auto index = std::make_shared<const TileIndex>(survey(matrix));
   const Tensor memory = empty(DType::u8, {index->bytes()}, cpu());
   u8* tiles = memory.as<u8>();
-  const std::int64_t bytes = tile_bytes(index->dtype);
+  const kernels::two_of_four::Storage storage = two_of_four_packer::storage_of(*index);
   with_nonzero_bits(index->dtype, [&](auto nonzero_bits) {
-    for_each_piece(matrix, *index, nonzero_bits, [&](const auto& parts, std::int64_t tile, int row, int piece) {
-      parts.first.store(tiles + tile * bytes, row, piece);
-      if (index->offsets[tile] != 0) parts.remainder.store(tiles + index->offsets[tile], row, piece);
+    for_each_piece(matrix, *index, nonzero_bits, [&](const auto& parts, std::int64_t tile, auto row, auto piece) {
+      parts.store(tiles, storage, index->offsets[tile], row, piece);
     });
   });
   std::ranges::copy(index->offsets, reinterpret_cast<std::uint64_t*>(tiles + index->tiles_bytes));

@@ -8,8 +8,6 @@
 namespace sievemm::plan {
 namespace {
 
-using kernels::two_of_four::kTileRows;
-
 std::int64_t column_tiles(const Problem& problem) {
   return std::max<std::int64_t>(1, ceil_div(problem.columns, problem.operands.atom_columns()));
 }
@@ -18,9 +16,12 @@ std::int64_t column_tiles(const Problem& problem) {
 
 double violating_share(const Problem& problem) {
   if (problem.rows == 0) return 0;
-  const std::int64_t first_part = ceil_div(problem.rows, kTileRows) * column_tiles(problem) *
-                                  kernels::two_of_four::tile_bytes(bytes_of(problem.operands.w));
-  return std::clamp(static_cast<double>(problem.w_bytes) / static_cast<double>(first_part) - 1, 0.0, 1.0);
+  const int element_bytes = bytes_of(problem.operands.w);
+  const auto first_part = kernels::two_of_four::Storage::of(problem.rows, problem.columns, element_bytes);
+  const double all_remainders =
+      1.0 * first_part.row_tiles * first_part.column_tiles * kernels::two_of_four::tile_bytes(element_bytes);
+  return std::clamp((static_cast<double>(problem.w_bytes) - static_cast<double>(first_part.bytes())) / all_remainders,
+                    0.0, 1.0);
 }
 
 std::vector<int> remainders_in_k_tiles(const Problem& problem, const kernels::Config& config) {

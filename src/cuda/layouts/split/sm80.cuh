@@ -46,11 +46,19 @@ class Sm80Weights<kConfig, Layout::split, false> : public Sm80Weights<kConfig, L
 
   /// A missing remainder comes as zeros, which no valid metadata is.
   __device__ void request_second(u32 stage, u32 k_tile) const {
+    using namespace two_of_four;
     const auto copy = [&](u32 destination, u32 row, u32 atom, u32 within) {
-      const u64 offset = split::remainder_offset(this->w_, (this->top_ + row) / two_of_four::kTileRows, atom);
+      const u64 offset = split::remainder_offset(this->w_, row / kTileRows, atom);
       ptx::copy_async_padded(destination, this->w_.tiles + offset + within, offset != 0 ? kChunkBytes : 0);
     };
-    this->for_each_copy(stage, k_tile, copy, copy);
+    this->for_each_copy(
+        stage, k_tile,
+        [&](u32 destination, u32 row, u32 piece) {
+          copy(destination, row, piece / kTilePieces, (piece % kTilePieces * kTileRows + row % kTileRows) * kKeptBytes);
+        },
+        [&](u32 destination, u32 row, u32 atom, u32 within) {
+          copy(destination, row, atom, kTileValuesBytes + within);
+        });
   }
 };
 

@@ -130,7 +130,8 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
     const bool has_few = violating != 0 && __popc(violating) <= kFew;
     const u32 end = window.k_tiles.end_k_tile * kAtoms;
     if (ptx::elect()) {
-      Tiles{*w_}.prefetch(window.top, k_tile * kAtoms, has_few ? end : min(k_tile * kAtoms + Base::kTilesIntoL2, end));
+      Tiles(*w_).prefetch(window.top, k_tile * kAtoms,
+                          has_few ? end : min(k_tile * kAtoms + Base::tiles_into_l2(true), end));
     }
     __syncwarp();
     for_each_remainder(window, has_few ? violating >> first_lane : 0, first_lane,
@@ -147,8 +148,8 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
     __syncwarp();
     if (ptx::elect()) {
       ptx::store_shared(note_address(), note);  // the arrival that follows shows it to the readers
-      stages_.expect(Base::kStageBytes);
-      Tiles{*w_}.request(stages_.address(), stages_.barrier(), top, k_tile * kAtoms, policy);
+      stages_.expect(Tiles(*w_).stage_bytes(top));
+      Tiles(*w_).request(stages_.address(), stages_.barrier(), top, k_tile * kAtoms, policy);
     }
     __syncwarp();
     count_stage(false);
@@ -160,8 +161,7 @@ class SplitWeights : public StagedWeights<kConfig, TwoOfFourTiles<kConfig>> {
     if (ptx::elect()) stages_.expect(__popc(note) * Tiles::kTileBytes);
     __syncwarp();
     for_each_remainder(window, note, first_lane, [&](u32 tile, const u8* source) {
-      ptx::bulk_copy(stages_.address() + tile * Tiles::kTileBytes, source, Tiles::kTileBytes, stages_.barrier(),
-                     policy);
+      Tiles::request_tile(stages_.address(), tile, source, stages_.barrier(), policy);
     });
     count_stage(true);
   }

@@ -7,8 +7,8 @@
 //   first part     . b c . | 0 d . .      a dot is an index that the part does not have
 //   remainder      a . . 0 | . . 0 0
 //
-// A remainder has just the indices that the first part lacks, and kernels skip a missing one. So no weight is also
-// multiplied as a zero, which would turn an Inf of X into NaN.
+// A remainder is stored as a whole matrix of one tile. It has just the indices that the first part lacks, and kernels
+// skip a missing one. So no weight is also multiplied as a zero, which would turn an Inf of X into NaN.
 #pragma once
 
 #include "cuda/device/arguments.hpp"
@@ -31,6 +31,12 @@ constexpr bool has_remainder(const TiledMatrix& w, u32 top, u32 rows, u32 left, 
     }
   }
   return any != 0;
+}
+
+/// From the start of its remainder, for a row and a piece of the matrix.
+constexpr two_of_four::Slot remainder_slot(int element_bytes, u32 row, u32 piece) {
+  using namespace two_of_four;
+  return Storage::of_one_tile(element_bytes).slot(row % kTileRows, piece % kTilePieces);
 }
 
 /// Both parts of a piece.
@@ -57,6 +63,17 @@ struct Parts {
   }
 
   constexpr bool violates_pattern() const { return nonzeros_in(remainder) > 0; }
+
+  /// `offset` is that of the tile's remainder, or 0.
+  void store(u8* tiles, const two_of_four::Storage& storage, u64 offset, u32 row, u32 piece) const {
+    first.store(tiles, storage.slot(row, piece));
+    if (offset != 0) remainder.store(tiles + offset, remainder_slot(sizeof(Word), row, piece));
+  }
+
+  void load(const u8* tiles, const two_of_four::Storage& storage, u64 offset, u32 row, u32 piece) {
+    first.load(tiles, storage.slot(row, piece));
+    if (offset != 0) remainder.load(tiles + offset, remainder_slot(sizeof(Word), row, piece));
+  }
 
   /// A remainder that was left empty adds nothing.
   constexpr void expand(Word* dense) const {

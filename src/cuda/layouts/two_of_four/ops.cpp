@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/fail.hpp"
 #include "core/options.hpp"
@@ -83,7 +85,11 @@ std::string why_unsupported(DType dtype, Precision precision) {
 }
 
 double bytes(const plan::LayoutProblem& problem) {
-  return problem.tiles(kernels::kSwizzleBytes) * kernels::two_of_four::tile_bytes(problem.element_bytes());
+  using namespace kernels::two_of_four;
+  const double strips = std::ceil(static_cast<double>(problem.rows) / 16);
+  const double pieces = std::ceil(static_cast<double>(problem.columns) * problem.element_bytes() / kPieceBytes);
+  return strips * 16 * std::max(pieces, 1.0) * kKeptBytes +
+         problem.tiles(kernels::kSwizzleBytes) * metadata_bytes(problem.element_bytes());
 }
 
 std::unique_ptr<PackedWeight> pack(const Matrix& matrix, Device device, const WeightOptions& options) {
@@ -107,6 +113,8 @@ constexpr TiledOps kTiled{
     .broken_rule = plan::staged::broken_rule,
     .expand = two_of_four_packer::expand,
     .copy = copy_tiles,
+    .bare_index = two_of_four_packer::index_of,
+    .pack_bare = two_of_four_packer::queue_packing,
 };
 
 constexpr LayoutOps kOps{

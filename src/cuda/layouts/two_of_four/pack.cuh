@@ -9,45 +9,73 @@ namespace sievemm::kernels {
 
 static_assert(kPatternThreads == two_of_four::kTileRows * two_of_four::kTilePieces);
 
-/// Calls visit(tile's offset in bytes, row in it, piece in it, row of the matrix, first column). `matrix` is cut into
-/// tiles.
+/// A thread's piece of a row.
+template <class Word>
+struct PieceAt {
+  using Dense = Run<Word, two_of_four::Piece<Word>::kColumns>;
+
+  const CutMatrix& matrix;
+  i64 tile;
+  u32 row;
+  u32 piece;
+
+  __device__ two_of_four::Storage storage() const {
+    return two_of_four::Storage::of(matrix.rows, matrix.columns, sizeof(Word));
+  }
+  __device__ two_of_four::Slot slot() const { return storage().slot(row, piece); }
+  __device__ Dense read() const { return Dense::load(matrix, row, column()); }
+  __device__ void write(const Dense& run, Word* dense) const { run.store(dense, matrix, row, column()); }
+  __device__ i64 column() const { return i64{piece} * two_of_four::Piece<Word>::kColumns; }
+};
+
+/// Calls visit(PieceAt). `matrix` is cut into tiles.
 template <class Word, class Visit>
 __device__ void for_each_piece(const CutMatrix& matrix, Visit visit) {
   using namespace two_of_four;
-  const int row = static_cast<int>(threadIdx.x / kTilePieces);
-  const int piece = static_cast<int>(threadIdx.x % kTilePieces);
-  PieceWalk at(matrix, kTileRows, kTilePieces * Piece<Word>::kColumns, blockIdx.x, gridDim.x);
+  PieceWalk at(matrix, kTileRows, kTilePieces, blockIdx.x, gridDim.x);
   for (i64 tile = blockIdx.x; tile < matrix.pieces; tile += gridDim.x, at.advance()) {
-    visit(tile * tile_bytes(sizeof(Word)), row, piece, at.row() + row, at.column() + piece * Piece<Word>::kColumns);
+    visit(PieceAt<Word>{matrix, tile, static_cast<u32>(at.row()) + threadIdx.x / kTilePieces,
+                        static_cast<u32>(at.column()) + threadIdx.x % kTilePieces});
   }
 }
 
-/// `census` starts as zeros.
+/// For a piece that violates the pattern, where no host waits to hear of it. A float gets NaN, which fills its row of
+/// Y. An integer has no such value.
+template <class Word>
+__device__ void spoil(two_of_four::Piece<Word>& packed, Word nonzero_bits) {
+  static u32 reports = 0;
+  const bool is_integer = nonzero_bits == static_cast<Word>(~Word{0});
+  if (is_integer && atomicAdd(&reports, 1) == 0) {
+    __assertfail("the s8 matrix to pack is 2:4; prune it first", "sievemm", 0, "pack_bare", 1);
+  }
+  packed.values[0] = nonzero_bits;
+}
+
+/// `census` starts as zeros, or is null.
 template <class Word>
 __global__ void __launch_bounds__(kPatternThreads)
     compress_two_of_four(const CutMatrix matrix, const Word nonzero_bits, u8* tiles, Census* census) {
-  using Piece = two_of_four::Piece<Word>;
   u32 nonzeros = 0;
-  for_each_piece<Word>(matrix, [&](i64 tile, int row, int piece, i64 matrix_row, i64 column) {
-    Piece packed;
-    const int count = packed.compress(Run<Word, Piece::kColumns>::load(matrix, matrix_row, column).words, nonzero_bits);
-    packed.store(tiles + tile, row, piece);
-    if (count < 0) census->violates_pattern = 1;
+  for_each_piece<Word>(matrix, [&](PieceAt<Word> at) {
+    two_of_four::Piece<Word> packed;
+    const int count = packed.compress(at.read().words, nonzero_bits);
+    if (count < 0 && census != nullptr) census->violates_pattern = 1;
+    if (count < 0 && census == nullptr) spoil(packed, nonzero_bits);
+    packed.store(tiles, at.slot());
     nonzeros += count;
   });
-  count_in(*census, nonzeros);
+  if (census != nullptr) count_in(*census, nonzeros);
 }
 
 template <class Word>
 __global__ void __launch_bounds__(kPatternThreads)
     expand_two_of_four(const CutMatrix matrix, const u8* tiles, Word* dense) {
-  using Piece = two_of_four::Piece<Word>;
-  for_each_piece<Word>(matrix, [&](i64 tile, int row, int piece, i64 matrix_row, i64 column) {
-    Piece packed;
-    packed.load(tiles + tile, row, piece);
-    Run<Word, Piece::kColumns> run;
+  for_each_piece<Word>(matrix, [&](PieceAt<Word> at) {
+    two_of_four::Piece<Word> packed;
+    packed.load(tiles, at.slot());
+    typename PieceAt<Word>::Dense run;
     packed.expand(run.words);
-    run.store(dense, matrix, matrix_row, column);
+    at.write(run, dense);
   });
 }
 

@@ -1,9 +1,7 @@
 #include "cuda/layouts/two_of_four/packer.hpp"
 
-#include <algorithm>
 #include <atomic>
 
-#include "core/arithmetic.hpp"
 #include "core/parallel.hpp"
 #include "cuda/layouts/two_of_four/tile.hpp"
 #include "cuda/passes/dense_pass.hpp"
@@ -13,7 +11,7 @@ namespace {
 
 using kernels::two_of_four::kTilePieces;
 using kernels::two_of_four::kTileRows;
-using kernels::two_of_four::tile_bytes;
+using kernels::two_of_four::Storage;
 
 int tile_columns(DType dtype) { return kernels::kSwizzleBytes * 8 / bit_width(dtype); }
 
@@ -26,9 +24,10 @@ KernelSource expander(DType dtype) {
 
 /// Writes one row into its tiles. Returns its nonzeros, or -1 if it violates the pattern.
 template <class Word>
-std::int64_t compress_row(const Matrix& matrix, std::int64_t row, Word nonzero_bits, std::int64_t pieces,
-                          kernels::u8* tile_row) {
+std::int64_t compress_row(const Matrix& matrix, std::int64_t row, Word nonzero_bits, const Storage& storage,
+                          kernels::u8* tiles) {
   using Piece = kernels::two_of_four::Piece<Word>;
+  const std::int64_t pieces = std::int64_t{storage.column_tiles} * kTilePieces;
   std::vector<Word> dense(pieces * Piece::kColumns);
   if (row < matrix.rows()) matrix.read_row(row, 0, matrix.columns(), dense.data());
   std::int64_t nonzeros = 0;
@@ -37,23 +36,29 @@ std::int64_t compress_row(const Matrix& matrix, std::int64_t row, Word nonzero_b
     const int count = packed.compress(&dense[piece * Piece::kColumns], nonzero_bits);
     if (count < 0) return -1;
     nonzeros += count;
-    packed.store(tile_row + piece / kTilePieces * tile_bytes(sizeof(Word)), static_cast<int>(row % kTileRows),
-                 static_cast<int>(piece % kTilePieces));
+    packed.store(tiles, storage.slot(row, piece));
   }
   return nonzeros;
+}
+
+void compress(const TensorView& dense, const TileIndex& index, void* tiles, void* census, Stream stream) {
+  if (index.tiles() == 0) return;
+  with_nonzero_bits(dense.dtype, [&](auto nonzero_bits) {
+    Kernel(dense.device, compressor(dense.dtype))
+        .launch(block_for_each_tile(index, dense.device), stream, cut_into_tiles(dense, index), nonzero_bits, tiles,
+                census);
+  });
 }
 
 }  // namespace
 
 TileIndex index_of(DType dtype, std::int64_t rows, std::int64_t columns) {
-  TileIndex index{
-      .layout = Layout::two_of_four,
-      .dtype = dtype,
-      .rows = rows,
-      .columns = columns,
-      .row_tiles = static_cast<std::uint32_t>(ceil_div(rows, kTileRows)),
-      .column_tiles = static_cast<std::uint32_t>(std::max<std::int64_t>(1, ceil_div(columns, tile_columns(dtype))))};
-  index.tiles_bytes = index.tiles() * tile_bytes(bit_width(dtype) / 8);
+  TileIndex index{.layout = Layout::two_of_four, .dtype = dtype, .rows = rows, .columns = columns};
+  const Storage storage = storage_of(index);
+  index.row_tiles = storage.row_tiles;
+  index.column_tiles = storage.column_tiles;
+  index.kept = storage.kept;
+  index.tiles_bytes = static_cast<std::int64_t>(storage.bytes());
   return index;
 }
 
@@ -83,10 +88,8 @@ std::optional<PackedTiles> pack_on_host(const Matrix& matrix) {
   for (std::int64_t row = 0; row < std::int64_t{index.row_tiles} * kTileRows; ++row) {
     failure.attempt([&] {
       if (violates_pattern) return;
-      auto* tile_row =
-          static_cast<kernels::u8*>(memory.get()) + row / kTileRows * (index.tiles_bytes / index.row_tiles);
       const std::int64_t count = with_nonzero_bits(index.dtype, [&](auto nonzero_bits) {
-        return compress_row(matrix, row, nonzero_bits, std::int64_t{index.column_tiles} * kTilePieces, tile_row);
+        return compress_row(matrix, row, nonzero_bits, storage_of(index), static_cast<kernels::u8*>(memory.get()));
       });
       if (count < 0) violates_pattern = true;
       nonzeros += count;
@@ -102,17 +105,15 @@ std::optional<PackedTiles> pack_on_gpu(const TensorView& dense, const Allocator&
   const Device device = dense.device;
   TileIndex index = index_of(dense.dtype, dense.shape[0], dense.shape[1]);
   const std::shared_ptr<void> memory = allocator(index.bytes(), device);
-  const kernels::Census census = take_census(device, stream, [&](void* tally) {
-    if (index.tiles() == 0) return;
-    with_nonzero_bits(dense.dtype, [&](auto nonzero_bits) {
-      Kernel(device, compressor(dense.dtype))
-          .launch(block_for_each_tile(index, device), stream, cut_into_tiles(dense, index), nonzero_bits, memory.get(),
-                  tally);
-    });
-  });
+  const kernels::Census census =
+      take_census(device, stream, [&](void* tally) { compress(dense, index, memory.get(), tally, stream); });
   if (census.violates_pattern != 0) return std::nullopt;
   index.nonzeros = static_cast<std::int64_t>(census.nonzeros);
   return PackedTiles{std::make_shared<const TileIndex>(std::move(index)), memory, device};
+}
+
+void queue_packing(const TensorView& dense, void* tiles, Stream stream) {
+  compress(dense, index_of(dense.dtype, dense.shape[0], dense.shape[1]), tiles, nullptr, stream);
 }
 
 void expand(const PackedTiles& packed, void* dense, Stream stream) {

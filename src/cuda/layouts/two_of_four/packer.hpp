@@ -10,6 +10,7 @@
 #include "cuda/jit/compiler.hpp"
 #include "cuda/jit/kernel.hpp"
 #include "cuda/launch/packed_tiles.hpp"
+#include "cuda/layouts/two_of_four/tile.hpp"
 #include "sievemm/matrix.hpp"
 #include "sievemm/memory.hpp"
 #include "sievemm/pattern.hpp"
@@ -18,7 +19,10 @@ namespace sievemm::gpu::two_of_four_packer {
 
 inline Pattern pattern_for(DType dtype) { return dtype == DType::f32 ? Pattern::one_of_two : Pattern::two_of_four; }
 
-/// With k = 0 there is still a column of empty tiles, for the one k-tile that a kernel takes.
+inline kernels::two_of_four::Storage storage_of(const TileIndex& index) {
+  return kernels::two_of_four::Storage::of(index.rows, index.columns, bit_width(index.dtype) / 8);
+}
+
 TileIndex index_of(DType dtype, std::int64_t rows, std::int64_t columns);
 std::int64_t packed_bytes(const Matrix& matrix);
 
@@ -31,6 +35,9 @@ std::optional<PackedTiles> pack_on_host(const Matrix& matrix);
 
 /// A dense matrix, into memory on its own GPU. Returns when it is done.
 std::optional<PackedTiles> pack_on_gpu(const TensorView& dense, const Allocator& allocator, Stream stream);
+
+/// The same bytes into `tiles`, but only queued. A violation becomes NaN, or in s8 a failed assertion.
+void queue_packing(const TensorView& dense, void* tiles, Stream stream);
 
 /// As PackedWeight::expand(), for tiles on a GPU.
 void expand(const PackedTiles& packed, void* dense, Stream stream);

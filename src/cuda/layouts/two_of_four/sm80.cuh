@@ -17,23 +17,30 @@ class Sm80Weights<kConfig, Layout::two_of_four, false> {
   static constexpr u32 kValuesPitch = kConfig.rows * two_of_four::kKeptBytes;
   static constexpr u32 kRowMetadataBytes = kSm80.strip_metadata_bytes() / kStripRows;
   static constexpr u32 kMetadataPitch = kConfig.rows * kRowMetadataBytes;
-  static constexpr bool kCanOverhang = two_of_four::kTilePieces % kPieces != 0;
   using Coord = WarpCoord<kConfig>;
 
  public:
-  __device__ explicit Sm80Weights(const WeightShare& share) : w_(share.w), top_(share.top), memory_(share.memory) {}
+  __device__ explicit Sm80Weights(const WeightShare& share)
+      : w_(share.w), origin_(share.origin), top_(share.top), memory_(share.memory) {}
 
-  /// Past the last column the values are zeros, and the metadata that of the last tile: any that is valid will do.
+  /// Past the last column the values are zeros, and the metadata that of the last tile: any that is valid will do. Past
+  /// the last row both are the last strip's.
   __device__ void request(u32 stage, u32 k_tile) const {
+    using namespace two_of_four;
+    const Storage storage = Storage::of(w_, kElementBytes);
+    const u8* tiles = w_.tiles + origin_;
     for_each_copy(
         stage, k_tile,
-        [&](u32 destination, u32 row, u32 atom, u32 within) {
-          const u8* values = tile_at(row, atom) + within;
-          if (!kCanOverhang) return ptx::copy_async(destination, values);
-          ptx::copy_async_padded(destination, values, atom < w_.column_tiles ? two_of_four::kKeptBytes : 0);
+        [&](u32 destination, u32 row, u32 piece) {
+          const u32 stored = min(row, w_.kept.rows - 1);
+          const u64 values = storage.values_at(stored / kTileRows, min(piece, w_.kept.pieces - 1));
+          ptx::copy_async_padded(destination, tiles + values + u64{stored % kTileRows} * kKeptBytes,
+                                 piece < w_.kept.pieces ? kKeptBytes : 0);
         },
         [&](u32 destination, u32 row, u32 atom, u32 within) {
-          ptx::copy_async(destination, tile_at(row, atom) + within);
+          const u64 metadata =
+              storage.metadata_at(min(row / kTileRows, w_.row_tiles - 1), min(atom, w_.column_tiles - 1));
+          ptx::copy_async(destination, tiles + metadata + within);
         });
   }
 
@@ -52,35 +59,31 @@ class Sm80Weights<kConfig, Layout::two_of_four, false> {
     const u32 given = first_piece_ + piece.total() + (kElementBytes == 1 ? lane / 2 : lane) % kRoundPieces;
     const u32 row = lane / 4 * 2 + (kElementBytes == 1 ? lane % 2 : 0);
     const u32 own_metadata = given / kTilePieces * kMetadataPitch + Coord::row() * kRowMetadataBytes +
-                             metadata_offset(kElementBytes, row, given % kTilePieces) - kMetadataOffset;
+                             metadata_offset(kElementBytes, row, given % kTilePieces);
     w.metadata =
         ptx::load_shared_u32(metadata_of(stage) + ptx::opaque(own_metadata) + strip * kStripRows * kRowMetadataBytes);
     return w;
   }
 
  protected:
-  /// Shares a stage's copies of 16 bytes among the threads. Each is from `within` the tile of a row and an atom.
+  /// Shares a stage's copies of 16 bytes among the threads. Each is for a row of W, and a piece or an atom.
   template <class CopyValues, class CopyMetadata>
   __device__ void for_each_copy(u32 stage, u32 k_tile, CopyValues copy_values, CopyMetadata copy_metadata) const {
     using namespace two_of_four;
     share_out<kConfig.threads(), kPieces, kConfig.rows>([&](Index own_piece, Index row) {
-      const u32 piece = first_piece(k_tile) + own_piece.total();
-      const u32 atom = first_atom(k_tile) + piece / kTilePieces;
       const u32 destination = address_of(stage) + ptx::opaque(own_piece.own * kValuesPitch + row.own * kKeptBytes) +
                               own_piece.further * kValuesPitch + row.further * kKeptBytes;
-      const u32 within = (piece % kTilePieces * kTileRows + in_tile(row.total())) * kKeptBytes;
-      copy_values(destination, row.total(), atom, within);
+      copy_values(destination, top_ + row.total(), k_tile * kPieces + own_piece.total());
     });
     share_out<kConfig.threads(), kSm80.metadata_atoms(), kMetadataPitch / kChunkBytes>([&](Index atom, Index chunk) {
       const u32 row = chunk.total() * (kChunkBytes / kRowMetadataBytes);
       const u32 destination = metadata_of(stage) + atom.total() * kMetadataPitch + chunk.total() * kChunkBytes;
-      copy_metadata(destination, row, first_atom(k_tile) + atom.total(),
-                    kMetadataOffset + in_tile(row) * kRowMetadataBytes);
+      copy_metadata(destination, top_ + row, first_atom(k_tile) + atom.total(),
+                    (top_ + row) % kTileRows * kRowMetadataBytes);
     });
   }
 
   const TiledMatrix& w_;
-  u32 top_;
 
  private:
   static constexpr u32 first_atom(u32 k_tile) { return k_tile * kPieces / two_of_four::kTilePieces; }
@@ -88,16 +91,9 @@ class Sm80Weights<kConfig, Layout::two_of_four, false> {
 
   __device__ u32 address_of(u32 stage) const { return memory_ + stage * kSm80.w_stage_bytes(); }
   __device__ u32 metadata_of(u32 stage) const { return address_of(stage) + kPieces * kValuesPitch; }
-  __device__ u32 in_tile(u32 row) const { return (top_ + row) % two_of_four::kTileRows; }
 
-  /// Past either end it is the last.
-  __device__ const u8* tile_at(u32 row, u32 atom) const {
-    constexpr u64 kBytes = two_of_four::tile_bytes(kElementBytes);
-    const u32 row_tile = min((top_ + row) / two_of_four::kTileRows, w_.row_tiles - 1);
-    const u32 column_tile = kCanOverhang ? min(atom, w_.column_tiles - 1) : atom;
-    return w_.tiles + u64{row_tile} * w_.column_tiles * kBytes + column_tile * kBytes;
-  }
-
+  u64 origin_;
+  u32 top_;
   u32 memory_;
   u32 first_piece_ = 0;
 };

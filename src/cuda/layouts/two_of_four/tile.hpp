@@ -1,7 +1,10 @@
 // The GPU's 2:4 layout. It is the same for every type, counted in bytes: a piece is 32 bytes of a dense row, of which
 // half are kept, and a tile is 64 rows by 4 pieces. That is one swizzle atom of X, and two sparse wgmma.
 //
-//   | values: 4 pieces x 64 rows x 16 bytes | metadata: 128 threads x 1 word, or 2 words in the 8-bit types |
+//   | the values of every tile, along k and then down the rows | the metadata of every tile, in the same order |
+//
+//   a tile's values     4 pieces x 64 rows x 16 bytes; at an edge, only the pieces and the strips of 16 rows that W has
+//   a tile's metadata   128 threads x 1 word, or 2 words in the 8-bit types; at an edge too
 //
 //   dense    0 a b 0 | c 0 0 0 | 0 0 0 0
 //   values     a b   |   c 0   |   0 0       a group with fewer nonzeros is filled up with zeros
@@ -9,13 +12,14 @@
 //
 // wgmma reads the values from shared memory as they lie, in squares of 8 rows by 16 bytes, and takes the metadata from
 // its threads' registers. A tf32 element counts as two 16-bit ones, so its group of two has the indices 0 1 or 2 3.
+// The values come first and without padding because PyTorch expects that of cuSPARSELt.
 #pragma once
 
 #ifndef __CUDACC_RTC__
 #include <string.h>  // NOLINT(modernize-deprecated-headers): NVRTC has memcpy in the global namespace only
 #endif
 
-#include "cuda/device/integers.hpp"
+#include "cuda/device/arguments.hpp"
 
 namespace sievemm::kernels::two_of_four {
 
@@ -23,24 +27,74 @@ constexpr int kTileRows = kWarpgroupRows;
 constexpr int kPieceBytes = 32;
 constexpr int kTilePieces = kSwizzleBytes / kPieceBytes;
 constexpr int kKeptBytes = kPieceBytes / 2;
-constexpr int kMetadataOffset = kTilePieces * kTileRows * kKeptBytes;
+constexpr int kTileValuesBytes = kTilePieces * kTileRows * kKeptBytes;
 constexpr u32 kEmptyMetadata = 0x44444444;
 
-constexpr int tile_bytes(int element_bytes) {
-  return kMetadataOffset + kWarpgroupThreads * metadata_words(element_bytes) * 4;
-}
+constexpr int metadata_bytes(int element_bytes) { return kWarpgroupThreads * metadata_words(element_bytes) * 4; }
+constexpr int tile_bytes(int element_bytes) { return kTileValuesBytes + metadata_bytes(element_bytes); }
 
 /// Four threads hold wgmma's rows r and r + 8. We deal them neighbouring rows of W, so that their outputs are
 /// neighbours in Y.
-constexpr int values_offset(int row, int piece) {
-  return (piece * kTileRows + row / 16 * 16 + row % 2 * 8 + row % 16 / 2) * kKeptBytes;
-}
+constexpr u32 dealt_row(u32 row) { return row / 16 * 16 + row % 2 * 8 + row % 16 / 2; }
 
 /// Of those four threads, each has one piece of both rows. In 8 bits, each has one piece of one row for each wgmma.
-constexpr int metadata_offset(int element_bytes, int row, int piece) {
-  if (element_bytes > 1) return kMetadataOffset + (row / 2 * 4 + piece) * 4 + row % 2 * 2;
-  return kMetadataOffset + (row / 2 * 4 + piece % 2 * 2 + row % 2) * 8 + piece / 2 * 4;
+constexpr u32 metadata_offset(int element_bytes, u32 row, u32 piece) {
+  if (element_bytes > 1) return (row / 2 * 4 + piece) * 4 + row % 2 * 2;
+  return (row / 2 * 4 + piece % 2 * 2 + row % 2) * 8 + piece / 2 * 4;
 }
+
+/// Where a piece of a row lies, in bytes.
+struct Slot {
+  u64 values;
+  u64 metadata;
+  bool has_values;  ///< false if it only pads a tile
+};
+
+/// Where a matrix's tiles lie, in bytes. With k = 0 there is still a column of tiles, for the k-tile that a kernel
+/// takes.
+struct Storage {
+  KeptValues kept;
+  u32 row_tiles;
+  u32 column_tiles;
+  int element_bytes;
+
+  static constexpr Storage of(u32 rows, u32 columns, int element_bytes) {
+    const u32 piece_columns = kPieceBytes / element_bytes;
+    const u32 pieces = columns == 0 ? 1 : (columns + piece_columns - 1) / piece_columns;
+    const u32 stored_rows = (rows + 15) / 16 * 16;
+    return {{stored_rows, pieces, u64{stored_rows} * pieces * kKeptBytes},
+            (rows + kTileRows - 1) / kTileRows,
+            (pieces + kTilePieces - 1) / kTilePieces,
+            element_bytes};
+  }
+  static constexpr Storage of(const TiledMatrix& w, int element_bytes) {
+    return {w.kept, w.row_tiles, w.column_tiles, element_bytes};
+  }
+  static constexpr Storage of_one_tile(int element_bytes) {
+    return of(kTileRows, kSwizzleBytes / element_bytes, element_bytes);
+  }
+
+  /// Of the `count` rows from `first` on.
+  constexpr u32 present(u32 first, u32 count = kTileRows) const {
+    if (first >= kept.rows) return 0;
+    return kept.rows - first < count ? kept.rows - first : count;
+  }
+
+  constexpr u64 values_at(u32 row_tile, u32 piece) const {
+    return (u64{row_tile} * kTileRows * kept.pieces + u64{piece} * present(row_tile * kTileRows)) * kKeptBytes;
+  }
+  constexpr u64 metadata_at(u32 row_tile, u32 column_tile) const {
+    return kept.bytes + (u64{row_tile} * column_tiles + column_tile) * metadata_bytes(element_bytes);
+  }
+  constexpr u64 bytes() const { return metadata_at(row_tiles, 0); }
+
+  constexpr Slot slot(u32 row, u32 piece) const {
+    return {values_at(row / kTileRows, piece) + u64{dealt_row(row % kTileRows)} * kKeptBytes,
+            metadata_at(row / kTileRows, piece / kTilePieces) +
+                metadata_offset(element_bytes, row % kTileRows, piece % kTilePieces),
+            row < kept.rows && piece < kept.pieces};
+  }
+};
 
 /// A compressed piece. Word is the unsigned integer of the elements' size.
 template <class Word>
@@ -86,17 +140,15 @@ struct Piece {
     }
   }
 
-  void store(u8* tile, int row, int piece) const {
-    memcpy(__builtin_assume_aligned(tile + values_offset(row, piece), kKeptBytes), values, kKeptBytes);
-    memcpy(__builtin_assume_aligned(tile + metadata_offset(sizeof(Word), row, piece), kGroups / 2), &metadata,
-           kGroups / 2);
+  void store(u8* tiles, Slot slot) const {
+    if (slot.has_values) memcpy(__builtin_assume_aligned(tiles + slot.values, kKeptBytes), values, kKeptBytes);
+    memcpy(__builtin_assume_aligned(tiles + slot.metadata, kGroups / 2), &metadata, kGroups / 2);
   }
 
-  void load(const u8* tile, int row, int piece) {
-    metadata = 0;
-    memcpy(values, __builtin_assume_aligned(tile + values_offset(row, piece), kKeptBytes), kKeptBytes);
-    memcpy(&metadata, __builtin_assume_aligned(tile + metadata_offset(sizeof(Word), row, piece), kGroups / 2),
-           kGroups / 2);
+  void load(const u8* tiles, Slot slot) {
+    *this = {};
+    if (slot.has_values) memcpy(values, __builtin_assume_aligned(tiles + slot.values, kKeptBytes), kKeptBytes);
+    memcpy(&metadata, __builtin_assume_aligned(tiles + slot.metadata, kGroups / 2), kGroups / 2);
   }
 
  private:
