@@ -1,7 +1,7 @@
 # Each target first installs what it needs and this machine lacks: see scripts/setup.
 #
 #   make            the library, and the command at build/bin/sievemm
-#   make demo       prunes, packs, multiplies, verifies and times a layer
+#   make demo       prunes and quantises a layer, then multiplies, verifies and times each
 #   make test       the tests; those for a GPU are skipped without one
 #   make test-all   the slow tests too, and test-vllm
 #   make test-vllm  the plug-in, in the oldest and the newest vLLM

@@ -1,4 +1,4 @@
-"""Prunes, packs, multiplies, verifies and times a layer of Llama 3 8B's size with the sievemm command."""
+"""Prunes and quantises a layer of Llama 3 8B's size with the sievemm command, then multiplies, verifies and times."""
 
 import json
 import random
@@ -48,7 +48,7 @@ class Demo:
 
     def step(self, command: str) -> Any:  # noqa: ANN401 (JSON)
         """Starts a row of the table, which the caller finishes from the command's report."""
-        print(f"sievemm {command:<48}", end="", flush=True)
+        print(f"sievemm {command:<57}", end="", flush=True)
         start = time.monotonic()
         report = json.loads(self.run(f"{command} --json"))
         print(f"{time.monotonic() - start:5.1f} s   ", end="")
@@ -57,6 +57,21 @@ class Demo:
     def megabytes(self, name: str) -> float:
         return (self.folder / name).stat().st_size / 1e6
 
+    def try_weights(self, packed: str, source: str) -> None:
+        """`source` is what the product is verified against."""
+        before, after = self.megabytes("w.npy"), self.megabytes(packed)
+        print(f"{before:.0f} MB to {after:.0f} MB, {after / before:.2f} of the size")
+
+        product = self.step(f"matmul {packed} x.npy -o y.npy")
+        print(f"on {product['device']}: {product['kernel']}")
+
+        verdict = self.step(f"verify {source} x.npy y.npy --strict")
+        print(f"{verdict['verdict']}: the largest error against f64 is {verdict['max_error']:.2g}")
+
+        bench = f"bench --weights {packed} --n 1,{TOKENS}"
+        print(f"\nsievemm {bench}\n", flush=True)
+        print(self.run(bench), end="")
+
     def show(self) -> None:
         print(f"\nA random {M}x{K} f16 layer, pruned to {SPARSITY}, and {TOKENS} tokens.\n")
         write_random_f16(self.folder / "w.npy", M, K, deviation=0.02)
@@ -64,20 +79,12 @@ class Demo:
 
         pruned = self.step(f"prune w.npy --sparsity {SPARSITY} -o pruned.npy")["tensors"][0]
         print(f"{pruned['nonzeros']:,} of {M * K:,} weights kept")
-
         self.step("pack pruned.npy -o packed.safetensors")
-        dense, packed = self.megabytes("pruned.npy"), self.megabytes("packed.safetensors")
-        print(f"{dense:.0f} MB to {packed:.0f} MB, {packed / dense:.2f} of the size")
+        self.try_weights("packed.safetensors", source="pruned.npy")
 
-        product = self.step("matmul packed.safetensors x.npy -o y.npy")
-        print(f"on {product['device']}: {product['kernel']}")
-
-        verdict = self.step("verify pruned.npy x.npy y.npy --strict")
-        print(f"{verdict['verdict']}: the largest error against f64 is {verdict['max_error']:.2g}")
-
-        bench = f"bench --weights packed.safetensors --n 1,{TOKENS}"
-        print(f"\nsievemm {bench}\n", flush=True)
-        print(self.run(bench), end="")
+        print("\nThe same layer, quantised to 4 bits instead.\n")
+        self.step("quantize w.npy --weight-format int4 -o int4.safetensors")
+        self.try_weights("int4.safetensors", source="int4.safetensors")
 
 
 if __name__ == "__main__":

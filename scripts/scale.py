@@ -24,6 +24,7 @@ from demo import random_f16, write_random_f16
 TIMES = 10
 # Caches and page faults make a larger job a little dearer for its size. A quadratic step would give 100.
 TOO_STEEP = 20
+PRODUCTS = ("matmul", "verify", "bench")
 
 
 def rewrites(source: str, extension: str) -> dict[str, str]:
@@ -38,6 +39,9 @@ def rewrites(source: str, extension: str) -> dict[str, str]:
         "pack": f"pack pruned{extension} -o packed{extension}",
         "inspect, packed": f"inspect packed{extension}",
         "unpack": f"unpack packed{extension} -o out{extension}",
+        "quantize": f"quantize strips{extension} --weight-format int4 -o codes{extension}",
+        "inspect, int4": f"inspect codes{extension}",
+        "unpack, int4": f"unpack codes{extension} --dequantize -o out{extension}",
     }
 
 
@@ -52,12 +56,14 @@ def products(weights: str, tokens: int) -> dict[str, str]:
 def layer(folder: Path, m: int, k: int, tokens: int = 16) -> dict[str, str]:
     write_random_f16(folder / "w.npy", m, k, 0.02)
     write_random_f16(folder / "x.npy", tokens, k, 1)
-    return rewrites("w.npy", ".safetensors") | products("packed.safetensors", tokens)
+    in_int4 = {f"{name}, int4": command for name, command in products("codes.safetensors", tokens).items()}
+    return rewrites("w.npy", ".safetensors") | products("packed.safetensors", tokens) | in_int4
 
 
 def many_tokens(folder: Path, tokens: int) -> dict[str, str]:
     commands = layer(folder, 4096, 4096, tokens)
-    return {name: commands[name] for name in ["prune", "pack", "matmul", "verify", "bench"]}
+    preparing = ("prune", "pack", "prune --pattern", "quantize")
+    return {name: line for name, line in commands.items() if name in preparing or line.split()[0] in PRODUCTS}
 
 
 def write_layers(path: Path, numbers: range) -> list[str]:
@@ -105,6 +111,11 @@ def very_sparse(folder: Path, side: int) -> dict[str, str]:
     } | products("packed.safetensors", 4)
 
 
+def many_experts(_folder: Path, count: int) -> dict[str, str]:
+    bench = f"bench --experts {count} --top 2 --m 256 --k 256 --n 256 --device cpu --peers none --turns 1"
+    return {"bench": f"{bench} --pattern 2:4", "bench, int4": f"{bench} --weight-format int4"}
+
+
 @dataclass(frozen=True)
 class Job:
     title: str
@@ -121,6 +132,7 @@ JOBS = {
     "tokens": Job("{} tokens by 4096x4096", 128, many_tokens),
     "tensors": Job("A file of {} tensors", 2000, many_tensors),
     "shards": Job("A checkpoint of {} shards", 20, many_shards),
+    "experts": Job("A mixture of {} experts", 400, many_experts),
     "tall": Job("A matrix of {}x4", 1_000_000, partial(layer, k=4, tokens=4)),
     "wide": Job("A matrix of 4x{}", 1_000_000, wide_layer),
     "sparse": Job("A matrix of {0}x{0} with four entries a row", 100_000, very_sparse),
