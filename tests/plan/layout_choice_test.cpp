@@ -46,6 +46,17 @@ TEST(LayoutChoice, FollowsTheSparsityAndThePattern) {
   }
 }
 
+TEST(LayoutChoice, ABatchOfSmallMatricesIsWeighedAsOneLaunch) {
+  for (const auto& [m, k] : {std::pair{1536, 2048}, {2048, 768}, {256, 512}}) {
+    LayoutProblem experts = sparse_layer(m, k, 0.5);
+    experts.matrices = 128;
+    experts.layouts.erase(gather);
+    for (const Tokens& tokens : {Tokens{}, {1, 16, 128}})
+      EXPECT_THAT(chosen_layouts(experts, tokens), ElementsAre(bitmap)) << m;
+    EXPECT_EQ(layout_us(experts, bitmap, 16), layout_us(sparse_layer(128L * m, k, 0.5), bitmap, 16));
+  }
+}
+
 TEST(LayoutChoice, SplitTakesAFewStraysAndTheBitmapMany) {
   for (const auto& [m, k] : kLayers) {
     LayoutProblem problem = sparse_layer(m, k, 0.5);

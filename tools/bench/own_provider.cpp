@@ -3,9 +3,21 @@
 #include "api/grouped.hpp"
 #include "bench/providers.hpp"
 #include "bench/routing.hpp"
+#include "core/arithmetic.hpp"
 #include "sievemm/memory.hpp"
 
 namespace sievemm::bench {
+namespace {
+
+/// An expert gets only its share of them.
+std::vector<std::int64_t> tokens_of_a_matrix(const Layer& layer, const Sweep& sweep) {
+  std::vector<std::int64_t> counts = sweep.tokens_of({layer});
+  if (sweep.terms.top == 0) return counts;
+  for (std::int64_t& count : counts) count = ceil_div(count * sweep.terms.top, sweep.terms.batch);
+  return counts;
+}
+
+}  // namespace
 
 OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
     : sweep_(&sweep), weights_(layer, sweep) {
@@ -13,7 +25,7 @@ OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
   const WeightOptions options{.device = sweep.device,
                               .layout = sweep.layout,
                               .precision = sweep.types.precision,
-                              .tokens = sweep.tokens_of({layer})};
+                              .tokens = tokens_of_a_matrix(layer, sweep)};
   const Weight weight = sweep.terms.batch == 1 ? Weight(matrices.front(), options) : Weight(matrices, options);
   copies_.push_back(weight);
   // A run reads only one of the layouts that a Weight holds, and the smallest must be cold too.

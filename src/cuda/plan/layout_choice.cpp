@@ -95,18 +95,19 @@ std::string objection_to(const Holding& holding, const Holding& dense, LayoutPro
 }
 
 /// The smallest of those that tie for the fastest. If none is allowed, the smallest of all has the best chance.
-const Holding& best_of(const Holdings& holdings, double min_us) {
+const Holding& best_of(const Holdings& holdings) {
   double most = 0;
-  for (const Holding& one : holdings) most = std::max(most, one.objection.empty() ? one.speedup(min_us) : 0);
+  for (const Holding& one : holdings) most = std::max(most, one.objection.empty() ? one.speedup(kMinUs) : 0);
   return *std::ranges::min_element(holdings, {}, [&](const Holding& one) {
-    return std::pair(!one.objection.empty() || one.speedup(min_us) * kTie < most, one.bytes);
+    return std::pair(!one.objection.empty() || one.speedup(kMinUs) * kTie < most, one.bytes);
   });
 }
 
 bool is_small(const LayoutProblem& problem) {
   const std::vector<std::int64_t>& expected = problem.expected_tokens;
   const auto tokens = static_cast<double>(expected.empty() ? 1 : std::ranges::max(expected));
-  return problem.elements() < kSmallElements && problem.elements() * tokens < kSmallMultiplies;
+  const double elements = static_cast<double>(problem.matrices) * problem.elements();
+  return elements < kSmallElements && elements * tokens < kSmallMultiplies;
 }
 
 /// Padding to whole tiles is left out of it, so that a small matrix gets the layout that its pattern suggests.
@@ -149,8 +150,7 @@ LayoutEstimate choose_layouts(const LayoutProblem& problem) {
   Holdings holdings = all_holdings(problem, counts_to_weigh(problem.expected_tokens));
   for (Holding& one : holdings) one.objection = objection_to(one, only(holdings, Layout::dense), problem);
   const bool small = is_small(problem);
-  const double min_us = kMinUs * static_cast<double>(problem.matrices);
-  const Holding& winner = small ? only(holdings, layout_by_pattern(problem)) : best_of(holdings, min_us);
+  const Holding& winner = small ? only(holdings, layout_by_pattern(problem)) : best_of(holdings);
   const std::string_view reason =
       small ? "At this size a launch takes most of the time, so the pattern alone decides." : reason_for(winner);
   for (const Holding& one : holdings) {

@@ -16,6 +16,8 @@ namespace {
 /// Past these, a product fills any GPU, and its time grows in proportion.
 constexpr std::int64_t kMaxSide = 1 << 16;
 constexpr std::int64_t kMaxTokens = 1 << 12;
+/// More than a GPU takes, and few enough to multiply by any batch.
+constexpr std::int64_t kMaxStackedRows = std::int64_t{1} << 32;
 
 Problem product_of(const LayoutProblem& problem, Layout layout, std::int64_t tokens) {
   return {.operands = problem.operands(layout),
@@ -49,7 +51,13 @@ double layout_bytes(const LayoutProblem& problem, Layout layout) {
 }
 
 double layout_us(const LayoutProblem& problem, Layout layout, std::int64_t tokens) {
-  return static_cast<double>(problem.matrices) * gpu::ops_of(layout, problem.quantization).us(problem, tokens);
+  LayoutProblem launch = problem;
+  // A batch in one launch takes about as long as its matrices would, one above the other.
+  if (problem.matrices > 1 && gpu::takes_groups(layout)) {
+    launch.rows = problem.matrices * round_up(std::min(problem.rows, kMaxStackedRows), kernels::kWarpgroupRows);
+    launch.matrices = 1;
+  }
+  return static_cast<double>(launch.matrices) * gpu::ops_of(layout, problem.quantization).us(launch, tokens);
 }
 
 double correction(const Rates& rates, std::int64_t tokens) {
