@@ -48,9 +48,8 @@ struct Operands {
   void* workspace;
 };
 
-/// The plan says which terms there are, and the descriptor as it is `now` gives their values.
 /// Vectors have a value for each row of W, as in NVIDIA's library. With a structured B, that is for each column of D.
-RunOptions terms_of(const MatmulPlan& planned, const ProductDescriptor& now, const Operands& given) {
+RunOptions terms_of(const MatmulPlan& planned, const Operands& given) {
   const ProductDescriptor& product = planned.product;
   const auto vector = [&](const void* values, std::string_view what) {
     return TensorView(not_null(values, what), DType::f32, {product.w.rows}, planned.device);
@@ -68,15 +67,17 @@ RunOptions terms_of(const MatmulPlan& planned, const ProductDescriptor& now, con
     if (product.beta_vector != 0) terms.beta = vector(given.beta, "beta");
   }
   if (!terms.beta.is(0)) terms.c = product.c.view(given.c, planned.device, "C");
-  if (product.bias != nullptr && now.bias != nullptr) {
+  // NVIDIA's library lets a program move the bias after the plan is made, but not add one.
+  const void* bias = product.bias != nullptr ? latest(planned.source, product).bias : nullptr;
+  if (bias != nullptr) {
     const std::int64_t rows = product.w.rows;
-    terms.bias = product.w.batch == 1 ? TensorView(now.bias, product.bias_dtype(), {rows}, planned.device)
-                                      : TensorView(now.bias, product.bias_dtype(), {product.w.batch, rows},
-                                                   {now.bias_stride, 1}, planned.device);
+    terms.bias = product.w.batch == 1 ? TensorView(bias, product.bias_dtype(), {rows}, planned.device)
+                                      : TensorView(bias, product.bias_dtype(), {product.w.batch, rows},
+                                                   {product.bias_stride, 1}, planned.device);
   }
   if (product.gelu != 0) {
     terms.activation = Activation::gelu_tanh;
-    terms.out_scale = now.gelu_scale;
+    terms.out_scale = product.gelu_scale;
   }
   return terms;
 }
@@ -86,15 +87,14 @@ void multiply(const MatmulPlan& planned, const Operands& given, const Stream* st
   if (stream_count < 0) refuse("numStreams is {}, but it must be 0 or more.", stream_count);
   const Stream stream = stream_count > 0 ? *not_null(streams, "streams") : nullptr;
   const auto [w, x] = product.a_is_w ? std::pair(given.a, given.b) : std::pair(given.b, given.a);
-  const ProductDescriptor now = latest(planned.source, product);
-  RunOptions options = terms_of(planned, now, given);
+  RunOptions options = terms_of(planned, given);
   options.bare =
       TensorView(not_null(w, "The compressed matrix"), DType::u8, {bare_weight(product.w).bytes()}, planned.device);
   options.workspace = {given.workspace, planned.plan->workspace_bytes()};
   const TensorView tokens = product.x.view(x, planned.device, "The dense factor");
   const MutableTensorView y = product.y.view(given.d, planned.device, "D");
   if (product.relu == 0 || product.gelu != 0) return planned.plan->run(tokens, y, options, stream);
-  BoundedRelu{now.relu_threshold, now.relu_bound}.run(*planned.plan, tokens, y, options, stream);
+  BoundedRelu{product.relu_threshold, product.relu_bound}.run(*planned.plan, tokens, y, options, stream);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 """One program on both libraries, over types, orders and terms. Each result is also checked against the formula."""
 
 import itertools
-from ctypes import byref, c_float, c_int, c_size_t, c_void_p
+from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_void_p
 
 import pytest
 import torch
@@ -118,18 +118,25 @@ def test_c_keeps_its_own_batch_stride(library):
     assert outcome(library, Case(batch=3, shared="C", beta=1), "Matmul") is True
 
 
-@pytest.mark.parametrize("planned", [{}, {"bias": "shared"}, {"bias": "shared", "relu": (0, 1e30)}], ids=str)
-def test_the_plan_fixes_which_terms_there_are_but_not_their_values(libraries, planned):
+@pytest.mark.parametrize(
+    ("planned", "changes"),
+    [
+        (Case(), {RELU: c_int(1)}),
+        (Case(bias="shared", relu=(0, 1e30)), {UPPER_BOUND: c_float(9), THRESHOLD: c_float(3)}),
+        (Case("s8", alpha=0, bias="shared", gelu=1), {GELU_SCALE: c_float(2)}),
+        (Case(bias="shared", batch=2), {BIAS_STRIDE: c_int64(96)}),
+    ],
+)
+def test_after_the_plan_only_the_bias_may_move(libraries, planned, changes):
     results = []
     for library in libraries:
-        program = Program(Case(**planned))
+        program = Program(planned)
         plan = program.plan(library)
-        bias = torch.full((96,), -7.0, dtype=torch.float16, device="cuda")
-        for attribute, value in ((BIAS, c_void_p(bias.data_ptr())), (RELU, c_int(1)), (UPPER_BOUND, c_float(9))):
+        bias = torch.tensor([7, 20], dtype=program.vectors[2].dtype, device="cuda").repeat_interleave(96)
+        for attribute, value in (changes | {BIAS: c_void_p(bias.data_ptr())}).items():
             library.set("MatmulDescSetAttribute", program.product, attribute, value)
         program.multiply(library, plan, program.compress(library, plan))
         results.append(program.d.memory.cpu())
-    assert results[0].aminmax() == results[1].aminmax()
     assert torch.equal(*results)
 
 
