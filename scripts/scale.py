@@ -39,10 +39,14 @@ def rewrites(source: str, extension: str) -> dict[str, str]:
         "pack": f"pack pruned{extension} -o packed{extension}",
         "inspect, packed": f"inspect packed{extension}",
         "unpack": f"unpack packed{extension} -o out{extension}",
-        "quantize": f"quantize strips{extension} --weight-format int4 -o codes{extension}",
-        "inspect, int4": f"inspect codes{extension}",
-        "unpack, int4": f"unpack codes{extension} --dequantize -o out{extension}",
     }
+
+
+ROUNDINGS = {
+    "quantize": "quantize strips.safetensors --weight-format int4 -o codes.safetensors",
+    "inspect, int4": "inspect codes.safetensors",
+    "unpack, int4": "unpack codes.safetensors --dequantize -o out.safetensors",
+}
 
 
 def products(weights: str, tokens: int) -> dict[str, str]:
@@ -57,7 +61,7 @@ def layer(folder: Path, m: int, k: int, tokens: int = 16) -> dict[str, str]:
     write_random_f16(folder / "w.npy", m, k, 0.02)
     write_random_f16(folder / "x.npy", tokens, k, 1)
     in_int4 = {f"{name}, int4": command for name, command in products("codes.safetensors", tokens).items()}
-    return rewrites("w.npy", ".safetensors") | products("packed.safetensors", tokens) | in_int4
+    return rewrites("w.npy", ".safetensors") | products("packed.safetensors", tokens) | ROUNDINGS | in_int4
 
 
 def many_tokens(folder: Path, tokens: int) -> dict[str, str]:
@@ -79,7 +83,7 @@ def write_layers(path: Path, numbers: range) -> list[str]:
 
 def many_tensors(folder: Path, count: int) -> dict[str, str]:
     write_layers(folder / "w.safetensors", range(count))
-    return rewrites("w.safetensors", ".safetensors")
+    return rewrites("w.safetensors", ".safetensors") | ROUNDINGS
 
 
 def many_shards(folder: Path, count: int) -> dict[str, str]:

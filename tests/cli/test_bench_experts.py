@@ -27,6 +27,7 @@ def test_a_peer_runs_a_padded_batch_of_those_experts(sievemm):
     ("flags", "reason"),
     [
         ("--experts 4", "Give both"),
+        ("--experts 4000 --top 1 --m 1024 --k 1024 --n 1", "the limit is half of"),
         ("--experts 4 --top 5", "--top 5"),
         ("--suite experts --top 2", "has its own --experts"),
         ("--suite experts --m 64", "has its own shapes"),

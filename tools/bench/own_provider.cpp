@@ -17,6 +17,15 @@ std::vector<std::int64_t> tokens_of_a_matrix(const Layer& layer, const Sweep& sw
   return counts;
 }
 
+/// That any of the sweep's products reads.
+std::int64_t fewest_experts(const Layer& layer, const Sweep& sweep) {
+  std::int64_t fewest = sweep.terms.batch;
+  for (const std::int64_t tokens : sweep.tokens_of({layer})) {
+    fewest = std::min(fewest, RandomRouting({layer.m, layer.k, tokens, sweep.types, sweep.terms}).used());
+  }
+  return fewest;
+}
+
 }  // namespace
 
 OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
@@ -31,7 +40,7 @@ OwnProvider::OwnProvider(const Layer& layer, const Sweep& sweep, bool control)
   // A run reads only one of the layouts that a Weight holds, and the smallest must be cold too.
   std::int64_t fewest_bytes = weight.bytes();
   for (const Layout layout : weight.layouts()) fewest_bytes = std::min(fewest_bytes, weight.bytes(layout));
-  if (sweep.terms.top > 0) fewest_bytes = fewest_bytes / sweep.terms.batch * sweep.terms.top;
+  if (sweep.terms.top > 0) fewest_bytes = fewest_bytes / sweep.terms.batch * fewest_experts(layer, sweep);
   while (std::ssize(copies_) < Rotation(fewest_bytes).copies) {
     // Each copy is held as the first is, and a clone is never in place.
     copies_.push_back(weight.in_place() ? Weight(weight.unpack(), options) : weight.clone());

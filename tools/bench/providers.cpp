@@ -29,11 +29,20 @@ bool is_as_stored(const Layer& layer) {
          layer.source->columns() == layer.k;
 }
 
+/// A few tokens read only some experts, so it takes more copies of them all to keep those cold.
+double packed_copies(const Layer& layer, const Sweep& sweep, double matrix_bytes) {
+  if (sweep.terms.top == 0) return 2;
+  const std::int64_t tokens = std::min(std::ranges::min(sweep.tokens_of({layer})), sweep.terms.batch);
+  const double read = matrix_bytes * static_cast<double>(std::min(tokens * sweep.terms.top, sweep.terms.batch));
+  return static_cast<double>(Rotation(static_cast<std::int64_t>(std::min<double>(read, kColdBytes))).copies);
+}
+
 double weight_bytes_held(const Layer& layer, const Sweep& sweep) {
   const int made_dense = (is_as_stored(layer) ? 0 : 1) + (layer.with_uniform ? 1 : 0);
-  // Each is kept for the reference, beside two packed copies.
+  // Each is kept for the reference, beside its packed copies.
   const double packed_share = sweep.layout == Layout::dense ? 1 : 1 - layer.sparsity;
-  return made_dense * (1 + 2 * packed_share) * byte_size(sweep.types.operands, layer.m * layer.k);
+  const auto bytes = static_cast<double>(byte_size(sweep.types.operands, layer.m * layer.k));
+  return made_dense * (1 + packed_copies(layer, sweep, packed_share * bytes) * packed_share) * bytes;
 }
 
 }  // namespace
@@ -41,11 +50,12 @@ double weight_bytes_held(const Layer& layer, const Sweep& sweep) {
 void require_room(std::span<const Case> cases, const Sweep& sweep) {
   const std::int64_t tokens = std::ranges::max(sweep.tokens_of(cases.front()));
   double needed = 0;
-  for (const Layer& layer : cases.front()) needed += bytes_beside_weights(layer.m, layer.k, tokens);
+  const auto batch = static_cast<double>(sweep.terms.batch);
+  const double products = sweep.terms.top > 0 ? static_cast<double>(sweep.terms.top) : batch;
+  for (const Layer& layer : cases.front()) needed += products * bytes_beside_weights(layer.m, layer.k, tokens);
   for (const Case& layers : cases) {
-    for (const Layer& layer : layers) needed += weight_bytes_held(layer, sweep);
+    for (const Layer& layer : layers) needed += batch * weight_bytes_held(layer, sweep);
   }
-  needed *= static_cast<double>(sweep.terms.batch);
   if (needed <= memory_bytes(sweep.device) / 2) return;
   const Layer& layer = cases.front().front();
   refuse(
