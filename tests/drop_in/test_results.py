@@ -8,9 +8,12 @@ import torch
 from lt_client import (
     BATCHES,
     BIAS,
+    BIAS_STRIDE,
+    GELU_SCALE,
     RELU,
     STRIP,
     SUMS,
+    THRESHOLD,
     TILE,
     TYPES,
     UPPER_BOUND,
