@@ -70,6 +70,7 @@ unsigned __shfl_xor_sync(unsigned, unsigned, int);
 unsigned __shfl_up_sync(unsigned, unsigned, unsigned);
 unsigned __match_any_sync(unsigned, unsigned);
 void __threadfence();
+void __trap();
 unsigned atomicAdd(unsigned*, unsigned);
 float __int2float_rn(int);
 void __nanosleep(unsigned);

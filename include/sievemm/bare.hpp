@@ -24,7 +24,8 @@ struct BareWeight {
 
 /// Queues the packing of `w`, with any strides, into u8 [BareWeight::bytes()] on the same GPU, aligned to 16 bytes. The
 /// bytes may be copied, but only this version reads them. Nothing waits to check the pattern, which is 1:2 in f32: a
-/// row that violates it gives NaN in every product, and in s8 the kernel fails an assertion.
+/// row that violates it gives NaN in every product, and in s8 the kernel fails an assertion. A run on
+/// bytes that were not packed here fails on the GPU too.
 void pack_bare(const TensorView& w, const MutableTensorView& buffer, Stream stream = nullptr);
 
 }  // namespace sievemm

@@ -1,6 +1,7 @@
 #include "api/bare.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 
 #include "api/batch.hpp"
@@ -42,6 +43,15 @@ gpu::TileIndex bare_index(DType dtype, const Shape& shape) {
 void require_gpu(Device device) {
   if (!device.is_cuda()) refuse("W is on {}, but bare buffers are for a GPU. Make a Weight.", name(device));
   if (const std::string why = why_unusable(device); !why.empty()) throw SystemError(why);
+}
+
+/// Every product stops at a buffer that is not packed, but can't say why. That takes a launch, so only a plan's first
+/// run has it, and no graph does.
+gpu::BareCheck first_run_check(const gpu::TileIndex& index, Device device) {
+  return [check = bare_ops().bare_check(index, device), device, is_due = std::make_shared<std::atomic<bool>>(true)](
+             const void* buffer, Stream stream) {
+    if (*is_due && !gpu::is_capturing(device, stream) && is_due->exchange(false)) check(buffer, stream);
+  };
 }
 
 }  // namespace
@@ -101,7 +111,8 @@ WeightData describe_bare(const BareWeight& weight) {
           .device = weight.device,
           .precision = weight.precision,
           .packings = {packing},
-          .bare_bytes = weight.bytes()};
+          .bare_bytes = weight.bytes(),
+          .check_bare = first_run_check(*index, weight.device)};
 }
 
 }  // namespace sievemm

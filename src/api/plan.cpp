@@ -95,6 +95,7 @@ void Plan::State::run(const TensorView& x, const MutableTensorView& y, const Run
   }
   check_workspace(options.workspace, workspace_bytes);
   weight.runs->note();
+  if (options.bare) weight.check_bare(options.bare->data, stream);
   const Products products(x, y, options, weight.batch.has_value());
   if (std::optional<Product> all = is_one_launch ? products.joined() : std::nullopt) {
     adjust(*all);

@@ -11,6 +11,7 @@
 
 #include "core/backend.hpp"
 #include "cuda/launch/tiled_batch.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/plan/layout_cost.hpp"
 #include "cuda/runtime/allocation.hpp"
 #include "sievemm/matmul.hpp"
@@ -41,6 +42,7 @@ struct WeightData {
   std::vector<ConstTensor> borrowed = {};  ///< the source of each matrix if they are used in place, else empty
   std::optional<ConstTensor> buffer = {};  ///< the caller's, if they lie there
   std::int64_t bare_bytes = 0;             ///< if they lie in whichever buffer a run names
+  gpu::BareCheck check_bare = {};          ///< for each such run
   /// Last, so that it waits before any memory above is released.
   std::shared_ptr<const gpu::QueuedWork> runs = std::make_shared<const gpu::QueuedWork>(device);
 

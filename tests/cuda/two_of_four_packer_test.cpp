@@ -70,6 +70,24 @@ TEST(TwoOfFourPacker, StartsWithTheKeptValuesAndNoPadding) {
   }
 }
 
+TEST(TwoOfFourPacker, ItsMetadataCannotBeTakenForAnotherLibrarys) {
+  for (const DType dtype : kStructuredTypes) {
+    for (const auto& [rows, columns] : {std::pair{1, 1}, {67, 301}}) {
+      const gpu::PackedTiles packed = packer::pack_on_host(random_bits(dtype, rows, columns)).value();
+      const kernels::TiledMatrix w = packed.matrix();
+      const std::span metadata(reinterpret_cast<const std::uint32_t*>(w.tiles + w.kept.bytes),
+                               (packed.index->bytes() - w.kept.bytes) / 4);
+      EXPECT_THAT(metadata, ::testing::Each(::testing::Truly(layout::is_stored_metadata))) << name(dtype);
+    }
+  }
+  for (unsigned indices = 0; indices < 16; ++indices) {
+    for (int shift = 0; shift < 32; shift += 4) {
+      const std::uint32_t word = (layout::inverted(layout::kEmptyMetadata) & ~(15U << shift)) | indices << shift;
+      EXPECT_EQ(layout::is_stored_metadata(word), (indices & 3) > indices >> 2) << std::hex << word;
+    }
+  }
+}
+
 using GpuTwoOfFourPacker = GpuTest;
 
 TEST_F(GpuTwoOfFourPacker, GivesTheHostsBytesForAnyStridesAndExpandsThem) {

@@ -54,3 +54,17 @@ def test_integers_that_are_not_pruned_fail_an_assertion(python):
     )
     assert done.returncode != 0
     assert "prune it first" in done.stderr
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+@pytest.mark.parametrize("is_first_product", [True, False])
+def test_a_tensor_that_nvidias_library_compressed_fails(python, nvidia, tmp_path, dtype, is_first_product):
+    saved = str(tmp_path / "packed.pt")
+    compress = f"sparse = to_sparse_semi_structured(pruned(128, 256, torch.{dtype}))\n"
+    subprocess.run([sys.executable, "-c", START + compress + f"torch.save(sparse.packed, {saved!r})"], check=True)
+    multiply = f"(sparse @ torch.ones(64, 256, dtype=torch.{dtype}, device='cuda').t()).cpu(); print('multiplied')\n"
+    load = f"sparse.packed.copy_(torch.load({saved!r})); print('loaded')\n"
+    done = python(compress + ("" if is_first_product else multiply) + load + multiply)
+    assert done.returncode != 0
+    assert done.stdout.endswith("loaded\n"), done.stderr
+    assert ("can't read another library's" in done.stderr) == is_first_product

@@ -58,7 +58,8 @@ for n in (64, 56, 16):
 print(launches.value)
 """
     done = python("-c", program, environment=mock_gpu | {"SIEVEMM_LOG": "info"})
-    assert (done.stdout, done.stderr.count("planned")) == ("6\n", 2), done.stderr
+    # Each run compresses and multiplies. Only the one with a new plan also checks its buffer.
+    assert (done.stdout, done.stderr.count("planned")) == ("7\n", 2), done.stderr
 
 
 def test_the_benchmark_does_not_take_it_for_nvidias(ours, mock_gpu, tmp_path):

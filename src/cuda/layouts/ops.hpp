@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -28,6 +29,9 @@ namespace sievemm::gpu {
 struct KernelSource;
 struct PackedTiles;
 struct TileIndex;
+
+/// Queues an assertion that a bare buffer holds packed tiles.
+using BareCheck = std::function<void(const void* buffer, Stream stream)>;
 
 /// What planning needs to know of a layout in one of the two shared kernels.
 struct KernelOps {
@@ -66,6 +70,7 @@ struct TiledOps {
   TileIndex (*bare_index)(DType dtype, std::int64_t rows, std::int64_t columns) = nullptr;
   /// Only queues the work, as sievemm::pack_bare() says.
   void (*pack_bare)(const TensorView& dense, void* tiles, Stream stream) = nullptr;
+  BareCheck (*bare_check)(const TileIndex& index, Device device) = nullptr;
 
   // Only for quantised weights:
   /// As PackedWeight::quantized().

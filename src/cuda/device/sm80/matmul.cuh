@@ -137,7 +137,9 @@ class Sm80Tile {
 #pragma unroll
     for (int strip = 0; strip < kStrips; ++strip) {
       const auto loaded = weights.load(stage, strip, round);
-      if (kIsSecondTerm && __all_sync(kAllLanes, loaded.metadata == 0)) continue;  // this tile has none
+      if constexpr (kIsSecondTerm) {
+        if (__all_sync(kAllLanes, loaded.metadata == Sm80Weights<kConfig>::kMissing)) continue;
+      }
       const auto w = Unit::prepare(loaded);
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {

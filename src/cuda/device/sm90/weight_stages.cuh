@@ -10,10 +10,11 @@ namespace sievemm::kernels {
 /// Tiles is the layout's part:
 ///
 ///   Tiles{matrix}                                 of one Matrix
-///   kIsConstant                                   whether W, unless it is bare, may be read before the launch ahead
-///   ends request(stage, barrier, top, left, policy)    a stage's tiles, from this row and this column of tiles on
+///   kIsConstant                                   whether W, unless bare, may be read before the launch ahead ends
+///   request(stage, barrier, top, left, policy)    a stage's tiles, from this row and this column of tiles on
 ///   stage_bytes(top)                              what that brings
 ///   prefetch(top, left, right)                    those columns of tiles, into L2
+///   check_bare()                                  for a warp, if W can be bare: stops the kernel if W is not packed
 template <Config kConfig, class Tiles, int kStages, int kStageBytes, int kAcross>
 class WeightStages {
  protected:
@@ -41,6 +42,12 @@ class WeightStages {
     if (ptx::elect()) request_stages(job, tasks);
     __syncwarp();
     gate.open();
+    if constexpr (kConfig.operands.can_be_bare()) {
+      // Last, while the consumers still have stages to multiply.
+      if (job.w_origin == 0) return;
+      ptx::wait_for_previous_launch();
+      tiles_of(0, job.w_origin).check_bare();
+    }
   }
 
  protected:

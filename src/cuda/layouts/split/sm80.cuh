@@ -44,7 +44,9 @@ class Sm80Weights<kConfig, Layout::split, false> : public Sm80Weights<kConfig, L
   using SecondKTiles = RemainderKTiles<kConfig>;
   using Sm80Weights<kConfig, Layout::two_of_four, false>::Sm80Weights;
 
-  /// A missing remainder comes as zeros, which no valid metadata is.
+  /// A missing remainder comes as zeros, which give this metadata, and no valid one does.
+  static constexpr u32 kMissing = two_of_four::inverted(0);
+
   __device__ void request_second(u32 stage, u32 k_tile) const {
     using namespace two_of_four;
     const auto copy = [&](u32 destination, u32 row, u32 atom, u32 within) {

@@ -115,6 +115,7 @@ constexpr TiledOps kTiled{
     .copy = copy_tiles,
     .bare_index = two_of_four_packer::index_of,
     .pack_bare = two_of_four_packer::queue_packing,
+    .bare_check = two_of_four_packer::bare_check,
 };
 
 constexpr LayoutOps kOps{

@@ -21,6 +21,7 @@ KernelSource compressor(DType dtype) {
 KernelSource expander(DType dtype) {
   return {"cuda/layouts/two_of_four/pack.cuh", instance("expand_two_of_four", dtype)};
 }
+KernelSource asserter() { return {"cuda/layouts/two_of_four/bare.cuh", "sievemm::kernels::assert_packed<>"}; }
 
 /// Writes one row into its tiles. Returns its nonzeros, or -1 if it violates the pattern.
 template <class Word>
@@ -116,6 +117,14 @@ void queue_packing(const TensorView& dense, void* tiles, Stream stream) {
   compress(dense, index_of(dense.dtype, dense.shape[0], dense.shape[1]), tiles, nullptr, stream);
 }
 
+BareCheck bare_check(const TileIndex& index, Device device) {
+  const kernels::TiledMatrix w{
+      .tiles = nullptr, .offsets = nullptr, .row_tiles = 0, .column_tiles = 0, .kept = index.kept};
+  return [w, kernel = Kernel(device, asserter())](const void* tiles, Stream stream) {
+    kernel.launch({.threads = kernels::kWarpThreads}, stream, w, tiles);
+  };
+}
+
 void expand(const PackedTiles& packed, void* dense, Stream stream) {
   const TileIndex& index = *packed.index;
   const TensorView shape(nullptr, index.dtype, {index.rows, index.columns});
@@ -124,6 +133,6 @@ void expand(const PackedTiles& packed, void* dense, Stream stream) {
               dense);
 }
 
-std::vector<KernelSource> sources(DType dtype) { return {compressor(dtype), expander(dtype)}; }
+std::vector<KernelSource> sources(DType dtype) { return {compressor(dtype), expander(dtype), asserter()}; }
 
 }  // namespace sievemm::gpu::two_of_four_packer

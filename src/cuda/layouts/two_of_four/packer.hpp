@@ -10,6 +10,7 @@
 #include "cuda/jit/compiler.hpp"
 #include "cuda/jit/kernel.hpp"
 #include "cuda/launch/packed_tiles.hpp"
+#include "cuda/layouts/ops.hpp"
 #include "cuda/layouts/two_of_four/tile.hpp"
 #include "sievemm/matrix.hpp"
 #include "sievemm/memory.hpp"
@@ -38,6 +39,7 @@ std::optional<PackedTiles> pack_on_gpu(const TensorView& dense, const Allocator&
 
 /// The same bytes into `tiles`, but only queued. A violation becomes NaN, or in s8 a failed assertion.
 void queue_packing(const TensorView& dense, void* tiles, Stream stream);
+BareCheck bare_check(const TileIndex& index, Device device);
 
 /// As PackedWeight::expand(), for tiles on a GPU.
 void expand(const PackedTiles& packed, void* dense, Stream stream);

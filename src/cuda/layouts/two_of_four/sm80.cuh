@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/device/sm80/matmul.cuh"
-#include "cuda/layouts/two_of_four/tile.hpp"
+#include "cuda/layouts/two_of_four/bare.cuh"
 
 namespace sievemm::kernels {
 
@@ -21,7 +21,9 @@ class Sm80Weights<kConfig, Layout::two_of_four, false> {
 
  public:
   __device__ explicit Sm80Weights(const WeightShare& share)
-      : w_(share.w), origin_(share.origin), top_(share.top), memory_(share.memory) {}
+      : w_(share.w), origin_(share.origin), top_(share.top), memory_(share.memory) {
+    if (kConfig.operands.can_be_bare() && origin_ != 0 && blockIdx.x == 0) trap_unless_packed(w_, origin_);
+  }
 
   /// Past the last column the values are zeros, and the metadata that of the last tile: any that is valid will do. Past
   /// the last row both are the last strip's.
@@ -60,8 +62,8 @@ class Sm80Weights<kConfig, Layout::two_of_four, false> {
     const u32 row = lane / 4 * 2 + (kElementBytes == 1 ? lane % 2 : 0);
     const u32 own_metadata = given / kTilePieces * kMetadataPitch + Coord::row() * kRowMetadataBytes +
                              metadata_offset(kElementBytes, row, given % kTilePieces);
-    w.metadata =
-        ptx::load_shared_u32(metadata_of(stage) + ptx::opaque(own_metadata) + strip * kStripRows * kRowMetadataBytes);
+    w.metadata = inverted(
+        ptx::load_shared_u32(metadata_of(stage) + ptx::opaque(own_metadata) + strip * kStripRows * kRowMetadataBytes));
     return w;
   }
 

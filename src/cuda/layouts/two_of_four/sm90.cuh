@@ -4,7 +4,7 @@
 
 #include "cuda/device/sm90/roles.cuh"
 #include "cuda/device/sm90/staged_weights.cuh"
-#include "cuda/layouts/two_of_four/tile.hpp"
+#include "cuda/layouts/two_of_four/bare.cuh"
 
 namespace sievemm::kernels {
 
@@ -14,7 +14,7 @@ struct alignas(128) EmptyTile {
   u32 metadata[kWarpgroupThreads * metadata_words(1)] = {};
 
   constexpr EmptyTile() {
-    for (u32& word : metadata) word = two_of_four::kEmptyMetadata;
+    for (u32& word : metadata) word = two_of_four::inverted(two_of_four::kEmptyMetadata);
   }
 };
 
@@ -84,6 +84,8 @@ class TwoOfFourTiles {
     }
   }
 
+  __device__ void check_bare() const { trap_unless_packed(w_, origin_); }
+
   class KTile {
    public:
     __device__ KTile(u32 stage, u32 warpgroup) {
@@ -92,9 +94,10 @@ class TwoOfFourTiles {
 #pragma unroll
       for (int i = 0; i < kTiles; ++i) {
         if constexpr (kMetadataWords == 2) {
-          metadata_[i] = ptx::load_shared_uint2(own + i * kMetadataBytes);
+          const uint2 stored = ptx::load_shared_uint2(own + i * kMetadataBytes);
+          metadata_[i] = {two_of_four::inverted(stored.x), two_of_four::inverted(stored.y)};
         } else {
-          metadata_[i].x = metadata_[i].y = ptx::load_shared_u32(own + i * kMetadataBytes);
+          metadata_[i].x = metadata_[i].y = two_of_four::inverted(ptx::load_shared_u32(own + i * kMetadataBytes));
         }
       }
     }

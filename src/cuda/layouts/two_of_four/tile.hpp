@@ -12,7 +12,8 @@
 //
 // wgmma reads the values from shared memory as they lie, in squares of 8 rows by 16 bytes, and takes the metadata from
 // its threads' registers. A tf32 element counts as two 16-bit ones, so its group of two has the indices 0 1 or 2 3.
-// The values come first and without padding because PyTorch expects that of cuSPARSELt.
+// The values come first and without padding because PyTorch expects that of cuSPARSELt. That leaves no room for a
+// header, so the metadata is stored inverted: its indices then fall, which tells our bytes from another library's.
 #pragma once
 
 #ifndef __CUDACC_RTC__
@@ -29,6 +30,16 @@ constexpr int kTilePieces = kSwizzleBytes / kPieceBytes;
 constexpr int kKeptBytes = kPieceBytes / 2;
 constexpr int kTileValuesBytes = kTilePieces * kTileRows * kKeptBytes;
 constexpr u32 kEmptyMetadata = 0x44444444;
+
+/// Between metadata as it is stored and as the tensor cores take it.
+constexpr u32 inverted(u32 metadata) { return ~metadata; }
+
+/// Whether each of the word's pairs of indices falls.
+constexpr bool is_stored_metadata(u32 word) {
+  constexpr u32 kIndices = 0x33333333;
+  constexpr u32 kCarries = 0x44444444;
+  return (((word & kIndices) + (~word >> 2 & kIndices)) & kCarries) == kCarries;
+}
 
 constexpr int metadata_bytes(int element_bytes) { return kWarpgroupThreads * metadata_words(element_bytes) * 4; }
 constexpr int tile_bytes(int element_bytes) { return kTileValuesBytes + metadata_bytes(element_bytes); }
@@ -142,13 +153,16 @@ struct Piece {
 
   void store(u8* tiles, Slot slot) const {
     if (slot.has_values) memcpy(__builtin_assume_aligned(tiles + slot.values, kKeptBytes), values, kKeptBytes);
-    memcpy(__builtin_assume_aligned(tiles + slot.metadata, kGroups / 2), &metadata, kGroups / 2);
+    const u32 stored = inverted(metadata);
+    memcpy(__builtin_assume_aligned(tiles + slot.metadata, kGroups / 2), &stored, kGroups / 2);
   }
 
   void load(const u8* tiles, Slot slot) {
     *this = {};
     if (slot.has_values) memcpy(values, __builtin_assume_aligned(tiles + slot.values, kKeptBytes), kKeptBytes);
-    memcpy(&metadata, __builtin_assume_aligned(tiles + slot.metadata, kGroups / 2), kGroups / 2);
+    u32 stored = inverted(0);
+    memcpy(&stored, __builtin_assume_aligned(tiles + slot.metadata, kGroups / 2), kGroups / 2);
+    metadata = inverted(stored);
   }
 
  private:
