@@ -1,6 +1,7 @@
 add_library(sievemm $<TARGET_OBJECTS:sievemm_fmt>)
 # The CPU's inner loops stay apart: some choose an instruction set, and a large unit would limit their inlining.
-sievemm_add_sources(sievemm APART "^(cpu|sparsity)/[^/]*$|^core/(convert|transpose)|cpu_engine" TOGETHER "/io|/verify")
+sievemm_add_sources(sievemm APART "^(cpu|cpu/(bitmap|gather|kernels)|sparsity)/[^/]*$|^core/(convert|transpose)|cpu_engine"
+                    TOGETHER "/io|/verify")
 add_library(sievemm::sievemm ALIAS sievemm)
 set_target_properties(sievemm PROPERTIES LIBRARY_OUTPUT_NAME sievemm++)  # libsievemm.so is the C API
 target_compile_features(sievemm PUBLIC cxx_std_20)

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "core/epilogue.hpp"
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "cpu/elements.hpp"
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "cpu/bitmap/panels.hpp"
 #include "cpu/operands.hpp"
-#include "cpu/panels.hpp"
 
 namespace sievemm::cpu_backend {
 

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "cpu/epilogue.hpp"
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/bitmap_weight.hpp"
+#include "cpu/bitmap/weight.hpp"
 
 #include <gmock/gmock.h>
 

@@ -98,8 +98,8 @@ simde__m256i apply_sign(simde__m256i values, simde__m256i signs) {
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 #define SIEVEMM_TARGET
-#include "cpu/avx2.hpp"
-#include "cpu/avx512_vbmi2.hpp"
+#include "cpu/kernels/avx2.hpp"
+#include "cpu/kernels/avx512_vbmi2.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

@@ -1,8 +1,8 @@
-#include "cpu/gather_weight.hpp"
+#include "cpu/gather/weight.hpp"
 
 #include <gmock/gmock.h>
 
-#include "cpu/gather_multiply.hpp"
+#include "cpu/gather/multiply.hpp"
 #include "sievemm/forms.hpp"
 #include "sievemm/statistics.hpp"
 #include "support/exact.hpp"

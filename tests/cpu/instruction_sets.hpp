@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 
 namespace sievemm::cpu_backend {
 

@@ -1,4 +1,4 @@
-// The contract in cpu/micro_kernel.hpp, to the bit.
+// The contract in cpu/kernels/micro_kernel.hpp, to the bit.
 #include <algorithm>
 #include <bit>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "cpu/multiply.hpp"
+#include "cpu/bitmap/multiply.hpp"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cpu/fenced_array.hpp"
-#include "cpu/gather_multiply.hpp"
+#include "cpu/gather/multiply.hpp"
 #include "cpu/instruction_sets.hpp"
 
 namespace sievemm::cpu_backend {

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "core/text.hpp"
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 #include "sievemm/cpu.hpp"
 #include "support/expect.hpp"
 

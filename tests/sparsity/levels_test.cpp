@@ -8,7 +8,7 @@
 #include <span>
 
 #include "core/arithmetic.hpp"
-#include "cpu/panels.hpp"
+#include "cpu/bitmap/panels.hpp"
 #include "sievemm/prune.hpp"
 #include "sievemm/statistics.hpp"
 #include "sparsity/examples.hpp"

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 #include "sievemm/matrix.hpp"
 
 namespace sievemm::cpu_backend {

@@ -16,7 +16,7 @@
 
 #include "core/parallel.hpp"
 #include "cpu/epilogue.hpp"
-#include "cpu/prefetch.hpp"
+#include "cpu/kernels/prefetch.hpp"
 #include "cpu/schedule.hpp"
 #include "cpu/scratch.hpp"
 #include "sparsity/quantized/parts.hpp"

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/product.hpp"
-#include "cpu/bands.hpp"
+#include "cpu/gather/bands.hpp"
 #include "cpu/operands.hpp"
 
 namespace sievemm::cpu_backend {

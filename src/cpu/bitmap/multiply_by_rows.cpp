@@ -11,7 +11,7 @@
 #include <array>
 
 #include "core/parallel.hpp"
-#include "cpu/multiply.hpp"
+#include "cpu/bitmap/multiply.hpp"
 #include "cpu/schedule.hpp"
 #include "cpu/sums.hpp"
 

@@ -1,7 +1,7 @@
 #ifdef __x86_64__
-#include "cpu/avx512_vbmi2.hpp"
+#include "cpu/kernels/avx512_vbmi2.hpp"
 #endif
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 
 namespace sievemm::cpu_backend {
 

@@ -19,10 +19,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "cpu/code_loops.hpp"
-#include "cpu/column_loops.hpp"
 #include "cpu/elements.hpp"
-#include "cpu/row_loops.hpp"
+#include "cpu/kernels/code_loops.hpp"
+#include "cpu/kernels/column_loops.hpp"
+#include "cpu/kernels/row_loops.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

@@ -10,7 +10,7 @@
 #include <cstring>
 
 #define SIEVEMM_TARGET
-#include "cpu/kernel_loops.hpp"
+#include "cpu/kernels/kernel_loops.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/bitmap_weight.hpp"
+#include "cpu/bitmap/weight.hpp"
 
 #include <omp.h>
 
@@ -6,9 +6,9 @@
 
 #include "core/archive.hpp"
 #include "core/fail.hpp"
-#include "cpu/micro_kernel.hpp"
-#include "cpu/multiply.hpp"
-#include "cpu/panels.hpp"
+#include "cpu/bitmap/multiply.hpp"
+#include "cpu/bitmap/panels.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 #include "cpu/schedule.hpp"
 
 namespace sievemm::cpu_backend {

@@ -1,4 +1,4 @@
-#include "cpu/gather_weight.hpp"
+#include "cpu/gather/weight.hpp"
 
 #include <omp.h>
 
@@ -8,7 +8,7 @@
 
 #include "core/archive.hpp"
 #include "core/fail.hpp"
-#include "cpu/gather_multiply.hpp"
+#include "cpu/gather/multiply.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

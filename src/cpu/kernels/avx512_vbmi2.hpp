@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "cpu/avx512.hpp"
+#include "cpu/kernels/avx512.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

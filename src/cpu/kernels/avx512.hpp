@@ -9,8 +9,8 @@
 #include <array>
 #include <cstdint>
 
-#include "cpu/kernel_loops.hpp"
-#include "cpu/x86_loads.hpp"
+#include "cpu/kernels/kernel_loops.hpp"
+#include "cpu/kernels/x86_loads.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

@@ -13,7 +13,7 @@
 #include <optional>
 #include <vector>
 
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 #include "sievemm/matrix.hpp"
 #include "sievemm/pattern.hpp"
 #include "sievemm/tensor.hpp"

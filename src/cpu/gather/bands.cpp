@@ -1,4 +1,4 @@
-#include "cpu/bands.hpp"
+#include "cpu/gather/bands.hpp"
 
 #include <omp.h>
 

@@ -7,7 +7,7 @@
 
 #include "core/fail.hpp"
 #include "core/text.hpp"
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 #include "sievemm/cpu.hpp"
 
 namespace sievemm {

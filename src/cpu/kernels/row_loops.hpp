@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cpu/micro_kernel.hpp"
-#include "cpu/prefetch.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
+#include "cpu/kernels/prefetch.hpp"
 
 namespace sievemm::cpu_backend {
 namespace {

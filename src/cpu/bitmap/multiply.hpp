@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/product.hpp"
-#include "cpu/micro_kernel.hpp"
-#include "cpu/panels.hpp"
+#include "cpu/bitmap/panels.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 
 namespace sievemm::cpu_backend {
 

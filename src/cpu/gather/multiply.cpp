@@ -1,6 +1,6 @@
 // Each pass transposes a few tokens of X into f32, so that a nonzero finds all of them side by side. Threads then take
 // runs of bands. One thread computes a sum, so none depends on the sharing.
-#include "cpu/gather_multiply.hpp"
+#include "cpu/gather/multiply.hpp"
 
 #include <omp.h>
 

@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "cpu/micro_kernel.hpp"
+#include "cpu/kernels/micro_kernel.hpp"
 #include "cpu/operands.hpp"
 #include "sievemm/matrix.hpp"
 #include "sievemm/tensor.hpp"

@@ -1,4 +1,4 @@
-#include "cpu/panels.hpp"
+#include "cpu/bitmap/panels.hpp"
 
 #include <omp.h>
 #include <unistd.h>
