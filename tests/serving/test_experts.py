@@ -149,7 +149,7 @@ def test_experts_that_do_not_fit_are_refused(tmp_path, kind, lacks, settings, re
 
 
 def test_which_checkpoints_gain(tmp_path):
-    from sievemm.torch.stored import Checkpoint
+    from sievemm.torch.checkpoints.stored import Checkpoint
     from sievemm.vllm.expert_choice import why_no_gain
 
     def verdict(folder):
@@ -177,7 +177,7 @@ def test_which_checkpoints_gain(tmp_path):
     ],
 )
 def test_an_activation_is_vllms(name, numbers, theirs, attributes):
-    from sievemm.torch.activations import applied
+    from sievemm.torch.experts.activations import applied
     from sievemm.vllm.expert_choice import activation_of
     from vllm.model_executor.layers import activation
     from vllm.model_executor.layers.fused_moe.activation import MoEActivation

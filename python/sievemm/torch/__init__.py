@@ -8,14 +8,14 @@ model = sievemm.torch.from_pretrained(folder)
 from importlib.util import find_spec
 
 from .calibration import perplexity, token_windows
+from .checkpoints.pretrained import from_pretrained
 from .compression import CompressionReport, compress
 from .convert import densify, sparsify
-from .experts import Experts
+from .experts.layer import Experts
+from .experts.mixture import ClampedSwiglu
 from .linear import Linear
 from .lora import merge_lora
-from .mixture import ClampedSwiglu
 from .parallel import ColumnParallelLinear, RowParallelLinear, parallelize
-from .pretrained import from_pretrained
 from .pruning import prune
 from .report import LayerReport, Report
 
@@ -40,4 +40,4 @@ __all__ = [
 ]
 
 if find_spec("transformers"):
-    from . import extensions  # noqa: F401  (it joins transformers)
+    from .checkpoints import extensions  # noqa: F401  (it joins transformers)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -26,7 +26,7 @@ _TAKEN_OVER = {f"{name}{part}" for name in ("weight", "bias") for part in ("", "
 _TAKEN_OVER |= {"weight_scale", "input_scale"}
 
 NOT_PRUNED = "not pruned"
-LEAST_SPARSITY = 0.125  # no layout saves much below it
+MIN_SPARSITY = 0.125  # no layout saves much below it
 _WORTH_SLOWING = 0.75  # of the dense bytes. The estimate takes a smaller layout only if it is about as fast
 
 
@@ -48,6 +48,10 @@ class Choice:
             [exclude] if isinstance(exclude, str) else exclude,
             *rest,
         )
+
+    def for_experts(self, count: int, top: int) -> "Choice":
+        """With the tokens that each of them gets, if a token goes to `top` of them."""
+        return replace(self, tokens=[-(-tokens * min(top, count) // count) for tokens in self.tokens])
 
     def check(self, names: Sequence[str]) -> None:
         for pattern in (*self.include, *self.exclude):

@@ -11,6 +11,7 @@ from torch import Tensor
 from .. import _core
 from .._arrays import PYTORCH, borrow
 from .._dtypes import dtype_name
+from ..devices import device_name
 from ..errors import InputError
 from ..quantized import Quantized
 from ..weight import Layout
@@ -35,6 +36,11 @@ class Coded:
     @classmethod
     def of(cls, matrix: _core.Matrix, device: torch.device) -> Self:
         return cls(Quantized(matrix, PYTORCH), device)
+
+    @classmethod
+    def given(cls, values: Quantized) -> Self:
+        """For the device that they were quantised from."""
+        return cls.of(values._matrix, torch.device(device_name(values._device)))
 
     @property
     def matrix(self) -> _core.Matrix:

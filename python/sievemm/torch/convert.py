@@ -9,15 +9,15 @@ from torch import nn
 
 from ..errors import InputError
 from ..weight import Layout
-from .choice import LEAST_SPARSITY, NOT_PRUNED, Choice, dense_layers, holders_of_weights, why_misplaced, why_unfit
+from .checkpoints.origin import ORIGIN
+from .choice import MIN_SPARSITY, NOT_PRUNED, Choice, dense_layers, holders_of_weights, why_misplaced, why_unfit
 from .coded import Weights, stacked, to_pack
-from .convert_experts import ExpertConversion
 from .dense import FLOATS
-from .experts import Experts
+from .experts.convert import ExpertConversion
+from .experts.layer import Experts
 from .input_hook import remove_input_hook
 from .layers import densify_experts, is_conv1d, is_linear, shape_of, take_over, weights_of
 from .linear import JoinedLayers, Linear
-from .origin import ORIGIN
 from .packed import Packed
 from .report import LayerReport, Report
 from .training import watch
@@ -117,7 +117,7 @@ class Conversion:
         reason = next(filter(None, reasons), "") or why_misplaced(layer, device)
         weights = None if reason else quantised or weights_of(layer)
         sparsity = None if weights is None else weights.sparsity()
-        if weights is not None and not weights.is_quantised and (sparsity or 0) < LEAST_SPARSITY:
+        if weights is not None and not weights.is_quantised and (sparsity or 0) < MIN_SPARSITY:
             weights, reason = None, NOT_PRUNED
         size = weight.numel() * weight.element_size() if quantised is None else quantised.values.nbytes
         self._reports[name] = LayerReport(name, shape_of(layer), sparsity, size, size, reason=reason)

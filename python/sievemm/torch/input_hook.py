@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .checkpoints.origin import Quantised
 from .dense import Dense
-from .origin import Quantised
 from .rounding import to_8_bits
 
 

@@ -9,7 +9,6 @@ from torch.compiler import is_dynamo_compiling
 
 from .._arrays import PYTORCH
 from .._dtypes import dtype_name
-from ..devices import device_name
 from ..errors import InputError
 from ..matrix import Matrix, row_scale
 from ..quantized import Quantized, WeightFormat
@@ -89,7 +88,7 @@ class Linear(Frozen, nn.Linear):
                 raise InputError(
                     f"The weight is {weight!r}, but a layer takes one such matrix, without further scales or rounding."
                 )
-            weights = Coded.of(weight._matrix, torch.device(device_name(weight._device)))
+            weights = Coded.given(weight)
         else:
             values = weight.to_dense(like=torch.empty(0)) if isinstance(weight, Matrix) else weight
             if weight_scale is None and (scale := row_scale(weight)) is not None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
-from .choice import LEAST_SPARSITY, holders_of_weights
+from .choice import MIN_SPARSITY, holders_of_weights
 from .coded import Coded, Weights
 from .dense import Dense
 from .input_hook import remove_input_hook
@@ -74,4 +74,4 @@ def _merge_packed(adapter: Any, layer: Linear) -> None:
 def _is_pruned(weights: Weights) -> bool:
     """Codes don't say whether a zero was pruned or only rounded, but the number of zeros does."""
     has_4_bits = isinstance(weights, Coded) and weights.values.format in ("int4", "mxfp4", "nvfp4")
-    return not weights.is_quantised or weights.sparsity() >= (_ZEROS_OF_4_BITS if has_4_bits else LEAST_SPARSITY)
+    return not weights.is_quantised or weights.sparsity() >= (_ZEROS_OF_4_BITS if has_4_bits else MIN_SPARSITY)

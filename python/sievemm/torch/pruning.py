@@ -11,13 +11,13 @@ from .. import pruning
 from ..errors import InputError
 from .calibration import Batch, input_norms
 from .choice import Choice, holders_of_weights
-from .experts import Experts
+from .experts.layer import Experts
 from .layers import is_conv1d, is_linear
 from .linear import Linear
 from .roles import ExpertStack, expert_stacks, heads, routers
 
 # A feature that the calibration never excited ranks last, but its weights still count as nonzeros.
-_LEAST_NORM = 1e-12
+_MIN_NORM = 1e-12
 
 
 def prune(
@@ -101,7 +101,7 @@ def matrix_of(layer: nn.Module) -> Tensor:
 def _scores(weight: Tensor, norms: Tensor | None) -> Tensor:
     if norms is None or not norms.any():
         return weight
-    factors = (norms / norms.max()).clamp(min=_LEAST_NORM)
+    factors = (norms / norms.max()).clamp(min=_MIN_NORM)
     return weight * factors.to(weight.device, torch.promote_types(weight.dtype, torch.float32))
 
 

@@ -8,12 +8,12 @@ from transformers.quantizers import HfQuantizer, register_quantization_config, r
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from .. import _core
+from .checkpoints.loading import Loading
+from .checkpoints.origin import ORIGIN
+from .checkpoints.saving import Saving
 from .choice import Choice
 from .convert import METHOD
-from .loading import Loading
-from .origin import ORIGIN
 from .report import Report
-from .saving import Saving
 
 
 @register_quantization_config(METHOD)

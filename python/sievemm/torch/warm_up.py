@@ -7,10 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 
 from .. import _core
+from .experts.packed import PackedExperts
 from .packed import Packed
-from .packed_experts import PackedExperts
 
-MOST_TOKENS = 32768  # by default. More than that get the kernel of the widest blocks, as these do
+MAX_TOKENS = 32768  # by default. More than that get the kernel of the widest blocks, as these do
 
 
 def token_counts(most: int) -> list[int]:
@@ -24,7 +24,7 @@ def token_counts(most: int) -> list[int]:
 class WarmUp:
     """Plans each layer for every token count, since two sparse layers of one shape may choose different kernels."""
 
-    def __init__(self, most_tokens: int = MOST_TOKENS) -> None:
+    def __init__(self, most_tokens: int = MAX_TOKENS) -> None:
         self._counts = token_counts(most_tokens)
         self._pool: ThreadPoolExecutor | None = None
         self._jobs: list[Future[None]] = []

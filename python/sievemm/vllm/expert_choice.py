@@ -13,11 +13,11 @@ from torch.nn import functional
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 
 from ..errors import InputError
-from ..torch.choice import LEAST_SPARSITY
+from ..torch.checkpoints.stored import Checkpoint
+from ..torch.choice import MIN_SPARSITY
 from ..torch.coded import Coded, Weights
 from ..torch.dense import Dense
-from ..torch.mixture import Activation, ClampedSwiglu, NamedActivation
-from ..torch.stored import Checkpoint
+from ..torch.experts.mixture import Activation, ClampedSwiglu, NamedActivation
 from .stand_in import StandIn, StoredMatrix
 
 OF_AN_EXPERT = re.compile(r"(^|\.)experts\.")
@@ -104,7 +104,7 @@ def _why_no_gain(stored: StoredMatrix) -> str:
     if (
         has_4_bits
         or (weights.is_quantised and stored.stored_rounding() == "none")
-        or weights.sparsity() >= LEAST_SPARSITY
+        or weights.sparsity() >= MIN_SPARSITY
     ):
         return ""
     return "they are not pruned" + ", and round their input to 8 bits" * weights.is_quantised

@@ -13,9 +13,9 @@ from vllm.model_executor.layers.fused_moe.fused_moe_method_base import FusedMoEM
 from ..errors import InputError
 from ..torch.coded import Weights, coded_stack
 from ..torch.dense import Dense, interleaved
-from ..torch.expert_operators import mix
+from ..torch.experts.operators import mix
+from ..torch.experts.packed import PackedExperts
 from ..torch.packed import Packed
-from ..torch.packed_experts import PackedExperts
 from ..torch.warm_up import WarmUp
 from .expert_choice import activation_of
 from .expert_shards import StackShards

@@ -16,7 +16,7 @@ from vllm.model_executor.model_loader import DefaultModelLoader, register_model_
 from vllm.model_executor.model_loader.weight_utils import download_weights_from_hf
 
 from ..errors import InputError
-from ..torch.stored import Checkpoint
+from ..torch.checkpoints.stored import Checkpoint
 from ..torch.warm_up import WarmUp
 from .expert_choice import OF_AN_EXPERT, WHY_NO_GAIN, why_no_gain
 from .experts import ExpertsMethod

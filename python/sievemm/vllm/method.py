@@ -17,7 +17,7 @@ from vllm.model_executor.layers.linear import (
 from .._dtypes import dtype_name
 from ..errors import InputError
 from ..layouts import estimate
-from ..torch.choice import LEAST_SPARSITY, Choice
+from ..torch.choice import MIN_SPARSITY, Choice
 from ..torch.coded import Coded, Weights, stacked, to_pack
 from ..torch.operators import fusable_product, product
 from ..torch.packed import Packed
@@ -77,7 +77,7 @@ class PackedMethod(LinearMethodBase):  # type: ignore[misc]
         roundings = {shard.source.stored_rounding() if shard.source else "none" for shard in shards}
         if not any(part.is_quantised for part in parts):
             (floats,) = parts
-            if floats.sparsity() < LEAST_SPARSITY or Choice().judge(floats, self._dtype)[0]:
+            if floats.sparsity() < MIN_SPARSITY or Choice().judge(floats, self._dtype)[0]:
                 self._hand_over(layer, UnquantizedLinearMethod())
                 layer.weight.data.copy_(floats.values)
                 return
@@ -95,9 +95,7 @@ class PackedMethod(LinearMethodBase):  # type: ignore[misc]
         """With an input of 8 bits too, vLLM's kernels are then as fast as any."""
         if isinstance(weights, Coded) and weights.values.format not in ("int8", "e4m3"):
             return False
-        return weights.sparsity() < LEAST_SPARSITY or estimate(weights.values, device=self._device).layouts == (
-            "dense",
-        )
+        return weights.sparsity() < MIN_SPARSITY or estimate(weights.values, device=self._device).layouts == ("dense",)
 
     def _hand_back(self, layer: Any, shards: Sequence[Shard]) -> bool:
         """Loads the checkpoint's own tensors into vLLM's method for them, if it has one."""

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from .._arrays import PYTORCH
+from ..torch.checkpoints.origin import Quantised
+from ..torch.checkpoints.stored import Checkpoint
 from ..torch.coded import Coded, Weights
 from ..torch.dense import Dense
-from ..torch.origin import Quantised
-from ..torch.stored import Checkpoint
 
 TAKES_COPY = "takes_copy"  # an attribute of a parameter: the function that gets a stand-in which is copied into it
 

@@ -9,7 +9,7 @@ import sievemm
 import torch
 from sievemm import InputError
 from sievemm.torch import ClampedSwiglu, Experts
-from sievemm.torch.activations import recognised
+from sievemm.torch.experts.activations import recognised
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 

@@ -15,8 +15,8 @@ from layer_samples import assert_same_logits, logits, tiny_model
 from safetensors.torch import load_file, save_file
 from sievemm import InputError
 from sievemm.torch import ClampedSwiglu, Experts, compress, densify, from_pretrained, prune, sparsify
-from sievemm.torch.mixture import Mixture
-from sievemm.torch.stored import Checkpoint
+from sievemm.torch.checkpoints.stored import Checkpoint
+from sievemm.torch.experts.mixture import Mixture
 from transformers.integrations import moe
 
 sys.path.append(str(Path(__file__).parents[3] / "scripts"))
@@ -289,3 +289,12 @@ def test_compress_counts_only_the_experts_that_it_can_pack():
     )
     assert usual.bits_per_weight < 5 and usual.speedup and "stay dense" not in str(usual.notes)
     assert (own.bits_per_weight, own.nbytes) == (32, own.original_bytes) and "stay dense" in str(own.notes)
+
+
+def test_the_layout_is_chosen_for_each_experts_part_of_the_tokens():
+    model = pruned(num_local_experts=8, num_experts_per_tok=2)
+    expected = logits(model)
+    sparsify(model, force=True, tokens=[1, 256])
+    packed, attention = experts_of(model)[0]._packed, model.model.layers[0].self_attn.o_proj._packed
+    assert (packed.gate_up.options[1], packed.down.options[1], attention.options[1]) == ((1, 64), (1, 64), (1, 256))
+    assert_same_logits(model, expected)

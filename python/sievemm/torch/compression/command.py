@@ -19,7 +19,7 @@ from huggingface_hub import snapshot_download
 from ... import _core
 from ...errors import Error, InputError
 from ..calibration import Batch
-from ..pretrained import class_of
+from ..checkpoints.pretrained import class_of
 from .amount import Amount
 from .journal import discard
 from .pipeline import compress

@@ -13,7 +13,7 @@ from ...quantized import Group, WeightFormat
 from ..choice import Choice
 from ..coded import Coded
 from ..convert import Conversion
-from ..model_experts import top_of
+from ..experts.in_model import top_of
 from ..report import LayerReport, Report
 from .amount import Amount
 from .grid import Grid

@@ -13,8 +13,8 @@ from ..calibration import Batch, require_batches
 from .stage import Stage
 
 STEP_TOKENS = 4096
-_LEAST_STEPS = 32  # in a pass. A small calibration gains more from many steps than from large ones
-_MOST_HELD_OUT = 16
+_MIN_STEPS = 32  # in a pass. A small calibration gains more from many steps than from large ones
+_MAX_HELD_OUT = 16
 _TOKENS_OF_AN_IMAGE = 256
 
 
@@ -92,7 +92,7 @@ def tokens_in(batch: Batch) -> int:
 
 def split(samples: Sequence[Batch]) -> tuple[list[Batch], list[Batch]]:
     """Those to calibrate on, and an eighth at most to measure on. No sample is in both, even if it came twice."""
-    count = min(max(len(samples) // 8, 1), _MOST_HELD_OUT)
+    count = min(max(len(samples) // 8, 1), _MAX_HELD_OUT)
     held_out = [samples[(2 * i + 1) * len(samples) // (2 * count)] for i in range(count)]
     rest = [one for one in samples if not any(_are_equal(one, other) for other in held_out)]
     return (rest, held_out) if rest else (list(samples), [])
@@ -105,7 +105,7 @@ def _are_equal(one: Batch, other: Batch) -> bool:
 
 def joined(samples: Sequence[Batch], device: torch.device) -> list[Batch]:
     """Batches of samples that have one shape, in an order that the seed decides."""
-    limit = min(STEP_TOKENS, sum(map(tokens_in, samples)) // _LEAST_STEPS)
+    limit = min(STEP_TOKENS, sum(map(tokens_in, samples)) // _MIN_STEPS)
     kinds: dict[str, list[Batch]] = defaultdict(list)
     batches: list[Batch] = []
     shuffler = torch.Generator().manual_seed(torch.initial_seed())

@@ -13,7 +13,7 @@ from .stage import Stage
 _BYTES_TO_DISTIL = 56  # for each parameter: two models, the gradient, Adam's moments and the activations
 _STREAM_SHARE = 0.1  # of the memory, for the hidden states of all batches. Three such sets are alive at once
 
-_LEAST_WINDOWS = 18
+_MIN_WINDOWS = 18
 _WINDOWS = {True: 2048, False: 528}  # on a GPU, by whether the model is distilled
 _BLOCK_BATCHES = {True: 32, False: 64}
 _BLOCK_STEPS = {True: 128, False: 512}
@@ -44,7 +44,7 @@ class Schedule:
     @property
     def windows(self) -> int:
         """Of its own text."""
-        return max(round(self._usual_windows * max(self._training, 1 / 8)), _LEAST_WINDOWS)
+        return max(round(self._usual_windows * max(self._training, 1 / 8)), _MIN_WINDOWS)
 
     def block_batches(self, batch_bytes: Sequence[float]) -> int:
         """How many of the batches go through the blocks, given the size of each one's hidden states."""
@@ -78,7 +78,7 @@ class Schedule:
 
     @property
     def _usual_windows(self) -> int:
-        return _WINDOWS[self.distils] if self.stage.device.type == "cuda" else _LEAST_WINDOWS
+        return _WINDOWS[self.distils] if self.stage.device.type == "cuda" else _MIN_WINDOWS
 
     def _steps(self, most: int, of_passes: int) -> int:
         growth = self.windows / self._usual_windows if self.has_own_text else 1  # the effort is in the text already

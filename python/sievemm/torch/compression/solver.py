@@ -14,7 +14,7 @@ from ...errors import InputError
 from .amount import Amount
 from .grid import Grid, Scales
 
-_LEAST_DAMPING = 0.01
+_MIN_DAMPING = 0.01
 _DAMPING_OF_FEW_TOKENS = 0.5  # at one token for each column
 _PRIOR_TOKENS = 16
 _PRUNING_STEPS, _SETTLING_STEPS = 20, 8
@@ -37,7 +37,7 @@ class Hessian:
         typical = torch.where(squares.any(), squares.where(squares > 0, torch.nan).nanquantile(0.5), 1)
         norms = (squares + typical * max(_PRIOR_TOKENS / max(tokens, 1), 1e-3)).sqrt()  # a dead input may wake
         correlation = products / norms / norms[:, None]
-        damping = _LEAST_DAMPING + _DAMPING_OF_FEW_TOKENS * len(norms) / max(tokens, 1)
+        damping = _MIN_DAMPING + _DAMPING_OF_FEW_TOKENS * len(norms) / max(tokens, 1)
         correlation.div_(1 + damping).diagonal().fill_(1)
         return cls(name, correlation, norms / norms.max())
 

@@ -16,7 +16,7 @@ from ..calibration import Batch, arguments_of, evaluating
 Substitutes: TypeAlias = Mapping[int, Callable[[], Tensor]]  # by the id of the parameter that each stands in for
 
 GPU_MEMORY = 22e9  # what the work is sized for, so that it fits a card of 24 GB
-_MOST_IDLE = 2e9
+_MAX_IDLE = 2e9
 _LEFT_FREE = 6e9  # beside the blocks that stay on a GPU, for the cache and the activations
 
 
@@ -140,7 +140,7 @@ class Stage:
 
     def trim(self) -> None:
         """PyTorch keeps freed memory until the GPU is full."""
-        if self.device.type == "cuda" and self._idle_bytes() > _MOST_IDLE:
+        if self.device.type == "cuda" and self._idle_bytes() > _MAX_IDLE:
             torch.cuda.empty_cache()
 
     @contextmanager

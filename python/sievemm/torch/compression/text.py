@@ -17,7 +17,7 @@ _MARKS = {  # of UTF-32 first, since one of them begins like UTF-16's
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_LEAST_WINDOWS, _LEAST_LENGTH = 8, 8
+_MIN_WINDOWS, _MIN_LENGTH = 8, 8
 
 
 def read_text(path: Path) -> str:
@@ -42,13 +42,13 @@ def read_text(path: Path) -> str:
 def batches_of(path: Path, text: str, tokenizer: Any, model: Any, most: int) -> list[Batch]:
     """Windows that are spread evenly over the text, each between the special tokens that the tokenizer adds."""
     ids = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-    if len(ids) < _LEAST_WINDOWS * _LEAST_LENGTH:
+    if len(ids) < _MIN_WINDOWS * _MIN_LENGTH:
         raise InputError(f"{path}: It has only {len(ids)} tokens. Give a few pages or more.")
     marked = tokenizer("a", return_special_tokens_mask=True)
     plain = [place for place, is_special in enumerate(marked["special_tokens_mask"]) if not is_special]
     before, after = marked["input_ids"][: plain[0]], marked["input_ids"][plain[-1] + 1 :]
     longest = min(window_length(model), tokenizer.model_max_length) - len(before) - len(after)
-    length = min(longest, len(ids) // _LEAST_WINDOWS)
+    length = min(longest, len(ids) // _MIN_WINDOWS)
     available = len(ids) // length
     count = min(most, available)
     windows = [ids[i * available // count * length :][:length] for i in range(count)]

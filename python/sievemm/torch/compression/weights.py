@@ -12,8 +12,8 @@ from ... import _core
 from ..._arrays import PYTORCH
 from ...quantized import Quantized
 from ..choice import holders_of_weights, why_unfit
+from ..experts.in_model import why_unfit_experts
 from ..layers import is_conv1d
-from ..model_experts import why_unfit_experts
 from ..roles import ExpertStack
 from .grid import Grid, Scales
 

@@ -11,8 +11,8 @@ from ...errors import InputError
 from .stage import Stage, setting, tensors_of
 
 LENGTH = 512
-_MOST_ROWS = 1024
-_LEAST_CACHE_BYTES = 2e9
+_MAX_ROWS = 1024
+_MIN_CACHE_BYTES = 2e9
 _OPENINGS = 4  # one window in so many starts as the model's documents or chats do
 _RENAMED_SHARE = 1 / 40  # of the places in a window, whose tokens are replaced wherever they occur
 _TRIAL_ROWS, _TRIAL_LENGTH = 4, 32
@@ -98,8 +98,8 @@ def rows_at_once(stage: Stage) -> int:
     width = getattr(config, "hidden_size", 4096) * (shared_heads / heads if isinstance(shared_heads, int) else 1)
     tensors = list(tensors_of(stage.model))
     row_bytes = 2 * len(stage.blocks or [None]) * width * length * tensors[0].element_size() + 12 * config.vocab_size
-    room = max((stage.memory - sum(tensor.nbytes for tensor in tensors)) / 2, _LEAST_CACHE_BYTES)
-    return max(1, min(_MOST_ROWS, int(room / row_bytes)))
+    room = max((stage.memory - sum(tensor.nbytes for tensor in tensors)) / 2, _MIN_CACHE_BYTES)
+    return max(1, min(_MAX_ROWS, int(room / row_bytes)))
 
 
 def _needs_start(model: Any, start: Tensor, ends: list[int], length: int) -> bool:

@@ -11,15 +11,15 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from .. import _core
-from ..errors import InputError
-from .experts import Experts
-from .linear import Linear
+from ... import _core
+from ...errors import InputError
+from ..experts.layer import Experts
+from ..linear import Linear
+from ..parallel import ColumnParallelLinear, RowParallelLinear
+from ..quantizer import SievemmConfig, SievemmQuantizer
+from ..weight_view import CANNOT_LEARN
 from .origin import ORIGIN, Origin
-from .parallel import ColumnParallelLinear, RowParallelLinear
-from .quantizer import SievemmConfig, SievemmQuantizer
 from .saving import Saving
-from .weight_view import CANNOT_LEARN
 
 _Method = Callable[..., Any]
 

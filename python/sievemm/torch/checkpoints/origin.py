@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _core
+from ... import _core
+from ..dense import FLOATS, Dense, InputRounding
+from ..rounding import nearest
 from .calibrated import Calibrated
-from .dense import FLOATS, Dense, InputRounding
-from .rounding import nearest
 from .stored_codes import MappedCodes, StoredCodes
 
 ORIGIN = "_sievemm_origin"  # the model's attribute
@@ -71,9 +71,6 @@ class Origin:
     coded: dict[str, MappedCodes] = field(default_factory=dict)  # those that round their input are in both
     unused: dict[str, Tensor] = field(default_factory=dict)
     unused_codes: dict[str, StoredCodes] = field(default_factory=dict)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(Origin()) | state)  # a pickle of format version 1 has no codes
 
     @property
     def is_quantised(self) -> bool:

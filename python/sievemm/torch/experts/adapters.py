@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from .layers import densify_experts
+from ..layers import densify_experts
 
 
 @functools.cache

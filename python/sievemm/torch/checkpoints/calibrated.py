@@ -6,10 +6,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from .. import _core
-from .._arrays import PYTORCH
-from ..errors import InputError
-from .rounding import nearest
+from ... import _core
+from ..._arrays import PYTORCH
+from ...errors import InputError
+from ..rounding import nearest
 
 _REMEDY = "Compress the checkpoint with the tool that calibrated it, or drop its quantization_config to run the floats."
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from torch import nn
 
-from ..errors import InputError
-from .choice import LEAST_SPARSITY, NOT_PRUNED, Choice, holders_of_weights, why_misplaced
-from .coded import LAYOUTS_OF_CODES, Weights
-from .dense import Dense
-from .layers import take_over
-from .model_experts import ModelExperts, matrices_of, stack_names, top_of, why_unfit_experts
-from .report import LayerReport
-from .roles import expert_stacks
-from .warm_up import WarmUp
+from ...errors import InputError
+from ..choice import MIN_SPARSITY, NOT_PRUNED, Choice, holders_of_weights, why_misplaced
+from ..coded import LAYOUTS_OF_CODES, Weights
+from ..dense import Dense
+from ..layers import take_over
+from ..report import LayerReport
+from ..roles import expert_stacks
+from ..warm_up import WarmUp
+from .in_model import ModelExperts, matrices_of, stack_names, top_of, why_unfit_experts
 
 
 def why_dense_experts(model: nn.Module, choice: Choice) -> dict[str, str]:
@@ -46,7 +46,8 @@ class ExpertConversion:
         return [_report_of(stack.name, Dense(stack.matrices()), reason) for stack, reason in stacks if reason]
 
     def convert(self, path: str) -> list[LayerReport]:
-        old, choice = self._model.get_submodule(path), self._choice
+        old, top = self._model.get_submodule(path), top_of(self._model.get_submodule(path.rpartition(".")[0]))
+        choice = self._choice.for_experts(len(matrices_of(old, "down_proj")), top)
         names = [f"{path}.{name}" for name in stack_names(old)]
         stacks = [self._fill(f"{path}.{name}") or Dense(matrices_of(old, name)) for name in stack_names(old)]
         dtype = matrices_of(old, "down_proj").dtype
@@ -56,7 +57,7 @@ class ExpertConversion:
             return reports
         verdicts = [
             choice.judge(one, dtype)
-            if one.is_quantised or (report.sparsity or 0) >= LEAST_SPARSITY
+            if one.is_quantised or (report.sparsity or 0) >= MIN_SPARSITY
             else (NOT_PRUNED, None)
             for one, report in zip(stacks, reports, strict=True)
         ]
@@ -72,7 +73,7 @@ class ExpertConversion:
         except InputError as error:
             raise InputError(f"{', '.join(names)}: {error}") from None
         packed = new._require_packed()
-        self._warm_up.add_experts(packed, top_of(self._model.get_submodule(path.rpartition(".")[0])))
+        self._warm_up.add_experts(packed, top)
         take_over(old, new)
         for alias in self._aliases[id(old)]:
             self._model.set_submodule(alias, new)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .coded import Coded
+from ..coded import Coded
 
 
 def pieces_of(stack: Coded, cut: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, Coded] | None:

@@ -12,17 +12,17 @@ from transformers.core_model_loading import revert_weight_conversion
 from transformers.integrations.accelerate import load_offloaded_parameter
 from transformers.modeling_utils import remove_tied_weights_from_state_dict
 
-from .. import _core
-from .._arrays import borrow
-from ..errors import InputError
-from . import state
-from .coded import Coded
-from .dense import Dense
+from ... import _core
+from ..._arrays import borrow
+from ...errors import InputError
+from .. import state
+from ..coded import Coded
+from ..dense import Dense
+from ..experts.layer import Experts
+from ..input_hook import input_hook_of
+from ..layers import NO_LONGER_8_BITS, is_linear
+from ..linear import Linear
 from .expert_pieces import pieces_of
-from .experts import Experts
-from .input_hook import input_hook_of
-from .layers import NO_LONGER_8_BITS, is_linear
-from .linear import Linear
 from .origin import Origin, Quantised
 from .schemes import COMPRESSED_TENSORS, scheme_of, with_schemes
 from .stored_codes import StoredCodes

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ..errors import InputError
-from .dense import InputRounding
+from ...errors import InputError
+from ..dense import InputRounding
 
 COMPRESSED_TENSORS = "compressed-tensors"
 

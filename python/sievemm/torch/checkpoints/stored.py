@@ -12,9 +12,9 @@ from safetensors import safe_open
 from torch import Tensor
 from transformers.modeling_utils import load_state_dict
 
-from .. import _core
-from .._arrays import PYTORCH, borrow
-from ..errors import InputError
+from ... import _core
+from ..._arrays import PYTORCH, borrow
+from ...errors import InputError
 from .calibrated import Calibrated, code_type, expanded, is_rounded, require_stored_scales
 from .origin import Quantised
 from .stored_codes import MappedCodes

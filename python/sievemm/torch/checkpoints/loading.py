@@ -18,18 +18,18 @@ from transformers.core_model_loading import WeightConverter, WeightRenaming, dot
 from transformers.integrations.accelerate import get_device
 from transformers.utils.logging import tqdm
 
-from .. import _core
-from ..errors import InputError
-from .choice import Choice, dense_layers, holders_of_weights, why_unfit
-from .coded import Coded, Weights, to_pack
-from .convert import Conversion
-from .convert_experts import why_dense_experts
+from ... import _core
+from ...errors import InputError
+from ..choice import Choice, dense_layers, holders_of_weights, why_unfit
+from ..coded import Coded, Weights, to_pack
+from ..convert import Conversion
+from ..experts.convert import why_dense_experts
+from ..experts.in_model import stack_names
+from ..layers import is_conv1d
+from ..report import Report
+from ..roles import heads
 from .dense_inputs import hook_layers
-from .layers import is_conv1d
-from .model_experts import stack_names
 from .origin import Origin, Quantised
-from .report import Report
-from .roles import heads
 from .stored import Checkpoint
 from .stored_stacks import StoredStack
 

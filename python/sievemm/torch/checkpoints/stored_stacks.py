@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers.core_model_loading import Concatenate, MergeModulelist
 
-from .coded import Coded, Weights, coded_stack
+from ..coded import Coded, Weights, coded_stack
 from .origin import Origin
 from .stored import Checkpoint
 

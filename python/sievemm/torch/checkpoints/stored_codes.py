@@ -6,10 +6,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from .. import _core
-from .._arrays import PYTORCH
-from ..quantized import Quantized
-from .dense import FLOATS
+from ... import _core
+from ..._arrays import PYTORCH
+from ...quantized import Quantized
+from ..dense import FLOATS
 
 
 @dataclass(frozen=True)

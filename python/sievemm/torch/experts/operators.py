@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _is_any_autocast_enabled
 
-from .operators import SYNCHRONISES, autocast_dtype, is_recording, require_reverse_mode
-from .packed_experts import Biases, ExpertsHandle, PackedExperts, zero_gradients
+from ..operators import SYNCHRONISES, autocast_dtype, is_recording, require_reverse_mode
+from .packed import Biases, ExpertsHandle, PackedExperts, zero_gradients
 
 
 def mix(packed: PackedExperts | ExpertsHandle, x: Tensor, ids: Tensor, shares: Tensor, biases: Biases) -> Tensor:

@@ -7,12 +7,12 @@ from typing import Literal, TypeAlias
 import torch
 from torch import Tensor
 
-from .. import _core
-from .._arrays import PYTORCH
-from .._dtypes import dtype_name
-from ..errors import InputError
-from ..product import grouped_matmul
-from ..weight import Weight
+from ... import _core
+from ..._arrays import PYTORCH
+from ..._dtypes import dtype_name
+from ...errors import InputError
+from ...product import grouped_matmul
+from ...weight import Weight
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
-from ..devices import device_name
-from ..errors import InputError
-from ..quantized import Quantized, WeightFormat
-from ..weight import Layout
-from . import state
+from ...errors import InputError
+from ...quantized import Quantized, WeightFormat
+from ...weight import Layout
+from .. import state
+from ..coded import Coded, Weights
+from ..dense import FLOATS, Dense, interleaved
+from ..frozen import Frozen, as_parameter, checked
+from ..packed import Packed
+from ..weight_view import WeightView
 from .activations import require_usable
-from .coded import Coded, Weights
-from .dense import FLOATS, Dense, interleaved
-from .expert_operators import mix
-from .frozen import Frozen, as_parameter, checked
 from .mixture import Activation
-from .packed import Packed
-from .packed_experts import ExpertsHandle, PackedExperts
-from .weight_view import WeightView
+from .operators import mix
+from .packed import ExpertsHandle, PackedExperts
 
 
 class Experts(Frozen):
@@ -79,12 +78,7 @@ class Experts(Frozen):
             activation: the name of the gate's. Or a function of gate and up, which also multiplies them.
             gate_up_bias, down_bias: a row for each expert.
         """
-        stacks = [
-            Coded.of(one._matrix, torch.device(device_name(one._device)))
-            if isinstance(one, Quantized)
-            else Dense(one.detach())
-            for one in (gate_up, down)
-        ]
+        stacks = [Coded.given(one) if isinstance(one, Quantized) else Dense(one.detach()) for one in (gate_up, down)]
         _require_pair(*stacks)
         experts, hidden, inner = down.shape
         options: dict[str, Any] = {"device": stacks[1].device, "dtype": stacks[1].float_dtype}

@@ -2,11 +2,11 @@
 
 from torch import nn
 
-from ..errors import InputError
-from .input_hook import InputHook
-from .layers import is_linear
+from ...errors import InputError
+from ..input_hook import InputHook
+from ..layers import is_linear
+from ..roles import expert_stacks, routers
 from .origin import Quantised
-from .roles import expert_stacks, routers
 
 _REMEDY = "Quantise the model again, with that layer among those to ignore."
 

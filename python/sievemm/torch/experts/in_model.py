@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..dense import FLOATS
+from ..layers import has_replaced_forward
 from .activations import recognised
-from .dense import FLOATS
-from .expert_adapters import join_peft
-from .experts import Experts, are_a_pair
-from .layers import has_replaced_forward
+from .adapters import join_peft
+from .layer import Experts, are_a_pair
 
 _INTERFACE = "transformers.integrations.moe"
 _KNOWN_FEATURES = {"has_gate", "has_bias"}

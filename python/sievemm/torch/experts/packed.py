@@ -7,10 +7,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from ..errors import InputError
+from ...errors import InputError
+from ..packed import Handle, Packed, adopt_thread_count
 from .activations import applied, from_words, in_words
 from .mixture import Activation, Mixture
-from .packed import Handle, Packed, adopt_thread_count
 
 Biases = tuple[Tensor | None, Tensor | None]  # of gate and up, and of down
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..errors import InputError
+from ...errors import InputError
 from .mixture import Activation, ClampedSwiglu, NamedActivation
 
 _NAMED: dict[NamedActivation, Callable[[Tensor], Tensor]] = {
@@ -20,7 +20,7 @@ _NAMED: dict[NamedActivation, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
 }
 _CLAMPED, _FUNCTION = "clamped", "function"
-_LEAST_TRIALS = 4096
+_MIN_TRIALS = 4096
 _FAR = 1e6  # beyond any limit
 
 
@@ -66,7 +66,7 @@ def from_words(words: str) -> Activation:
 @torch.no_grad()
 def recognised(function: Callable[..., Tensor], is_gated: bool, width: int) -> Activation:
     """The activation of the kernels that gives its values for operands of all sizes, or else the function itself."""
-    chance, shape = torch.Generator().manual_seed(0), (1 + is_gated, -(-_LEAST_TRIALS // width), width)
+    chance, shape = torch.Generator().manual_seed(0), (1 + is_gated, -(-_MIN_TRIALS // width), width)
     normal, uniform = (
         draw(shape, generator=chance, dtype=torch.float64, device="cpu") for draw in (torch.randn, torch.rand)
     )

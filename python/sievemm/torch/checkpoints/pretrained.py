@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import _core
-from ..errors import InputError
-from ..weight import Layout
-from .choice import Choice
+from ... import _core
+from ...errors import InputError
+from ...weight import Layout
+from ..choice import Choice
 
 _DOWNLOAD_OPTIONS = (
     "cache_dir",
@@ -48,7 +48,7 @@ def from_pretrained(
     """
     import transformers
 
-    from .quantizer import SievemmConfig
+    from ..quantizer import SievemmConfig
 
     downloading = {name: options[name] for name in _DOWNLOAD_OPTIONS if name in options}
     stored, _ = transformers.PreTrainedConfig.get_config_dict(path, **downloading)
