@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sievemm VERSION 0.1.0 DESCRIPTION "Multiplies by pruned weights" LANGUAGES CXX)
+project(sievemm VERSION 0.2.0 DESCRIPTION "Multiplies by pruned and quantised weights" LANGUAGES CXX)
 
 option(SIEVEMM_BUILD_CLI "Build the sievemm command" ${PROJECT_IS_TOP_LEVEL})
 option(SIEVEMM_BUILD_C "Build the shared libraries: the C API, and the drop-in for cuSPARSELt" ${PROJECT_IS_TOP_LEVEL})

@@ -27,7 +27,7 @@ enum {
 
 /* The message of this thread's last failure. It lasts until the thread's next one. */
 const char* sievemm_last_error(void);
-/* Such as "0.1.0". */
+/* Such as "0.2.0". */
 const char* sievemm_version(void);
 
 /* Tensors */

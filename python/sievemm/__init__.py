@@ -1,6 +1,6 @@
-"""Multiplies by pruned weights, on the CPU or an NVIDIA GPU: Y[n,m] = X[n,k] @ W[m,k].T
+"""Multiplies by pruned and quantised weights, on the CPU or an NVIDIA GPU: Y[n,m] = X[n,k] @ W[m,k].T
 
-    pruned = sievemm.prune(weight, sparsity=0.7)
+    pruned = sievemm.prune(weight, sparsity=0.7)  # or sievemm.quantize(weight, "int4")
     w = sievemm.pack(pruned)
     y = sievemm.matmul(w, x, bias=b)
     assert sievemm.verify(pruned, x, y, bias=b).ok

@@ -33,7 +33,7 @@ def test_the_first_example_of_the_readme():
     random = np.random.default_rng(0)
     names = {"weight": random.random((48, 80), np.float32), "x": random.random((3, 80), np.float32)}
     exec(example, names)
-    np.testing.assert_allclose(names["y"], names["x"] @ names["pruned"].T, rtol=1e-5)
+    np.testing.assert_allclose(names["y"], names["x"] @ names["codes"].dequantize().T, rtol=1e-5)
 
 
 def points_of(chart, name):

@@ -31,7 +31,7 @@ constexpr std::array kCommands = {
     Entry{"unpack", "Store matrices dense", unpack_command},
     Entry{"matmul", "Compute Y[n,m] = X[n,k] * W[m,k]^T, with scales, a bias and an activation", matmul_command},
     Entry{"verify", "Judge whether Y is that product, up to rounding", verify_command},
-    Entry{"bench", "Verify and time sievemm beside a dense library", bench_command},
+    Entry{"bench", "Verify and time sievemm beside other libraries", bench_command},
     Entry{"tiles", "List the tile shapes that a GPU can run, or explain one", tiles_command},
     Entry{"tune", "Time the candidate kernels for given shapes, and save the winners", tune_command},
     Entry{"precompile", "Fill a folder with kernels, for machines without NVRTC", precompile_command},
@@ -79,7 +79,7 @@ bool parse(CLI::App& app, const std::vector<std::string>& words) {
 }
 
 Status run_without_command(Arguments arguments) {
-  CLI::App app("Multiplies activations by pruned weights.", "sievemm");
+  CLI::App app("Multiplies activations by pruned and quantised weights.", "sievemm");
   app.set_version_flag("--version", "sievemm " SIEVEMM_VERSION);
   app.footer("`sievemm COMMAND --help` lists a command's options.");
   app.allow_extras();

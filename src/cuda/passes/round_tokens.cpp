@@ -40,10 +40,10 @@ void RoundTokens::operator()(const void* x, std::int64_t tokens, std::int64_t co
                              Stream stream) const {
   if (tokens == 0) return;
   constexpr std::int64_t kSliceColumns = 1024;  // give each of an SM's four schedulers a warp
-  constexpr std::int64_t kMostBlocksPerSm = 8;
+  constexpr std::int64_t kMaxBlocksPerSm = 8;
   const std::int64_t slices = std::max<std::int64_t>(1, std::min(multiprocessors_ / tokens, columns / kSliceColumns));
   // With a block on every SM, each gets just one of the product's.
-  const LaunchShape shape{.grid = {std::clamp(tokens, multiprocessors_, kMostBlocksPerSm * multiprocessors_), 1, 1},
+  const LaunchShape shape{.grid = {std::clamp(tokens, multiprocessors_, kMaxBlocksPerSm * multiprocessors_), 1, 1},
                           .threads = RoundingJob::kThreads,
                           .shared_bytes = kRoundingSharedBytes,
                           .pdl = pdl_};

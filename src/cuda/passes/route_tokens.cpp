@@ -51,10 +51,10 @@ void RouteTokens::sort(const Routing& job, Stream stream) const {
 }
 
 void RouteTokens::combine(const Routing& job, Stream stream) const {
-  constexpr std::int64_t kMostBlocksPerSm = 8;
+  constexpr std::int64_t kMaxBlocksPerSm = 8;
   const bool aligned = is_aligned(job, job.y, job.y_pitch);
   const std::int64_t across = ceil_div(job.columns / (aligned ? packet_elements_ : 1), kCombineThreads);
-  const std::int64_t down = std::min<std::int64_t>(job.tokens, ceil_div(kMostBlocksPerSm * multiprocessors_, across));
+  const std::int64_t down = std::min<std::int64_t>(job.tokens, ceil_div(kMaxBlocksPerSm * multiprocessors_, across));
   const LaunchShape shape{
       .grid = {across, down, 1}, .threads = kCombineThreads, .shared_bytes = kCombineSharedBytes, .pdl = pdl_};
   combine_.launch(shape, stream, job, aligned);

@@ -1,6 +1,5 @@
 """`sievemm compress`. Python takes seconds to start, so most cases call what the program would run."""
 
-import codecs
 import json
 import os
 import random
@@ -145,11 +144,11 @@ def test_a_text_reads_the_same_however_it_was_saved(tmp_path):
     file, text = tmp_path / "saved.txt", "Grüße\n\n  indented\nend"
     windows, padded = text.replace("\n", "\r\n"), "\n\n" + text.replace("\n", " \t\n") + "\n\n"
     saved = [one.encode() for one in (text, windows, padded, text.replace("\n", "\r"), text.replace("ü", "u\u0308"))]
-    saved += [windows.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-32")]
-    for data in (*saved, codecs.BOM_UTF16_BE + text.encode("utf-16-be")):
+    for data in (*saved, windows.encode("utf-8-sig")):
         file.write_bytes(data)
         assert read_text(file) == text
-    for data, message in ((text.encode("cp1252"), "Byte 2"), ("ab".encode("utf-16-le"), "NUL"), (b" \r\n", "no text")):
+    refused = {text.encode("cp1252"): "Byte 2 is not UTF-8", text.encode("utf-16"): "Byte 0 is not UTF-8"}
+    for data, message in (refused | {"ab".encode("utf-16-le"): "NUL", b" \r\n": "no text"}).items():
         file.write_bytes(data)
         with pytest.raises(sievemm.InputError, match=message):
             read_text(file)

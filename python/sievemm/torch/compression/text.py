@@ -1,6 +1,5 @@
 """A user's text file, as batches for a model."""
 
-import codecs
 import unicodedata
 from pathlib import Path
 from typing import Any
@@ -11,29 +10,20 @@ from ...errors import InputError
 from ..calibration import Batch
 from .writing import window_length
 
-_MARKS = {  # of UTF-32 first, since one of them begins like UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _MIN_WINDOWS, _MIN_LENGTH = 8, 8
 
 
 def read_text(path: Path) -> str:
     """The same whatever its byte order mark, line ends and form of accents, and without blanks that end a line."""
     try:
-        data = path.read_bytes()
+        text = unicodedata.normalize("NFC", path.read_text("utf-8"))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give a text file.") from None
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
-    try:
-        text = unicodedata.normalize("NFC", data.decode(encoding))
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: Byte {error.start} is not {encoding.upper()}. Save the text as UTF-8.") from None
+        raise InputError(f"{path}: Byte {error.start} is not UTF-8. Save the text as UTF-8.") from None
     if "\0" in text:
         raise InputError(f"{path}: It has NUL bytes, as a binary file or UTF-16 has. Save the text as UTF-8.")
-    lines = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = text.replace("\ufeff", "").split("\n")
     if not (text := "\n".join(line.rstrip(" \t") for line in lines).strip("\n")):
         raise InputError(f"{path}: It has no text. Give a few pages or more.")
     return text

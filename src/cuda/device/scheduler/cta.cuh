@@ -33,17 +33,17 @@ struct Stretch {
 
 /// One batch of wgmma, which start<width>() starts, in the narrowest of a tile's widths that holds the tokens. Only
 /// this has a copy for each: with a copy of the whole main loop, ptxas runs out of registers.
-template <Config kConfig, int kLeast = 1, int kMost = kConfig.tokens / kConfig.width_step(), class Start>
+template <Config kConfig, int kMin = 1, int kMax = kConfig.tokens / kConfig.width_step(), class Start>
 __device__ void multiply_in_width(u32 tokens, Start start) {
-  constexpr int kMiddle = (kLeast + kMost) / 2;
-  if constexpr (kLeast == kMost) {
+  constexpr int kMiddle = (kMin + kMax) / 2;
+  if constexpr (kMin == kMax) {
     ptx::begin_multiplies();
-    start.template operator()<kMost * kConfig.width_step()>();
+    start.template operator()<kMax * kConfig.width_step()>();
     ptx::commit_multiplies();
   } else if (tokens <= kMiddle * kConfig.width_step()) {
-    multiply_in_width<kConfig, kLeast, kMiddle>(tokens, start);
+    multiply_in_width<kConfig, kMin, kMiddle>(tokens, start);
   } else {
-    multiply_in_width<kConfig, kMiddle + 1, kMost>(tokens, start);
+    multiply_in_width<kConfig, kMiddle + 1, kMax>(tokens, start);
   }
 }
 

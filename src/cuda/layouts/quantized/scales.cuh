@@ -56,8 +56,8 @@ class ScaleConverter {
       return Pairs::multiply(Pairs::multiply(with_signs << 4 & 0x87f0 * kBothHalves, kTwoTo120), units_);
     }
     if constexpr (kX == Type::bf16 && kHow.scale_type == Type::e8m0) {
-      constexpr u32 kLeast = 0x0040 * kBothHalves;
-      return Pairs::multiply(ptx::max_bf16_pairs(ptx::permute(two.x, 0, 0x4140) << 7, kLeast), units_);
+      constexpr u32 kMin = 0x0040 * kBothHalves;
+      return Pairs::multiply(ptx::max_bf16_pairs(ptx::permute(two.x, 0, 0x4140) << 7, kMin), units_);
     }
     constexpr int kBits = 8 * bytes_of(kHow.scale_type);
     if constexpr (kBits < 32) two = {two.x % (1U << kBits), two.x >> kBits};
@@ -134,8 +134,8 @@ class ScaleReader<kOperands, Scales::of_row> {
 
  private:
   __device__ static float power_in(float scale) {
-    constexpr float kLeast = 0x1p-100F;  // which leaves every code a normal number
-    return kX == Type::f16 ? 1 : fminf(fmaxf(__int_as_float(__float_as_int(scale) & 0x7f800000), kLeast), 1);
+    constexpr float kMin = 0x1p-100F;  // which leaves every code a normal number
+    return kX == Type::f16 ? 1 : fminf(fmaxf(__int_as_float(__float_as_int(scale) & 0x7f800000), kMin), 1);
   }
   __device__ static float inverse_of(float power) { return __int_as_float((254 << 23) - __float_as_int(power)); }
 
