@@ -42,6 +42,7 @@ __device__ void wait_for_multiplies() {
 
 /// Keeps the compiler from moving a register's write or read in among running multiplies, which would serialise them.
 inline __device__ void pin(uint4& v) { asm volatile("" : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)); }
+inline __device__ void pin(uint2& v) { asm volatile("" : "+r"(v.x), "+r"(v.y)); }
 
 /// threadIdx.x, read anew. What is computed from it can't be hoisted above a main loop that has no register to spare.
 inline __device__ u32 fresh_thread_index() {

@@ -99,6 +99,7 @@ class TwoOfFourTiles {
         } else {
           metadata_[i].x = metadata_[i].y = two_of_four::inverted(ptx::load_shared_u32(own + i * kMetadataBytes));
         }
+        ptx::pin(metadata_[i]);
       }
     }
 
