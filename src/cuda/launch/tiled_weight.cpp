@@ -62,8 +62,8 @@ kernels::RowMaps TiledWeight::maps(int box_rows) const {
   const int bytes = bit_width(index.dtype) / 8;
   const DeviceScope scope(device());
   return in_boxes(index.rows, box_rows, [&](int rows) {
-    return map_in_atoms({matrix().tiles, index.pitch / bytes}, bytes, index.rows,
-                        std::max<std::int64_t>(index.columns, 1), rows);
+    return map_in_strips({matrix().tiles, index.pitch / bytes}, bytes, index.rows,
+                         std::max<std::int64_t>(index.columns, 1), rows);
   });
 }
 

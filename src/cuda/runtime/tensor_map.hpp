@@ -18,6 +18,12 @@ bool is_mappable(Strided<const void> matrix, int element_bytes, std::int64_t row
 kernels::TensorMap map_in_atoms(Strided<const void> matrix, int element_bytes, std::int64_t rows, std::int64_t columns,
                                 int box_rows, int box_bytes = kernels::kSwizzleBytes);
 
+/// The same for a dense W: see layouts/dense/sm90.cuh. If the box has whole strips of 16 rows, it brings each
+/// strip's even rows before its odd ones, and the last of its four coordinates counts strips. Otherwise that counts
+/// rows.
+kernels::TensorMap map_in_strips(Strided<const void> matrix, int element_bytes, std::int64_t rows, std::int64_t columns,
+                                 int box_rows);
+
 /// map(rows of a box) describes the matrix.
 template <class Map>
 kernels::RowMaps in_boxes(std::int64_t rows, int box_rows, const Map& map) {

@@ -84,7 +84,7 @@ class YStage {
   template <class Word>
   __device__ void write(const uint2 (&bits)[kPairs], u32 first_line) const {
     constexpr bool kGated = sizeof(Word) == 2;
-    const u32 byte = own_row<kConfig>() * (kGated ? 1 : 2);
+    const u32 byte = own_row() * (kGated ? 1 : 2);
 #pragma unroll
     for (int pair = 0; pair < kPairs; ++pair) {
       const u32 first = address_of(threadIdx.x % 4 * 2 + pair % 2, byte, kGated);
@@ -95,7 +95,7 @@ class YStage {
   /// Half of a warp starts with its odd rows, since the even ones alone share half of the banks.
   __device__ void write_rows(const uint2 (&bits)[kPairs], u32 box) const {
     constexpr u32 kLineBytes = 2 * kConfig.piece_tokens();
-    const u32 even = own_row<kConfig>();
+    const u32 even = own_row();
 #pragma unroll
     for (u32 turn = 0; turn < 2; ++turn) {
       const u32 row = even + (even / 8 + turn) % 2;

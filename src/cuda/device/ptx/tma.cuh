@@ -48,25 +48,12 @@ inline __device__ void acquire_map(const TensorMap& map) {
   asm volatile("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(&map) : "memory");
 }
 
-inline __device__ void prefetch_box(const TensorMap& map, u32 column, u32 row) {
-  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(column), "r"(row));
-}
-
 /// What lies outside the tensor arrives as zeros, and counts as bytes delivered.
 inline __device__ void copy_box(u32 destination, const TensorMap& map, u32 column, u32 row, u32 barrier) {
   asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
                :
                : "r"(destination), "l"(&map), "r"(column), "r"(row), "r"(barrier)
                : "memory");
-}
-
-inline __device__ void copy_box(u32 destination, const TensorMap& map, u32 column, u32 row, u32 barrier, u64 policy) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-      "[%0], [%1, {%2, %3}], [%4], %5;"
-      :
-      : "r"(destination), "l"(&map), "r"(column), "r"(row), "r"(barrier), "l"(policy)
-      : "memory");
 }
 
 /// The same, to this place and barrier in each block of the cluster that has its bit in `blocks`.
@@ -78,6 +65,21 @@ inline __device__ void copy_box_to_blocks(u32 destination, const TensorMap& map,
       :
       : "r"(destination), "l"(&map), "r"(column), "r"(row), "r"(barrier), "h"(static_cast<u16>(blocks))
       : "memory");
+}
+
+/// For a map of four dimensions, whose boxes span the middle two.
+inline __device__ void copy_strips(u32 destination, const TensorMap& map, u32 column, u32 strip, u32 barrier,
+                                   u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1, {%2, 0, 0, %3}], [%4], %5;"
+      :
+      : "r"(destination), "l"(&map), "r"(column), "r"(strip), "r"(barrier), "l"(policy)
+      : "memory");
+}
+
+inline __device__ void prefetch_strips(const TensorMap& map, u32 column, u32 strip) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, 0, 0, %2}];" ::"l"(&map), "r"(column), "r"(strip));
 }
 
 /// Shows this thread's writes to shared memory to TMA.

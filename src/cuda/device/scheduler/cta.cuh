@@ -47,12 +47,8 @@ __device__ void multiply_in_width(u32 tokens, Start start) {
   }
 }
 
-/// The first of a thread's two neighbouring rows among its warpgroup's 64. For a dense W, see DenseTiles::finish().
-template <Config kConfig>
-__device__ u32 own_row() {
-  const u32 quad = ptx::fresh_thread_index() % kWarpgroupThreads / 4;
-  return kConfig.operands.is_dense() ? quad / 8 * 16 + (quad & 6) + quad % 2 * 8 : quad * 2;
-}
+/// The first of a thread's two neighbouring rows among its warpgroup's 64.
+inline __device__ u32 own_row() { return ptx::fresh_thread_index() % kWarpgroupThreads / 4 * 2; }
 
 /// W should not push X and Y out of L2, so it is the first to leave. But if X is too large to stay anyway, W must last
 /// until every block with its rows has read it. Multicast clusters move along k closely enough not to need that.

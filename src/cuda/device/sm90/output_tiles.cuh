@@ -77,7 +77,7 @@ class OutputTiles {
     multiply(acc, stretch_of(segment));
     wait_for_memory();
     const Corner corner = corner_of(segment.tile);
-    const u32 row = corner.top + own_row<kConfig>();
+    const u32 row = corner.top + own_row();
     const ClusterReduction<kConfig> reduction(memory_, schedule.parts, warpgroup());
     if (is_plain()) {
       return reduction.complete(acc, [&](Piece& piece, u32 offset) {
@@ -124,13 +124,13 @@ class OutputTiles {
 #pragma unroll
       for (int tile = 0; tile < kConfig.warpgroup_tiles; ++tile) {
         store_plain<TileAccumulators::kChunks>(&acc.chunks[tile * TileAccumulators::kChunks], corner.part,
-                                               corner.top + tile * kWarpgroupRows + own_row<kConfig>(), corner.token);
+                                               corner.top + tile * kWarpgroupRows + own_row(), corner.token);
       }
       return;
     }
 #pragma unroll
     for (int tile = 0; tile < kConfig.warpgroup_tiles; ++tile) {
-      Scaling(corner.part, corner.top + tile * kWarpgroupRows + own_row<kConfig>())
+      Scaling(corner.part, corner.top + tile * kWarpgroupRows + own_row())
           .apply<TileAccumulators>(&acc.chunks[tile * TileAccumulators::kChunks], corner.token);
     }
     if (staged && !output.has_later_terms) {
@@ -139,7 +139,7 @@ class OutputTiles {
 #pragma unroll 1
     for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
       if (is_past_end(corner, piece)) continue;
-      const u32 row = corner.top + piece / kTilePieces * kWarpgroupRows + own_row<kConfig>();
+      const u32 row = corner.top + piece / kTilePieces * kWarpgroupRows + own_row();
       const Patch<kPairs> patch(corner.part, row,
                                 corner.token + piece % kTilePieces * kPieceTokens + threadIdx.x % 4 * 2);
       uint2 bits[kPairs];

@@ -16,7 +16,7 @@ using StagesOfAtoms = WeightStages<kConfig, Tiles, StagedConfig{kConfig}.w_stage
 ///
 ///   KTile(stage, warpgroup)                       a warpgroup's part of a stage, with
 ///     start<width>(acc, tile, atom, x, adds)      the multiplies of one atom; unless `adds`, they overwrite `acc`
-///   finish(acc)                                   leaves each thread with two neighbouring rows
+///   finish(acc, top)                              of a dense W: leaves each thread with two neighbouring rows
 template <Config kConfig, class Tiles>
 class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
  protected:
@@ -39,7 +39,7 @@ class StagedWeights : public StagesOfAtoms<kConfig, Tiles> {
       multiply_in_turn(acc, stretch, x, warpgroup);
     }
     acc.pin();
-    Tiles::finish(acc);
+    if constexpr (kConfig.operands.is_dense()) Tiles{this->w_[stretch.matrix]}.finish(acc, stretch.top);
   }
 
  protected:

@@ -121,9 +121,6 @@ class TwoOfFourTiles {
     uint2 metadata_[kTiles];
   };
 
-  /// The packer has dealt the rows out so already.
-  __device__ static void finish(BlockAccumulators<kConfig>& /*acc*/) {}
-
  private:
   __device__ two_of_four::Storage storage() const { return two_of_four::Storage::of(w_, kElementBytes); }
   __device__ const u8* at(u64 offset) const { return w_.tiles + origin_ + offset; }
