@@ -11,43 +11,41 @@
 namespace sievemm::kernels {
 
 /// For RegisterWeights.
-template <Config kConfig>
+template <Config kConfig, auto kOwn = BitmapConfig{kConfig}>
 class BitmapRing {
-  static constexpr BitmapConfig kBitmap{kConfig};
   static constexpr u32 kWarpgroups = kConfig.warpgroups();
   static constexpr u32 kRowGroups = kConfig.row_groups();
   static constexpr bool kSharesSm = kConfig.blocks_per_sm > 1;
-  static constexpr u32 kTilesIntoL2 = 2;
-  static_assert(!kBitmap.broken_rule());
-  using TileRing = ByteRing<kConfig.w_bytes(), kBitmap.ring_slots(), BitmapConfig::kRingAlignment>;
+  static constexpr u32 kBytesIntoL2 = 24'000;
+  static_assert(!kOwn.broken_rule());
+  using TileRing = ByteRing<kConfig.w_bytes(), kOwn.ring_slots(), BitmapConfig::kRingAlignment>;
 
  public:
   static constexpr int kControlBytes = TileRing::kControlBytes;
   static constexpr u32 kLoadingThreads = kWarpThreads;
-  static constexpr int kBatch = kBitmap.batch();
+  static constexpr int kBatch = kOwn.batch();
 
   __device__ BitmapRing(const TiledMatrix* w, u32 memory, u32 control) : w_(w), tiles_(memory, control) {}
 
   __device__ void initialise() const { tiles_.initialise(); }
 
-  /// Ring entry e is for warpgroup e % kWarpgroups. The lanes look up 32 tiles at once.
+  /// Ring entry e is for warpgroup e % kWarpgroups. The lanes look up the next 32 tiles while 32 stream.
   __device__ void load(const ProductArguments& job, Tasks<kConfig> tasks, const PrefetchGate<kConfig>& gate) {
     const Cta<kConfig> cta(job);
+    tiles_.pin_addresses();
     for (Segment segment{}; tasks.next(segment);) {
       const Place place = tasks.place_of(segment.tile);
       const TiledMatrix& w = w_[place.matrix];
       const u32 top = cta.first_row_tile(place.row_block);
       const u32 end = segment.end_k_tile * kWarpgroups;
-      for (u32 first = segment.first_k_tile * kWarpgroups; first < end; first += kWarpThreads) {
-        const u32 row = top + (first + lane_index()) % kRowGroups;
-        const u32 column = (first + lane_index()) / kRowGroups;
-        // A block that overhangs the matrix gets the empty tile there.
-        const bool inside = row < w.row_tiles && column < w.column_tiles;
-        const u32 tile = inside ? row * w.column_tiles + column : w.row_tiles * w.column_tiles;
-        const u64 offset = w.offsets[tile];
-        const auto bytes = static_cast<u32>(w.offsets[tile + 1] - offset);
-        request_tiles(w.tiles + offset, bytes, min(end - first, u32{kWarpThreads}),
-                      policy_for_weights<kConfig>(job.schedule), gate);
+      u32 first = segment.first_k_tile * kWarpgroups;
+#pragma unroll 1
+      for (Extent ahead = look_up(w, top, first); first < end; first += kWarpThreads) {
+        const u8* source = w.tiles + ahead.start;
+        const u32 bytes = ahead.end - static_cast<u32>(ahead.start);
+        ahead = look_up(w, top, first + kWarpThreads);
+        request_tiles(source, bytes, min(end - first, u32{kWarpThreads}), policy_for_weights<kConfig>(job.schedule),
+                      gate);
       }
     }
     gate.open();
@@ -61,8 +59,23 @@ class BitmapRing {
   }
 
  private:
+  struct Extent {
+    u64 start;
+    u32 end;  ///< its low half
+  };
+
+  /// Of the lane's entry. A block that overhangs the matrix gets the empty tile there.
+  __device__ static Extent look_up(const TiledMatrix& w, u32 top, u32 first_entry) {
+    const u32 row = top + (first_entry + lane_index()) % kRowGroups;
+    const u32 column = (first_entry + lane_index()) / kRowGroups;
+    const bool inside = row < w.row_tiles && column < w.column_tiles;
+    const u64* offset = w.offsets + (inside ? row * w.column_tiles + column : w.row_tiles * w.column_tiles);
+    return {offset[0], static_cast<u32>(offset[1])};
+  }
+
   /// Each of the first `count` lanes brings one tile.
   __device__ void request_tiles(const u8* source, u32 bytes, u32 count, u64 policy, const PrefetchGate<kConfig>& gate) {
+    const u32 spot = tiles_.reserve(bytes, count);
     u32 ring_is_full = count;
     if (kSharesSm && tiles_.is_new()) {
       ring_is_full = kConfig.w_bytes() / uniform(bytes);
@@ -73,13 +86,14 @@ class BitmapRing {
       // The gap between two launches is longer than half an SM's ring takes to fill, so L2 holds a little more.
       if (kSharesSm && lane == ring_is_full) {
 #pragma unroll 1
-        for (u32 ahead = lane; ahead < min(lane + kTilesIntoL2, count); ++ahead) {
+        for (u32 ahead = lane, asked = 0; ahead < count && asked < kBytesIntoL2; ++ahead) {
           const u8* tile = from_lane(ahead, source);
           const u32 tile_bytes = from_lane(ahead, bytes);
           if (ptx::elect()) ptx::prefetch_to_l2(tile, tile_bytes);
+          asked += tile_bytes;
         }
       }
-      tiles_.push(from_lane(lane, source), from_lane(lane, bytes), policy);
+      tiles_.push(from_lane(lane, spot), from_lane(lane, source), from_lane(lane, bytes), policy);
     }
   }
 
