@@ -108,6 +108,8 @@ struct Config {
     if (!grouped || is_sm80() || operands.promotes || tokens < 64) return tokens;
     return tokens <= 96 ? 16 : 32;
   }
+  /// See scheduler/cluster_inbox.cuh. With more tokens it gains nothing.
+  constexpr bool has_inbox() const { return cluster_reduction && tokens <= 16 && multicast_ctas == 1; }
   constexpr int multicast_rows() const { return rows * multicast_ctas; }
   /// A warpgroup's multiplies, for 64 rows: in a k-tile, and in a stage of X.
   constexpr int fragments() const { return columns / column_groups / operands.fragment_columns(); }

@@ -35,6 +35,14 @@ inline __device__ u32 load_shared_u32(u32 address) {
   return value;
 }
 
+/// Unless it is `wanted`, this gives the offset back, and takes no part in a bank conflict.
+inline __device__ u32 load_shared_u32_if(bool wanted, u32 base, u32 offset) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.shared.u32 %0, [%1]; }"
+               : "+r"(offset)
+               : "r"(base + offset), "r"(u32{wanted}));
+  return offset;
+}
+
 inline __device__ uint2 load_shared_uint2(u32 address) {
   uint2 v;
   asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "r"(address));
@@ -74,6 +82,14 @@ inline __device__ uint4 load_cluster(u32 address) {
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                : "r"(address));
   return v;
+}
+
+/// Takes two addresses from in_block(). That block's barrier counts the bytes.
+inline __device__ void send_in_cluster(u32 address, uint4 v, u32 barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];"
+               :
+               : "r"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"(barrier)
+               : "memory");
 }
 
 /// Predicated stores. Around a plain one the compiler puts a branch, and a row of those runs one at a time.

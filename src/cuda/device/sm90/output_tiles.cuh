@@ -2,6 +2,7 @@
 
 #include "cuda/device/epilogue/epilogue.cuh"
 #include "cuda/device/epilogue/y_stage.cuh"
+#include "cuda/device/scheduler/cluster_inbox.cuh"
 #include "cuda/device/scheduler/cluster_reduction.cuh"
 #include "cuda/device/scheduler/partial_sums.cuh"
 #include "cuda/device/scheduler/tasks.cuh"
@@ -14,8 +15,8 @@ template <Config kConfig>
 class OutputTiles {
  public:
   /// `memory` is the block's shared memory.
-  __device__ OutputTiles(const ProductArguments& job, Tasks<kConfig> tasks, u32 warp, u32 memory)
-      : job_(job), tasks_(tasks), cta_(job), warp_(warp), memory_(memory) {}
+  __device__ OutputTiles(const ProductArguments& job, Tasks<kConfig> tasks, u32 warp, u32 memory, u32 inbox_barrier)
+      : job_(job), tasks_(tasks), cta_(job), warp_(warp), memory_(memory), inbox_barrier_(inbox_barrier) {}
 
   template <class Multiply>
   __device__ void produce(Multiply multiply) {
@@ -78,7 +79,17 @@ class OutputTiles {
     wait_for_memory();
     const Corner corner = corner_of(segment.tile);
     const u32 row = corner.top + own_row();
-    const ClusterReduction<kConfig> reduction(memory_, schedule.parts, warpgroup());
+    if constexpr (kConfig.has_inbox()) {
+      const ClusterInbox<kConfig> inbox(memory_, inbox_barrier_, schedule.parts, warp_);
+      store_totals(inbox, acc, corner, row + inbox.row_shift());
+    } else {
+      store_totals(ClusterReduction<kConfig>(memory_, schedule.parts, warpgroup()), acc, corner, row);
+    }
+  }
+
+  template <class Reduction>
+  __device__ void store_totals(const Reduction& reduction, BlockAccumulators<kConfig>& acc, Corner corner,
+                               u32 row) const {
     if (is_plain()) {
       return reduction.complete(acc, [&](Piece& piece, u32 offset) {
         store_plain<Piece::kChunks>(piece.chunks, corner.part, row, corner.token + offset);
@@ -204,6 +215,7 @@ class OutputTiles {
   Cta<kConfig> cta_;
   u32 warp_;
   u32 memory_;
+  u32 inbox_barrier_;
 };
 
 }  // namespace sievemm::kernels

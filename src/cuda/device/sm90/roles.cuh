@@ -41,7 +41,8 @@ __device__ void run_block(const ProductArguments& job, const Matrix& matrix) {
   constexpr u32 kWControl = kConfig.shared_bytes() - Config::kControlBytes;
   constexpr u32 kXControl = kWControl + Weights::kControlBytes;
   constexpr u32 kGateControl = kXControl + XStages<kConfig>::kControlBytes;
-  constexpr u32 kTasksControl = kGateControl + PrefetchGate<kConfig>::kControlBytes;
+  constexpr u32 kInboxControl = kGateControl + PrefetchGate<kConfig>::kControlBytes;
+  constexpr u32 kTasksControl = kInboxControl + ptx::kBarrierBytes;
   static_assert(kTasksControl + Tasks<kConfig>::kControlBytes <= kConfig.shared_bytes());
   extern __shared__ __align__(1024) u8 shared_memory[];
 
@@ -64,6 +65,8 @@ __device__ void run_block(const ProductArguments& job, const Matrix& matrix) {
     w.initialise();
     x.initialise(kConfig.consumer_warps());
     gate.initialise();
+    if constexpr (kConfig.has_inbox())
+      ClusterInbox<kConfig>(memory, memory + kInboxControl, job.schedule.parts, warp).initialise();
     if constexpr (kConfig.grouped) {
       tasks().initialise(kConfig.consumer_warps() * kWarpThreads + Weights::kLoadingThreads + 1);
       prefetch_table(matrices, job.groups.count);
@@ -84,12 +87,13 @@ __device__ void run_block(const ProductArguments& job, const Matrix& matrix) {
     }
   } else {
     ptx::grow_registers<kConfig.consumer_registers()>();
-    OutputTiles<kConfig>(job, tasks(), warp, memory).produce([&](BlockAccumulators<kConfig>& acc, Stretch stretch) {
-      acc.clear();
-      acc.pin();
-      w.multiply(acc, stretch, x, warp / kWarpgroupWarps);
-      acc.pin();
-    });
+    OutputTiles<kConfig>(job, tasks(), warp, memory, memory + kInboxControl)
+        .produce([&](BlockAccumulators<kConfig>& acc, Stretch stretch) {
+          acc.clear();
+          acc.pin();
+          w.multiply(acc, stretch, x, warp / kWarpgroupWarps);
+          acc.pin();
+        });
   }
 }
 
