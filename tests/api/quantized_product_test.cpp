@@ -76,7 +76,7 @@ class QuantizedProduct : public OnDevice {
 TEST_P(QuantizedProduct, LosesNoWeightWhateverItsScale) {
   for (const WeightFormat format : {WeightFormat::int4, WeightFormat::e4m3}) {
     for (const Group group : {Group::of(32), Group::row()}) {
-      for (const auto [low, span] : {std::array{-110, 8}, {100, 8}, {-30, 24}, {-110, 220}}) {
+      for (const auto [low, span] : {std::array{-110, 8}, {100, 8}, {-12, 8}, {-12, 12}, {-30, 24}, {-110, 220}}) {
         QuantizedForm form = random_form({format, group, DType::f32}, 6, 96);
         form.scales = tensor_of_bits(DType::f32, form.scales.shape, [&](std::int64_t i) {
           return encode(DType::f32, std::ldexp(1.1, low + static_cast<int>(i % 3) * span / 2)).value();
@@ -88,6 +88,25 @@ TEST_P(QuantizedProduct, LosesNoWeightWhateverItsScale) {
         }
       }
     }
+  }
+}
+
+/// The first matrix's scales leave a GPU room to convert and scale in one instruction, and the second's do not.
+TEST_P(QuantizedProduct, ABatchMayMixNarrowAndWideRangesOfScales) {
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    const std::array<double, 2> large{2, 1024};
+    std::vector<Matrix> batch;
+    std::vector<float> expected;
+    for (const double scale : large) {
+      const auto bits = [&](std::int64_t i) { return encode(DType::f32, i % 2 == 0 ? scale : 0.125).value(); };
+      batch.emplace_back(8, 64,
+                         QuantizedForm{WeightFormat::int4, Group::of(32), dtype, all_bytes({8, 32}, 0x5d),
+                                       tensor_of_bits(DType::f32, {8, 2}, bits)});
+      expected.insert(expected.end(), 8, static_cast<float>(32 * scale + 4));
+    }
+    EXPECT_EQ(
+        product(Weight(batch, {.device = device}), copy_to(all_equal(dtype, {2, 1, 64}, 1), device), {}, DType::f32),
+        expected);
   }
 }
 

@@ -105,6 +105,24 @@ TEST(QuantizedPacker, LeavesTheTensorCoresOnlyForWeightsThatXsTypeCannotHold) {
   EXPECT_EQ(scales_for(DType::bf16, 1.1e-42F, 3e38F), Scales::in_f64);
 }
 
+TEST(QuantizedPacker, FusesTheScalesWhereNoneOverflowsOrLosesABit) {
+  const auto table_for = [](DType x, float small, float large) {
+    const std::array scales{small, large};
+    const QuantizedForm form{WeightFormat::int4, Group::of(32), x, filled(DType::u8, {1, 32}, 0x99),
+                             copy_to({scales.data(), DType::f32, {1, 2}}, cpu())};
+    return packed_codes({1, 64, form}, Layout::dense).index->codes.table;
+  };
+  for (const auto& [x, small, large] :
+       {std::tuple{DType::f16, 0.0011F, 0.2F}, {DType::f16, 0x1p-24F, 0.03F}, {DType::bf16, 1.1e-30F, 5.0F}}) {
+    const kernels::ScaleTable table = table_for(x, small, large);
+    EXPECT_TRUE(table.fuses) << large;
+    EXPECT_LT(table.unit * large, 0x1p-5);
+    EXPECT_EQ(table.unit * table.factor, 1);
+  }
+  EXPECT_FALSE(table_for(DType::f16, 0.00011F, 0.2F).fuses);
+  EXPECT_FALSE(table_for(DType::bf16, 1, 1e6).fuses);
+}
+
 TEST(QuantizedPacker, TakesAtMostThreePercentMoreThanCodesMetadataAndScales) {
   constexpr std::int64_t kRows = 640;
   constexpr std::int64_t kColumns = 4096;

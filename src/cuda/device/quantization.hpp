@@ -36,6 +36,10 @@ struct Quantization {
   constexpr int bias_in(Type x) const {
     return is_integer() ? 0 : (x == Type::f16 ? 15 : 127) - (code == Code::e4m3 ? 7 : 1);
   }
+  /// Whether one multiply-add could both convert and scale a pair: see FusedConverter. Its scale is then 2 to this
+  /// power too large.
+  constexpr bool can_fuse() const { return code == Code::int4 && scales == Scales::in_tile && !has_zero_points; }
+  static constexpr int fused_bias_in(Type x) { return x == Type::f16 ? 21 : 133; }
   /// Such scales never pass through f32.
   constexpr bool scales_as_they_are(Type x) const { return is_integer() && scale_type == x; }
 
@@ -67,6 +71,7 @@ struct ScaleTable {
   /// second includes the matrix's own scale.
   float unit = 1;
   float factor = 1;
+  bool fuses = false;  ///< the scales leave room for Quantization::fused_bias_in()
 };
 
 }  // namespace sievemm::kernels

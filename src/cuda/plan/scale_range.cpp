@@ -19,6 +19,7 @@ using kernels::Code;
 using kernels::Quantization;
 
 constexpr int kUnbounded = 1000;  // as an exponent
+constexpr int kMaxShrinking = 8;
 constexpr std::int64_t kMinScalesForThreads = 1 << 14;
 
 double magnitude_at(const TensorView& scales, std::int64_t index) {
@@ -93,10 +94,12 @@ class Window {
   }
 
   /// Neither the scale that makes up for the bias nor a weight overflows, although both are rounded.
-  int highest(double scale) const {
+  int highest(double scale) const { return highest(scale, bias_); }
+
+  int highest(double scale, int bias) const {
     if (scale == 0) return kUnbounded;
     const double room = (is_f16_ ? 0x1p16 : 0x1p128) * (1 - 0x1p-6);
-    return std::ilogb(room / (scale * std::max(largest_code_, std::ldexp(1.0, bias_))));
+    return std::ilogb(room / (scale * std::max(largest_code_, std::ldexp(1.0, bias))));
   }
 
   int bias() const { return bias_; }
@@ -172,10 +175,18 @@ std::optional<ScaleRange> scale_range(const Matrix& quantized, const Quantizatio
   const int reach = how.scales_as_they_are(kernel_type(form.dtype)) && form.dtype == DType::f16 ? 14 : 126;
   const int real = std::max(matrix_scale != 0 ? std::ilogb(matrix_scale) : 0, -reach - window.bias());
   const int exponent = std::min({std::max(real, lowest), window.highest(largest), reach - window.bias()});
-  const double factor = std::ldexp(matrix_scale, -exponent);
-  if (exponent + window.bias() < -reach || !suits_f32(factor)) return std::nullopt;
-  if (exponent < lowest && !only_zeros_vanish(quantized, window, exponent)) return std::nullopt;
-  return ScaleRange{std::ldexp(1.0F, exponent + window.bias()), static_cast<float>(factor)};
+  const auto range_at = [&](int tried, bool fuses) -> std::optional<ScaleRange> {
+    const double factor = std::ldexp(matrix_scale, -tried);
+    if (tried + window.bias() < -reach || !suits_f32(factor)) return std::nullopt;
+    if (tried < lowest && !only_zeros_vanish(quantized, window, tried)) return std::nullopt;
+    return ScaleRange{std::ldexp(1.0F, tried + window.bias()), static_cast<float>(factor), fuses};
+  };
+  // Fusing needs small scales. In bf16 they may shrink only a little for that, or the accumulators could underflow.
+  const int fused = std::min(exponent, window.highest(largest, Quantization::fused_bias_in(kernel_type(form.dtype))));
+  if (how.can_fuse() && (form.dtype == DType::f16 || fused >= exponent - kMaxShrinking)) {
+    if (const std::optional<ScaleRange> range = range_at(fused, true)) return range;
+  }
+  return range_at(exponent, false);
 }
 
 }  // namespace sievemm::gpu

@@ -12,6 +12,7 @@ namespace sievemm::gpu {
 struct ScaleRange {
   float unit = 1;
   float factor = 1;
+  bool fuses = false;
 };
 
 /// Empty if no power of two brings all the weights into the range of the matrix's dtype(). They then need

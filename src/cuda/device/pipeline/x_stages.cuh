@@ -41,10 +41,11 @@ class XStages : public StageRing<kConfig.stages, kConfig.stage_bytes(), kConfig.
     if (kMulticast > 1 && !kConfig.cluster_reduction) this->drain();
   }
 
-  /// For wgmma: a warpgroup's part of this stage.
-  __device__ u64 descriptor(u32 column_group) const {
-    return ptx::swizzled_descriptor(this->address() + column_group * kConfig.stage_atoms() * kAtomBytes);
+  /// A warpgroup's part of this stage, and the same for wgmma.
+  __device__ u32 atoms(u32 column_group) const {
+    return this->address() + column_group * kConfig.stage_atoms() * kAtomBytes;
   }
+  __device__ u64 descriptor(u32 column_group) const { return ptx::swizzled_descriptor(atoms(column_group)); }
 
   /// That descriptor, moved this many bytes along X's rows.
   __device__ static u64 along(u64 descriptor, int bytes) {

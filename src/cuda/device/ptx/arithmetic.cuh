@@ -74,6 +74,15 @@ struct Pairs {
     return a;
   }
 
+  __device__ static u32 multiply_add(u32 a, u32 b, u32 c) {
+    if constexpr (kType == Type::bf16) return multiply_add_bf16(a, b, c);
+    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    return a;
+  }
+
+  /// 2 to this power, in both halves.
+  static constexpr u32 powers(int exponent) { return kOne + exponent * (kType == Type::f16 ? 0x04000400 : 0x00800080); }
+
  private:
   /// Before sm_90, bf16 has no other instruction.
   __device__ static u32 multiply_add_bf16(u32 a, u32 b, u32 c) {

@@ -18,29 +18,43 @@ namespace sievemm::kernels {
 ///   open(address, bytes, thread, left)    starts on tiles, whose first column is `left`
 ///   load(fragment)                        the part that reads them
 ///   expand(fragment, loaded)              the rest, which gives the four registers
-///   metadata()                            in 2:4, of the fragment last loaded. A batch must load its own: ptxas lets a
+///   metadata(fragment)                    in 2:4, for each fragment in turn. A batch must load its own: ptxas lets a
 ///                                         loop overwrite that register while the multiply before still reads it
+///   add_strays(acc, x)                    if it has this, for the weights of a k-tile that are in no fragment. The
+///                                         stage of X spans the k-tile, and no wgmma is running
 ///   finish(chunks, count)                 scales the rows' accumulators
 template <Config kConfig, class Ring, class Reader>
 class RegisterWeights : public Ring {
   static constexpr bool kPromotes = kConfig.operands.promotes;
+  static constexpr bool kHasStrays = requires { &Reader::add_strays; };
+  /// A batch's loads then hide behind the multiplies of the one before. A bitmap has too many for that to pay.
+  static constexpr bool kLoadsAhead = !kConfig.operands.is_expanded() && kConfig.tokens <= 32;
   static constexpr int kTiles = kConfig.warpgroup_tiles;
   static constexpr int kTileChunks = AccumulatorsOf<kConfig, kConfig.tokens>::kChunks;
   static constexpr int kBatch = Ring::kBatch;
   static constexpr int kFragments = kConfig.fragments();
+  static constexpr int kBatches = kTiles * kFragments / kBatch;  // in a k-tile
   static constexpr int kStageFragments = kConfig.stage_fragments();
   static constexpr int kFragmentBytes = kConfig.operands.fragment_columns() * bytes_of(kConfig.operands.x);
   // Batches alternate between two sets of registers.
-  static_assert(kTiles * kFragments / kBatch % 2 == 0 && kStageFragments % kBatch == 0);
+  static_assert(kBatches % 2 == 0 && kStageFragments % kBatch == 0);
 
  public:
   __device__ RegisterWeights(const TiledMatrix* w, u32 memory, u32 control) : Ring(w, memory, control), w_(w) {}
 
   __device__ void multiply(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x, u32 warpgroup) {
-    Reader readers[kTiles];
+    multiply_with<Reader>(acc, stretch, x, warpgroup);
+  }
+
+ protected:
+  __device__ const TiledMatrix& matrix(Stretch stretch) const { return w_[stretch.matrix]; }
+
+  template <class AnyReader>
+  __device__ void multiply_with(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x, u32 warpgroup) {
+    AnyReader readers[kTiles];
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile)
-      readers[tile] = {w_[stretch.matrix], stretch.top + tile * kWarpgroupRows + own_row<kConfig>()};
+      readers[tile] = {matrix(stretch), stretch.top + tile * kWarpgroupRows + own_row()};
     BlockAccumulators<kConfig> recent;  // of the running batch, if accumulators are promoted
     recent.clear();
     recent.pin();
@@ -68,21 +82,22 @@ class RegisterWeights : public Ring {
 
   /// The main loop: makes one batch of fragments while the tensor cores multiply the batch before it.
   __device__ void multiply_k_tile(BlockAccumulators<kConfig>& acc, BlockAccumulators<kConfig>& recent,
-                                  XStages<kConfig>& x, Reader (&readers)[kTiles], u32 warpgroup, u32 tokens,
-                                  bool follows_one) {
+                                  XStages<kConfig>& x, auto& readers, u32 warpgroup, u32 tokens, bool follows_one) {
+    uint4 loaded[kBatch];
 #pragma unroll
-    for (int batch = 0; batch < kTiles * kFragments / kBatch; ++batch) {
+    for (int batch = 0; batch < kBatches; ++batch) {
       const int tile = batch % kTiles;
       const int first = batch / kTiles * kBatch;
       uint4 fragments[kBatch];
       u32 metadata[kBatch] = {};
-      make_fragments(readers[tile], first, fragments, metadata);
+      make_fragments(readers, batch, loaded, fragments, metadata);
 
       const int in_stage = first % kStageFragments;
       const bool starts_stage = in_stage == 0 && tile == 0;
       if (starts_stage) x.wait_until_filled();
       const u64 stage = x.descriptor(column_group(warpgroup));
       if constexpr (kPromotes) promote(acc, recent);
+      if (batch == 0) add_strays(acc, x, readers[0], warpgroup, follows_one);
       uint4* sums = &(kPromotes ? recent : acc).chunks[tile * kTileChunks];
       multiply_in_width<kConfig>(tokens, [&]<int kWidth> {
 #pragma unroll
@@ -92,26 +107,46 @@ class RegisterWeights : public Ring {
         }
       });
       // No sooner: only the multiplies show that every load has returned.
-      if (first + kBatch == kFragments && tile + 1 == kTiles) this->release(warpgroup);
+      if (batch + 1 == kBatches) this->release(warpgroup);
       if constexpr (!kPromotes) ptx::wait_for_multiplies<1>();
-      if (starts_stage && (first > 0 || follows_one)) x.release_previous();
-      if (in_stage + kBatch == kStageFragments && tile + 1 == kTiles) x.advance();
+      if (!kHasStrays && starts_stage && (first > 0 || follows_one)) x.release_previous();
+      if ((batch + 1) % (kTiles * kStageFragments / kBatch) == 0) x.advance();
     }
   }
 
-  /// All loads come first, so that they overlap.
-  __device__ static void make_fragments(Reader& reader, int first, uint4 (&fragments)[kBatch],
-                                        u32 (&metadata)[kBatch]) {
+  /// The last k-tile's multiplies have ended while this one's first fragments were made.
+  __device__ static void add_strays(BlockAccumulators<kConfig>& acc, const XStages<kConfig>& x, auto& reader,
+                                    u32 warpgroup, bool follows_one) {
+    if constexpr (kHasStrays) {
+      ptx::wait_for_multiplies<0>();
+      if (follows_one) x.release_previous();
+      acc.pin();
+      reader.add_strays(acc, x.atoms(column_group(warpgroup)));
+      acc.pin();
+    }
+  }
+
+  /// All of a batch's loads come first, so that they overlap.
+  __device__ static void load_batch(auto& readers, int batch, uint4 (&loaded)[kBatch]) {
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      fragments[i] = reader.load(first + i);
-      if constexpr (kConfig.operands.is_sparse()) metadata[i] = reader.metadata();
+    for (int i = 0; i < kBatch; ++i) loaded[i] = readers[batch % kTiles].load(batch / kTiles * kBatch + i);
+  }
+
+  __device__ static void make_fragments(auto& readers, int batch, uint4 (&loaded)[kBatch], uint4 (&fragments)[kBatch],
+                                        u32 (&metadata)[kBatch]) {
+    auto& reader = readers[batch % kTiles];
+    const int first = batch / kTiles * kBatch;
+    if (batch == 0 || !kLoadsAhead) load_batch(readers, batch, loaded);
+    if constexpr (kConfig.operands.is_sparse()) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) metadata[i] = reader.metadata(first + i);
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      fragments[i] = reader.expand(first + i, fragments[i]);
+      fragments[i] = reader.expand(first + i, loaded[i]);
       ptx::pin(fragments[i]);
     }
+    if (kLoadsAhead && batch + 1 < kBatches) load_batch(readers, batch + 1, loaded);
   }
 
   /// Two fragments share a word of metadata. Half of the threads hold each one's.

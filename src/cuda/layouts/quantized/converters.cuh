@@ -40,7 +40,37 @@ struct Converter<Code::int4, kX> {
   }
 };
 
-/// The same, with a whole byte.
+/// Converts a symmetric int4 code and applies its scale s at once. The code stays a subnormal number, and one
+/// multiply-add gives code · s − 8s. Both terms are exact, so the result has the bits that two steps would give.
+template <Type kX>
+class FusedConverter {
+ public:
+  FusedConverter() = default;
+  /// For the scales of a thread's two rows.
+  __device__ explicit FusedConverter(u32 scales)
+      : offsets_(Pairs::multiply(scales, Pairs::powers(3) | Pairs::kSigns)),
+        high_(Pairs::multiply(offsets_, Pairs::powers(Quantization::fused_bias_in(kX) - 7) | Pairs::kSigns)),
+        low_(Pairs::multiply(high_, Pairs::powers(4))) {}
+
+  /// An even slot is in the first row.
+  __device__ u32 pair(u32 word, int slot) const {
+    // The higher of two codes ends in the exponent's lowest bit, up to which the numbers are still evenly spaced.
+    constexpr int kPlace = kX == Type::f16 ? 3 : 0;
+    const u32 moved = slot < 2 ? word << kPlace : word >> (8 - kPlace);
+    const int row = slot % 2;
+    return Pairs::multiply_add(moved & (15U << (kPlace + 4 * row)) * kBothHalves,
+                               ptx::twice(row == 0 ? low_ : high_, row), ptx::twice(offsets_, row));
+  }
+
+ private:
+  using Pairs = ptx::Pairs<kX>;
+
+  u32 offsets_;
+  u32 high_;
+  u32 low_;
+};
+
+/// As the first, with a whole byte.
 template <>
 struct Converter<Code::int8, Type::f16> {
   __device__ static u32 pair(u32 word, int slot, auto zero_points) {

@@ -56,7 +56,7 @@ __device__ auto codes_of() {
   }
 }
 
-template <Operands kOperands>
+template <Operands kOperands, bool kFuses = false>
 class Reader {
   static constexpr Quantization kHow = kOperands.quantization;
   static constexpr Format kFormat{kOperands.layout, kHow};
@@ -83,9 +83,6 @@ class Reader {
 
   __device__ uint4 load(int fragment) {
     if (fragment % kVectorFragments == 0) vector_ = codes_.load(fragment / kVectorFragments);
-    if constexpr (kFormat.is_sparse()) {
-      if (fragment % 2 == 0) metadata_ = codes_.metadata(fragment * kOperands.fragment_columns());
-    }
     return vector_;
   }
 
@@ -95,12 +92,21 @@ class Reader {
 #pragma unroll
     for (int i = 0; i < kFragmentPairs; ++i) {
       const int pair = fragment * kFragmentPairs + i;
-      pairs[i] = convert(words[pair / kWordPairs % kVectorWords], pair % kWordPairs, scales_.of_pair(pair));
+      const u32 word = words[pair / kWordPairs % kVectorWords];
+      if constexpr (kFuses) {
+        if (scales_.starts_group(pair)) fused_ = FusedConverter<kX>(scales_.of_both_rows(pair).scales);
+        pairs[i] = fused_.pair(word, pair % kWordPairs);
+      } else {
+        pairs[i] = convert(word, pair % kWordPairs, scales_.of_pair(pair));
+      }
     }
     return {pairs[0], pairs[1], pairs[2], pairs[3]};
   }
 
-  __device__ u32 metadata() const { return metadata_; }
+  __device__ u32 metadata(int fragment) {
+    if (fragment % 2 == 0) metadata_ = codes_.metadata(fragment * kOperands.fragment_columns());
+    return metadata_;
+  }
 
   __device__ void finish(uint4* chunks, int count) const {
     const auto times = [](u32 sum, float factor) { return __float_as_uint(__uint_as_float(sum) * factor); };
@@ -122,6 +128,7 @@ class Reader {
 
   decltype(codes_of<kFormat>()) codes_;
   ScaleReader<kOperands> scales_;
+  FusedConverter<kX> fused_;
   uint4 vector_;
   u32 metadata_;
 };

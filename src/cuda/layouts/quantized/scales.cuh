@@ -161,14 +161,21 @@ class ScaleReader<kOperands, Scales::in_tile> {
     zero_points_ = tiles + kHow.zero_points_offset() + row;
   }
 
-  __device__ GroupScales of_pair(int pair) {
-    if (const int column = column_of(0, pair, kFormat.is_sparse()); pair % 2 == 0 && column % kHow.group == 0) {
+  static constexpr bool starts_group(int pair) {
+    return pair % 2 == 0 && column_of(0, pair, kFormat.is_sparse()) % kHow.group == 0;
+  }
+
+  __device__ GroupScales of_pair(int pair) { return of_both_rows(pair).of_one(pair % 2); }
+
+  __device__ GroupScales of_both_rows(int pair) {
+    if (starts_group(pair)) {
+      const int column = column_of(0, pair, kFormat.is_sparse());
       const int start = kFormat.scales_start(column);
       const int number = kFormat.scale_number(0, column);
       const u32 zero_points = kHow.has_zero_points ? ptx::load_shared_u16(zero_points_ + start + number) : 0;
       rows_ = convert_(load_two(scales_ + start + number * kScaleBytes), ptx::permute(zero_points, 0, 0x4140));
     }
-    return rows_.of_one(pair % 2);
+    return rows_;
   }
 
   __device__ float2 factors() const { return {factor_, factor_}; }

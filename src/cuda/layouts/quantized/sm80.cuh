@@ -17,7 +17,7 @@ class CodeStrips {
     Strip<4> w{{pairs.x, pairs.y, pairs.z, pairs.w}, 0};
     if constexpr (kConfig.operands.is_sparse()) {
       // The instruction takes its metadata from the first two lanes of each four.
-      w.metadata = round % 2 == 0 ? reader.metadata() : from_lane(lane_index() ^ 2, reader.metadata());
+      w.metadata = round % 2 == 0 ? reader.metadata(round) : from_lane(lane_index() ^ 2, reader.metadata(round));
     }
     return w;
   }

@@ -77,12 +77,28 @@ class CodeStages
   }
 };
 
+/// Has a main loop for each converter, since the matrices of a batch need not all take the same.
+template <Config kConfig>
+struct FusingWeights : RegisterWeights<kConfig, CodeStages<kConfig>, quantized::Reader<kConfig.operands>> {
+  using FusingWeights::RegisterWeights::RegisterWeights;
+
+  __device__ void multiply(BlockAccumulators<kConfig>& acc, Stretch stretch, XStages<kConfig>& x, u32 warpgroup) {
+    const bool fuses =
+        kConfig.grouped ? uniform(this->matrix(stretch).table.fuses) != 0 : this->matrix(stretch).table.fuses;
+    if (fuses)
+      return this->template multiply_with<quantized::Reader<kConfig.operands, true>>(acc, stretch, x, warpgroup);
+    FusingWeights::RegisterWeights::multiply(acc, stretch, x, warpgroup);
+  }
+};
+
 template <Config kConfig>
 __global__ void __launch_bounds__(kConfig.threads(), kConfig.register_shares())
     quantized_matmul(const __grid_constant__ ProductArguments job, const __grid_constant__ TiledMatrix w) {
   using Reader = quantized::Reader<kConfig.operands>;
   if constexpr (kConfig.operands.is_expanded()) {
     run_block<kConfig, RegisterWeights<kConfig, BitmapRing<kConfig>, Reader>>(job, w);
+  } else if constexpr (QuantizedConfig{kConfig}.can_fuse()) {
+    run_block<kConfig, FusingWeights<kConfig>>(job, w);
   } else {
     run_block<kConfig, RegisterWeights<kConfig, CodeStages<kConfig>, Reader>>(job, w);
   }

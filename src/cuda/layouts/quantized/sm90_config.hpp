@@ -16,9 +16,12 @@ struct QuantizedConfig : Config {
     return w_bytes() / w_stage_bytes() < kMaxStages ? w_bytes() / w_stage_bytes() : kMaxStages;
   }
 
+  /// That takes a second main loop, for which a kernel with several widths has no registers.
+  constexpr bool can_fuse() const { return operands.quantization.can_fuse() && width_step() == tokens; }
+
   constexpr int registers_needed(int batch) const {
     const int reader = operands.quantization.scales == Scales::by_column ? 20 : 8;
-    return accumulator_registers() + 8 * batch + warpgroup_tiles * reader + 20;
+    return accumulator_registers() + 8 * batch + warpgroup_tiles * (reader + (can_fuse() ? 6 : 0)) + 20;
   }
   /// Fragments in a batch of wgmma. One batch runs while the next is converted, so a k-tile has an even count of them.
   constexpr int batch() const {

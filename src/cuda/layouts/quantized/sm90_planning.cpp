@@ -123,6 +123,7 @@ double instructions_of(const Operands& operands) {
   double count = 12;
   if (how.is_integer()) count = is_f16 ? 9 : 5 + 1.25 * how.bits();
   if (how.scales != kernels::Scales::of_row || !is_f16 || !how.is_integer()) count += 4;
+  if (how.can_fuse()) count = (is_f16 ? 10 : 9) + 3.0 * operands.fragment_columns() / how.group;
   if (how.scales == kernels::Scales::by_column) count += 80;
   if (how.scales == kernels::Scales::in_tile) {
     const double each_group = (how.scales_as_they_are(operands.x) ? 2 : 6) + (how.has_zero_points ? 7 : 0);
@@ -131,9 +132,18 @@ double instructions_of(const Operands& operands) {
   return count + (operands.is_expanded() ? 20 : 0) + 4;
 }
 
+/// Looking up each column's group takes more registers than the widest blocks have, or one on half an SM.
+std::vector<Default> within_registers(Operands operands, std::span<const Default> list) {
+  std::vector<Default> entries(list.begin(), list.end());
+  if (operands.quantization.scales != kernels::Scales::by_column) return entries;
+  std::erase_if(entries, [](const Default& entry) { return entry.tokens > 192 || entry.rows > 128; });
+  for (Default& entry : entries) entry.blocks_per_sm = 1;
+  return entries;
+}
+
 std::vector<Config> configs_of(Operands operands, std::span<const Default> list) {
   std::vector<Config> configs;
-  for (const Default& entry : list) {
+  for (const Default& entry : within_registers(operands, list)) {
     if (const Config config = adapted(operands, entry); !broken_rule(config)) configs.push_back(config);
   }
   return configs;
@@ -144,16 +154,13 @@ std::vector<Config> configs_of(Operands operands, std::span<const Default> list)
 std::vector<Config> defaults(Operands operands) { return configs_of(operands, kDefaults); }
 
 std::vector<Config> grouped(Operands operands) {
-  if (operands.quantization.scales != kernels::Scales::by_column) return configs_of(operands, kGrouped);
-  // Looking up each column's group takes more registers than a tall block has, or one on half an SM.
-  std::vector<Config> configs = defaults(operands);
-  std::erase_if(configs, [](const Config& config) { return config.blocks_per_sm > 1; });
-  return configs;
+  const bool has_tall_blocks = operands.quantization.scales != kernels::Scales::by_column;
+  return has_tall_blocks ? configs_of(operands, kGrouped) : defaults(operands);
 }
 
 std::vector<Config> bitmap_defaults(Operands operands) {
   std::vector<Config> configs;
-  for (const Default& entry : kBitmapDefaults) {
+  for (const Default& entry : within_registers(operands, kBitmapDefaults)) {
     const kernels::BitmapConfig config{config_of(operands, entry)};
     if (!config.broken_rule()) configs.push_back(config);
   }
