@@ -14,6 +14,7 @@ static_assert(SIEVEMM_F32 == 1 + static_cast<int>(DType::f32) && SIEVEMM_S8 == 1
               SIEVEMM_C64 == 1 + static_cast<int>(DType::c64));
 static_assert(SIEVEMM_FORMAT_NVFP4 == 1 + static_cast<int>(WeightFormat::nvfp4));
 static_assert(SIEVEMM_LAYOUT_SPLIT == static_cast<int>(Layout::split));
+static_assert(SIEVEMM_LAYOUT_HYBRID == static_cast<int>(Layout::hybrid));
 static_assert(SIEVEMM_SILU == static_cast<int>(Activation::silu));
 static_assert(SIEVEMM_VERDICT_WRONG == 1 + static_cast<int>(Verdict::wrong));
 

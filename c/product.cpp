@@ -70,7 +70,7 @@ sievemm_status sievemm_pack(const sievemm_matrix* matrix, const sievemm_pack_opt
                             sievemm_weight** weight) {
   return guarded(__func__, [&] {
     const sievemm_pack_options given = read(options, "sievemm_pack_options");
-    WeightOptions complete{.layout = enumerator(given.layout, SIEVEMM_LAYOUT_AUTO, Layout::split, "The layout"),
+    WeightOptions complete{.layout = enumerator(given.layout, SIEVEMM_LAYOUT_AUTO, Layout::hybrid, "The layout"),
                            .precision = precision_of(given.precision),
                            .stream = stream};
     if (given.device != 0) complete.device = device_of(given.device, "The device");

@@ -19,7 +19,14 @@ PEER = "cublaslt"
 STYLE = Path(__file__).with_name("charts.mplstyle")
 TITLE = "The layout that auto takes, and its speed-up over cuBLASLt"
 # The cells are opaque and light, so that they read on white and on black.
-COLOURS = {"dense": "#d3d6db", "bitmap": "#9cc7f2", "gather": "#f6c177", "2:4": "#9fd8b4", "split": "#d7b5ea"}
+COLOURS = {
+    "dense": "#d3d6db",
+    "bitmap": "#9cc7f2",
+    "gather": "#f6c177",
+    "2:4": "#9fd8b4",
+    "split": "#d7b5ea",
+    "hybrid": "#8fd9d6",
+}
 INK = "#1b1f24"
 # In inches: a cell, the gap around it, and the margins of the map.
 WIDTH, HEIGHT, GAP = 0.9, 0.46, 0.012

@@ -70,7 +70,7 @@ class Weight {
   Device device() const;
   /// Never automatic. The first of layouts(); Plan::layout() tells which one runs.
   Layout layout() const;
-  /// One, unless Layout::automatic found it so sparse that it holds gather for few tokens, then the bitmap for many.
+  /// One, unless Layout::automatic found it so sparse that it holds gather for few tokens, then another for many.
   std::vector<Layout> layouts() const;
   Precision precision() const;
   /// All the memory that its weights take on its device. In place, that is the source's, and it has allocated none.

@@ -11,7 +11,7 @@ from .errors import InputError
 from .matrix import Matrix, Source, row_scale
 from .quantized import Quantized, WeightFormat
 
-Layout: TypeAlias = Literal["auto", "dense", "bitmap", "2:4", "gather", "split"]
+Layout: TypeAlias = Literal["auto", "dense", "bitmap", "2:4", "gather", "split", "hybrid"]
 Precision: TypeAlias = Literal["standard", "tf32", "fast_accumulation"]
 
 

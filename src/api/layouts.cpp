@@ -45,17 +45,16 @@ plan::LayoutProblem surveyed(std::span<const Matrix> matrices, DType operands, c
   problem.precision = query.precision;
   problem.expected_tokens = query.tokens;
   const int tile_columns = kernels::kSwizzleBytes * 8 / bit_width(operands);
-  double nonzeros = 0;
-  double violating_tiles = 0;
-  for (const Matrix& matrix : matrices) {
-    const Survey found = survey(matrix, pattern_for(query.precision), tile_columns, query.stream);
-    nonzeros += static_cast<double>(found.nonzeros);
-    violating_tiles += static_cast<double>(found.violating_tiles);
-  }
+  Survey found;
+  for (const Matrix& matrix : matrices)
+    found += survey(matrix, pattern_for(query.precision), tile_columns, query.stream);
   const std::int64_t tiles = ceil_div(problem.rows, kSurveyTileRows) * ceil_div(problem.columns, tile_columns);
   const auto count = static_cast<double>(problem.matrices);
-  problem.density = nonzeros / std::max(count * problem.elements(), 1.0);
-  problem.violating_share = violating_tiles / std::max(count * static_cast<double>(tiles), 1.0);
+  const double weights = std::max(count * problem.elements(), 1.0);
+  problem.density = static_cast<double>(found.nonzeros) / weights;
+  problem.stray_share = static_cast<double>(found.strays) / weights;
+  problem.violating_share =
+      static_cast<double>(found.violating_tiles) / std::max(count * static_cast<double>(tiles), 1.0);
   return problem;
 }
 

@@ -45,6 +45,7 @@ std::unique_ptr<PackedWeight> pack_one(const Matrix& source, Device device, Layo
     case Layout::two_of_four: return cpu_backend::pack_two_of_four(matrix, pattern_for(options.precision));
     case Layout::bitmap:
     case Layout::dense:
+    case Layout::hybrid:
     case Layout::split: return cpu_backend::pack_bitmap(matrix);
     case Layout::automatic: break;
   }

@@ -65,7 +65,7 @@ std::unique_ptr<PackedWeight> restore(Archive& archive, const WeightData& data, 
 void pass_layout_problem(Archive& archive, WeightData& data) {
   plan::LayoutProblem problem = archive.is_reading() ? plan::LayoutProblem{} : *data.layout_problem;
   archive(problem.matrices, problem.rows, problem.columns, problem.density, problem.violating_share, problem.dtype,
-          problem.precision, problem.expected_tokens);
+          problem.precision, problem.expected_tokens, problem.stray_share);
   problem.gpu = gpu::gpu_of(data.device);
   data.layout_problem = std::make_shared<const plan::LayoutProblem>(std::move(problem));
 }

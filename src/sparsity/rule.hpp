@@ -60,6 +60,13 @@ constexpr Wide violating_groups(Wide nonzeros) {
   return kSize == 2 ? both & 0x5555555555555555 : ((both & either >> 2) | (either & both >> 2)) & 0x1111111111111111;
 }
 
+/// A bit for each nonzero that its group has too many, somewhere in that group.
+template <int kSize>
+constexpr Wide strays_among(Wide nonzeros) {
+  const Wide both = nonzeros & nonzeros >> 1;
+  return violating_groups<kSize>(nonzeros) | (kSize == 4 ? (both & both >> 2 & 0x1111111111111111) << 1 : 0);
+}
+
 /// Whether element `index` is in the larger half of its group, where the lower index wins a tie.
 template <int kSize, class Word>
 constexpr bool strip_keeps(const Word (&keys)[kSize], int index) {

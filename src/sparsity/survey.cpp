@@ -1,6 +1,7 @@
 #include "sparsity/survey.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 #include <vector>
 
@@ -13,7 +14,9 @@
 namespace sievemm {
 namespace {
 
-/// The tiles of one row of tiles that violate the pattern.
+#pragma omp declare reduction(+ : Survey : omp_out += omp_in)
+
+/// The survey of one row of tiles.
 class CrowdedTiles {
  public:
   /// The first `columns` get a bit each, which is quick. For CSR that could take far more memory than the matrix does,
@@ -23,21 +26,30 @@ class CrowdedTiles {
 
   template <int kGroup>
   void add(const RowMask& mask) {
+    found_.nonzeros += mask.nonzeros;
     const std::int64_t first = mask.first / RowMask::kWordBits;
     const std::int64_t words = ceil_div(mask.columns, RowMask::kWordBits);
     if (first + words > std::ssize(groups_)) {
-      return mask.for_each_word([&](auto left, auto word) { list(left, pruning::violating_groups<kGroup>(word)); });
+      return mask.for_each_word([&](auto left, auto word) { list(left, strays_in<kGroup>(word)); });
     }
-    for (std::int64_t i = 0; i < words; ++i) groups_[first + i] |= pruning::violating_groups<kGroup>(mask.words[i]);
+    for (std::int64_t i = 0; i < words; ++i) groups_[first + i] |= strays_in<kGroup>(mask.words[i]);
   }
 
-  std::int64_t count() && {
+  Survey count() && {
     for (std::int64_t i = 0; i < std::ssize(groups_); ++i) list(i * RowMask::kWordBits, groups_[i]);
     std::ranges::sort(tiles_);
-    return std::ranges::unique(tiles_).begin() - tiles_.begin();
+    found_.violating_tiles = std::ranges::unique(tiles_).begin() - tiles_.begin();
+    return found_;
   }
 
  private:
+  template <int kGroup>
+  std::uint64_t strays_in(std::uint64_t nonzeros) {
+    const std::uint64_t strays = pruning::strays_among<kGroup>(nonzeros);
+    if (strays != 0) found_.strays += std::popcount(strays);
+    return strays;
+  }
+
   void list(std::int64_t first, std::uint64_t groups) {
     constexpr int kHalfWord = 32;  // no tile is narrower
     if (groups << kHalfWord != 0) tiles_.push_back(first / tile_columns_);
@@ -47,41 +59,37 @@ class CrowdedTiles {
   std::vector<std::uint64_t> groups_;
   std::vector<std::int64_t> tiles_;
   int tile_columns_;
+  Survey found_;
 };
 
 template <class Source>
 Survey survey_rows(const Source& source, const Matrix& matrix, Pattern pattern, int tile_columns) {
   const std::int64_t rows = matrix.columns() > 0 ? matrix.rows() : 0;
   const std::int64_t marked_columns = std::holds_alternative<CsrForm>(matrix.form()) ? 0 : matrix.columns();
-  std::int64_t nonzeros = 0;
-  std::int64_t violating_tiles = 0;
+  Survey total;
   FirstFailure failure;
-#pragma omp parallel for schedule(dynamic) reduction(+ : nonzeros, violating_tiles) \
-    num_threads(team_if(source.is_large()))
+#pragma omp parallel for schedule(dynamic) reduction(+ : total) num_threads(team_if(source.is_large()))
   for (std::int64_t top = 0; top < rows; top += kSurveyTileRows) {
     failure.attempt([&] {
       CrowdedTiles tiles(marked_columns, tile_columns);
       for (std::int64_t row = top; row < std::min(top + kSurveyTileRows, rows); ++row) {
         source.masks_in_row(row, [&](const RowMask& mask) {
-          nonzeros += mask.nonzeros;
           pattern == Pattern::two_of_four ? tiles.add<4>(mask) : tiles.add<2>(mask);
         });
       }
-      violating_tiles += std::move(tiles).count();
+      total += std::move(tiles).count();
     });
   }
   failure.rethrow();
-  return {nonzeros, violating_tiles};
+  return total;
 }
 
 /// Each thread marks the nonzeros of 64 rows at a time.
 Survey survey_codes(const Matrix& quantized, Pattern pattern, int tile_columns) {
   const std::int64_t rows = quantized.columns() > 0 ? quantized.rows() : 0;
-  std::int64_t nonzeros = 0;
-  std::int64_t violating_tiles = 0;
+  Survey total;
   FirstFailure failure;
-#pragma omp parallel for schedule(dynamic) reduction(+ : nonzeros, violating_tiles) \
-    num_threads(team_if(rows > kSurveyTileRows))
+#pragma omp parallel for schedule(dynamic) reduction(+ : total) num_threads(team_if(rows > kSurveyTileRows))
   for (std::int64_t top = 0; top < rows; top += kSurveyTileRows) {
     failure.attempt([&] {
       const Tensor marks =
@@ -89,13 +97,11 @@ Survey survey_codes(const Matrix& quantized, Pattern pattern, int tile_columns) 
       for (std::int64_t row = 0; row < marks.shape[0]; ++row) {
         QuantizedParts(quantized).mark_nonzeros(top + row, marks.as<char>() + row * quantized.columns());
       }
-      const Survey part = survey_on_host(marks, pattern, tile_columns);
-      nonzeros += part.nonzeros;
-      violating_tiles += part.violating_tiles;
+      total += survey_on_host(marks, pattern, tile_columns);
     });
   }
   failure.rethrow();
-  return {nonzeros, violating_tiles};
+  return total;
 }
 
 Survey survey_at_once(const Matrix& matrix, Pattern pattern, int tile_columns) {
@@ -118,8 +124,7 @@ Survey survey_on_host(const Matrix& matrix, Pattern pattern, int tile_columns) {
   for (std::int64_t row = 0; row < matrix.rows(); row += step) {
     block.data = dense->values.as<char>() + row * block.strides[0] * (bit_width(block.dtype) / 8);
     block.shape[0] = std::min(step, matrix.rows() - row);
-    const Survey part = survey_at_once(block, pattern, tile_columns);
-    total = {total.nonzeros + part.nonzeros, total.violating_tiles + part.violating_tiles};
+    total += survey_at_once(block, pattern, tile_columns);
   }
   return total;
 }

@@ -13,6 +13,11 @@ inline constexpr int kSurveyTileRows = 64;
 struct Survey {
   std::int64_t nonzeros = 0;
   std::int64_t violating_tiles = 0;  ///< those with a group that breaks the pattern
+  std::int64_t strays = 0;           ///< the nonzeros that their groups have too many
+
+  constexpr Survey& operator+=(Survey more) {
+    return *this = {nonzeros + more.nonzeros, violating_tiles + more.violating_tiles, strays + more.strays};
+  }
 
   friend constexpr bool operator==(Survey, Survey) = default;
 };

@@ -37,7 +37,8 @@ class Buffer : public OnDevice {
 
 TEST_P(Buffer, HoldsEveryLayout) {
   const Tensor x = filled(5, 700, random_integers(1, 2));
-  for (const Layout layout : {Layout::dense, Layout::bitmap, Layout::two_of_four, Layout::gather, Layout::split}) {
+  for (const Layout layout :
+       {Layout::dense, Layout::bitmap, Layout::two_of_four, Layout::gather, Layout::split, Layout::hybrid}) {
     SCOPED_TRACE(name(layout));
     const Fill w = layout == Layout::two_of_four ? two_of_four() : random_integers(0.3, 1);
     expect_same_product(Weight(filled(130, 700, w), {.layout = layout}), x);

@@ -28,7 +28,8 @@ class Gated : public OnDevice {
 TEST_P(Gated, IsExactInEveryLayout) {
   ExactEpilogue whole = ExactEpilogue::whole(DType::f32);
   whole.relu = whole.gated = true;
-  for (const Layout layout : {Layout::dense, Layout::bitmap, Layout::two_of_four, Layout::split, Layout::gather}) {
+  for (const Layout layout :
+       {Layout::dense, Layout::bitmap, Layout::two_of_four, Layout::split, Layout::gather, Layout::hybrid}) {
     for (const std::int64_t n : {7, 263}) {
       ExactCase test{.m = 266, .k = 1100, .n = n, .w = two_of_four(), .epilogue = {.gated = true}};
       expect_exact(test, layout);

@@ -50,7 +50,8 @@ auto multiplying_by(const Weight& w) {
 }
 
 TEST_P(Grouped, IsExactInEveryLayout) {
-  for (const Layout layout : {Layout::dense, Layout::two_of_four, Layout::bitmap, Layout::split, Layout::gather}) {
+  for (const Layout layout :
+       {Layout::dense, Layout::two_of_four, Layout::bitmap, Layout::split, Layout::gather, Layout::hybrid}) {
     const GroupedCase test{
         .w = integer_batch(5, 70, 100, layout), .counts = {2, 0, 41, 1, 0}, .has_terms = true, .x = {1, 3}};
     const Weight w(test.w, {.device = device, .layout = layout});

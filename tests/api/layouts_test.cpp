@@ -30,13 +30,13 @@ TEST_P(Automatic, TheSurveyCountsNonzerosAndCrowdedTilesInAnyTypeAndOrder) {
          {filled(130, 299, with_four_full_groups, dtype), reshaped(by_column, {130, 299}, {1, 130})}) {
       for (const int tile_columns : {32, 64, 128}) {
         // The last group is one column short.
-        EXPECT_EQ(survey(w, Pattern::two_of_four, tile_columns), (Survey{130 * 75 + 11, 3})) << name(dtype);
+        EXPECT_EQ(survey(w, Pattern::two_of_four, tile_columns), (Survey{130 * 75 + 11, 3, 7})) << name(dtype);
       }
     }
   }
   const Tensor pairs = filled(65, 96, groups_of({1, 1, 0, 0}), DType::f32);
   EXPECT_EQ(survey(pairs, Pattern::two_of_four, 32).violating_tiles, 0);
-  EXPECT_EQ(survey(pairs, Pattern::one_of_two, 32).violating_tiles, 6);
+  EXPECT_EQ(survey(pairs, Pattern::one_of_two, 32), (Survey{65 * 48, 6, 65 * 24}));
 }
 
 TEST_P(Automatic, AWeightHoldsWhatTheEstimateTold) {
@@ -60,6 +60,15 @@ TEST_P(Automatic, ANegativeTokenCountIsRefused) {
 
 INSTANTIATE_TEST_SUITE_P(On, Automatic, OnDevice::both(), OnDevice::label);
 
+TEST(Estimate, TakesTheHybridLayoutForScatteredNonzerosButNotForBlocksOfThem) {
+  const auto layouts_for = [](const Fill& fill) {
+    return estimate_layout(tensor_of(DType::f16, 4096, 4096, fill), {.tokens = {64}}).layouts;
+  };
+  EXPECT_THAT(layouts_for(random_integers(0.1, 1)), ElementsAre(Layout::hybrid));
+  EXPECT_THAT(layouts_for([](auto row, auto column) { return (row + column / 8) % 10 == 0; }),
+              ElementsAre(Layout::bitmap));
+}
+
 TEST(Survey, IsTheSameInEachStoredFormAndInBlocks) {
   const Tensor w = tensor_of(DType::f16, 2100, 2100, random_integers(0.06, 1));
   const Survey expected = survey_on_host(convert(w.transposed(), DType::f16), Pattern::two_of_four, 64);
@@ -73,13 +82,13 @@ TEST(Survey, IsTheSameInEachStoredFormAndInBlocks) {
 using GpuAutomatic = GpuTest;
 
 TEST_F(GpuAutomatic, AVerySparseWeightHoldsTwoLayoutsAndEachPlanTakesOne) {
-  for (const auto& [tokens, layout] : {std::pair{1, Layout::gather}, {128, Layout::bitmap}}) {
+  for (const auto& [tokens, layout] : {std::pair{1, Layout::gather}, {128, Layout::hybrid}}) {
     const ExactTest exact({.m = 8192, .k = 4096, .n = tokens, .w = random_integers(0.03, 1)}, cuda());
     const Weight weight = Weight(copy_to(exact.w(), cuda())).clone();
-    ASSERT_THAT(weight.layouts(), ElementsAre(Layout::gather, Layout::bitmap));
-    EXPECT_EQ(weight.bytes(), weight.bytes(Layout::gather) + weight.bytes(Layout::bitmap));
+    ASSERT_THAT(weight.layouts(), ElementsAre(Layout::gather, Layout::hybrid));
+    EXPECT_EQ(weight.bytes(), weight.bytes(Layout::gather) + weight.bytes(Layout::hybrid));
     EXPECT_EQ(weight.nonzeros(), statistics(exact.w()).nonzeros);
-    EXPECT_EQ(Plan(weight, {.tokens = tokens, .split_k = 1}).layout(), Layout::bitmap);
+    EXPECT_EQ(Plan(weight, {.tokens = tokens, .split_k = 1}).layout(), Layout::hybrid);
     const Plan plan(weight, {.tokens = tokens});
     EXPECT_EQ(plan.layout(), layout);
     EXPECT_TRUE(

@@ -131,7 +131,7 @@ TEST_P(GpuLifetime, AContextOfTheCallersOwnIsRefused) {
 
 INSTANTIATE_TEST_SUITE_P(Each, GpuLifetime,
                          ::testing::Values(Layout::dense, Layout::bitmap, Layout::two_of_four, Layout::split,
-                                           Layout::gather),
+                                           Layout::gather, Layout::hybrid),
                          [](const auto& test) {
                            return std::string(test.param == Layout::two_of_four ? "two_of_four" : name(test.param));
                          });

@@ -28,7 +28,7 @@ TEST_P(OutOfMemory, PackingIsAnErrorAndWorksTheNextTime) {
   const ExactCase test{.m = 128, .k = 512, .n = 8, .w = structured(Precision::standard)};
   const ExactTest exact(test, device);
   const Allocator greedy = [&](std::size_t, Device where) { return gpu::allocate(too_many_bytes(), where); };
-  for (const Layout layout : {Layout::bitmap, Layout::two_of_four, Layout::split, Layout::gather}) {
+  for (const Layout layout : {Layout::bitmap, Layout::two_of_four, Layout::split, Layout::gather, Layout::hybrid}) {
     for (const Tensor& w : {exact.w(), exact.placed_w()}) {
       const WeightOptions options{.device = device, .layout = layout, .allocator = greedy};
       EXPECT_THAT([&] { const Weight weight(w, options); }, says_so()) << name(layout);

@@ -75,8 +75,8 @@ class PublicData : public OnDevice {
     const std::vector<float> values = values_of(to_dense(w));
     for (const Tensor& x : inputs_for(values, w.columns())) {
       const std::vector<float> expected = exact_product(values, values_of(x));
-      for (const Layout layout :
-           {Layout::automatic, Layout::dense, Layout::bitmap, Layout::two_of_four, Layout::gather, Layout::split}) {
+      for (const Layout layout : {Layout::automatic, Layout::dense, Layout::bitmap, Layout::two_of_four, Layout::gather,
+                                  Layout::split, Layout::hybrid}) {
         if (layout == Layout::two_of_four && !check(w).ok()) continue;
         const GuardedMatrix y(DType::f32, kTokens, w.rows(), {}, device, 0xff);
         matmul(Weight(w, {.device = device, .layout = layout}), copy_to(x, device), MutableTensorView(y.view()));

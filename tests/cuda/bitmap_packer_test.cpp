@@ -8,6 +8,7 @@
 
 #include "cuda/layouts/bitmap/runs.hpp"
 #include "cuda/passes/dense_pass.hpp"
+#include "cuda/random_bits.hpp"
 #include "cuda/runtime/allocation.hpp"
 #include "support/exact.hpp"
 #include "support/gpu.hpp"
@@ -16,7 +17,7 @@ namespace sievemm::testing {
 namespace {
 
 namespace bitmap = kernels::bitmap;
-namespace packer = gpu::bitmap_packer;
+using Packer = gpu::BitmapPacker<Layout::bitmap>;
 
 /// PTX's prmt.
 std::uint32_t permute(std::uint32_t low, std::uint32_t high, std::uint32_t selector) {
@@ -77,18 +78,6 @@ std::vector<Read> read_run(const gpu::PackedTiles& packed, std::int64_t tile, in
                   offsets[tile + 1] - offsets[tile], thread);
 }
 
-/// Any bits at all, NaN and Inf too. The rest have at most the highest, which is -0 in a float and -128 in s8.
-Tensor random_bits(DType dtype, std::int64_t rows, std::int64_t columns, int percent) {
-  Tensor matrix = zeros(dtype, {rows, columns});
-  const int width = bit_width(dtype);
-  for (std::int64_t i = 0; i < matrix.size(); ++i) {
-    const std::uint64_t bits = scramble(i) % (1ULL << width);
-    const bool is_kept = static_cast<int>(scramble(~i) % 100) < percent;
-    store_bits(matrix.data, width, i, is_kept ? bits : bits & 1ULL << (width - 1));
-  }
-  return matrix;
-}
-
 constexpr std::array kTypes{DType::f16, DType::e4m3, DType::s8, DType::f32};
 
 void expect_tile_comes_back(const Tensor& matrix, const gpu::PackedTiles& packed, int tile) {
@@ -123,8 +112,8 @@ void expect_tile_comes_back(const Tensor& matrix, const gpu::PackedTiles& packed
 TEST(BitmapPacker, EveryWeightComesBackAtEveryDensity) {
   for (const DType dtype : kTypes) {
     for (const int percent : {0, 1, 30, 50, 99, 100}) {
-      const Tensor matrix = random_bits(dtype, 67, format_of(dtype).columns() + 45, percent);
-      const gpu::PackedTiles packed = packer::pack_on_host(matrix);
+      const Tensor matrix = unstructured_bits(dtype, 67, format_of(dtype).columns() + 45, percent);
+      const gpu::PackedTiles packed = Packer::pack_on_host(matrix);
       ASSERT_EQ(packed.index->offsets.size(), 6U);  // four tiles, the empty one, and their end
       for (int tile = 0; tile < 5; ++tile) expect_tile_comes_back(matrix, packed, tile);
     }
@@ -134,7 +123,7 @@ TEST(BitmapPacker, EveryWeightComesBackAtEveryDensity) {
 TEST(BitmapPacker, AWarpsLoadTakesUnderTwoPassesOverTheBanks) {
   for (const auto& [dtype, percent] :
        {std::pair{DType::f16, 30}, {DType::f16, 50}, {DType::e4m3, 50}, {DType::f32, 50}}) {
-    const gpu::PackedTiles packed = packer::pack_on_host(random_bits(dtype, 64, 512, percent));
+    const gpu::PackedTiles packed = Packer::pack_on_host(unstructured_bits(dtype, 64, 512, percent));
     std::vector<std::map<std::uint32_t, std::set<std::uint32_t>>> words_in_bank(bitmap::kCells);
     for (int lane = 0; lane < kernels::kWarpThreads; ++lane) {
       const std::vector<Read> reads = read_run(packed, 0, lane);
@@ -149,8 +138,22 @@ TEST(BitmapPacker, AWarpsLoadTakesUnderTwoPassesOverTheBanks) {
 }
 
 TEST(BitmapPacker, SeventyPercentSparseTakesUnder38PercentOfDense) {
-  const gpu::PackedTiles packed = packer::pack_on_host(random_bits(DType::f16, 512, 2048, 30));
+  const gpu::PackedTiles packed = Packer::pack_on_host(unstructured_bits(DType::f16, 512, 2048, 30));
   EXPECT_LT(packed.index->bytes(), 0.38 * 512 * 2048 * 2);
+}
+
+template <Layout kLayout>
+void expect_hosts_bytes(const Tensor& host) {
+  using Own = gpu::BitmapPacker<kLayout>;
+  const Tensor device = copy_to(host, cuda());
+  for (const bool transposed : {false, true}) {
+    const gpu::PackedTiles expected = Own::pack_on_host(transposed ? host.transposed() : MutableTensorView(host));
+    const gpu::PackedTiles packed =
+        Own::pack_on_gpu(transposed ? device.transposed() : MutableTensorView(device), gpu::allocate, nullptr);
+    ASSERT_EQ(packed.index->offsets, expected.index->offsets);
+    const Tensor bytes = copy_to({packed.memory.get(), DType::u8, {packed.index->bytes()}, cuda()}, cpu());
+    EXPECT_EQ(std::memcmp(bytes.data, expected.memory.get(), bytes.size()), 0) << to_string(host.shape);
+  }
 }
 
 using GpuBitmapPacker = GpuTest;
@@ -159,21 +162,15 @@ TEST_F(GpuBitmapPacker, GivesTheHostsBytesForAnyStrides) {
   using enum DType;
   for (const auto& [dtype, rows, columns, percent] : {std::tuple{f16, 0, 5, 0},
                                                       {f16, 5, 0, 0},
+                                                      {f16, 131, 517, 10},
                                                       {f16, 131, 517, 40},
                                                       {f16, 256, 256, 100},
                                                       {e4m3, 131, 517, 40},
                                                       {s8, 512, 512, 100},
                                                       {f32, 131, 517, 40}}) {
-    const Tensor host = random_bits(dtype, rows, columns, percent);
-    const Tensor device = copy_to(host, cuda());
-    for (const bool transposed : {false, true}) {
-      const gpu::PackedTiles expected = packer::pack_on_host(transposed ? host.transposed() : MutableTensorView(host));
-      const gpu::PackedTiles packed =
-          packer::pack_on_gpu(transposed ? device.transposed() : MutableTensorView(device), gpu::allocate, nullptr);
-      ASSERT_EQ(packed.index->offsets, expected.index->offsets);
-      const Tensor bytes = copy_to({packed.memory.get(), DType::u8, {packed.index->bytes()}, cuda()}, cpu());
-      EXPECT_EQ(std::memcmp(bytes.data, expected.memory.get(), bytes.size()), 0) << rows << "x" << columns;
-    }
+    const Tensor host = unstructured_bits(dtype, rows, columns, percent);
+    expect_hosts_bytes<Layout::bitmap>(host);
+    if (dtype == f16) expect_hosts_bytes<Layout::hybrid>(host);
   }
 }
 

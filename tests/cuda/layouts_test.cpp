@@ -19,7 +19,7 @@ TEST(LayoutTable, ListsEveryLayoutOnceUnderANameThatParses) {
     EXPECT_EQ(parse_layout(name(layout)), layout);
     EXPECT_EQ(ops_of(layout).tiled != nullptr, kernels::w_operand_of(layout) != kernels::WOperand::none);
   }
-  EXPECT_EQ(layout_names("|", true), "dense|bitmap|2:4|split");
+  EXPECT_EQ(layout_names("|", true), "dense|bitmap|2:4|split|hybrid");
 }
 
 TEST(LayoutTable, ANumberThatIsNoLayoutIsRefusedOnEachDevice) {

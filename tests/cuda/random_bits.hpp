@@ -1,4 +1,4 @@
-// Matrices for the tests of the 2:4 and split packers.
+// Matrices for the tests of the packers.
 #pragma once
 
 #include <array>
@@ -17,6 +17,18 @@ inline Tensor random_bits(DType dtype, std::int64_t rows, std::int64_t columns, 
   for (std::int64_t i = 0; i < matrix.size(); ++i) {
     const std::uint64_t mask = kept(i / columns, i % columns) != 0 ? ~0UL : ~element_format(dtype).nonzero_bits();
     store_bits(matrix.data, bit_width(dtype), i, scramble(i) & mask);
+  }
+  return matrix;
+}
+
+/// Any bits at all, NaN and Inf too. The rest have at most the highest, which is -0 in a float and -128 in s8.
+inline Tensor unstructured_bits(DType dtype, std::int64_t rows, std::int64_t columns, int percent) {
+  Tensor matrix = zeros(dtype, {rows, columns});
+  const int width = bit_width(dtype);
+  for (std::int64_t i = 0; i < matrix.size(); ++i) {
+    const std::uint64_t bits = scramble(i) % (1ULL << width);
+    const bool is_kept = static_cast<int>(scramble(~i) % 100) < percent;
+    store_bits(matrix.data, width, i, is_kept ? bits : bits & 1ULL << (width - 1));
   }
   return matrix;
 }

@@ -21,6 +21,8 @@ inline std::vector<kernels::Operands> all_operands() {
           {bitmap, s8, s8},
           {bitmap, e4m3, e4m3, true},
           {bitmap, e5m2, e4m3, false},
+          {hybrid, f16, f16},
+          {hybrid, bf16, bf16},
           {two_of_four, f16, f16},
           {two_of_four, bf16, bf16},
           {two_of_four, f32, f32},

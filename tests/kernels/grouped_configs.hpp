@@ -19,7 +19,8 @@ inline std::vector<QuantizedConfig> grouped_configs_in_steps(std::size_t step, b
     }
   };
   for (const kernels::Operands operands : all_operands()) {
-    if (operands.w == operands.x) add({}, operands, operands.w == kernels::Type::f16);
+    if (operands.w == operands.x && gpu::takes_groups(operands.layout))
+      add({}, operands, operands.w == kernels::Type::f16);
   }
   for (const QuantizedCase& weights : quantized_cases()) {
     for (const Layout layout : layouts_of(weights.format)) {

@@ -81,7 +81,9 @@ inline std::vector<Sm80Case> default_sm80_cases() {
 inline Sm80Case random_sm80_case(std::uint64_t seed) {
   Dice dice(seed);
   const Layout layout =
-      dice.pick({Layout::bitmap, Layout::two_of_four, Layout::two_of_four, Layout::dense, Layout::dense});
+      seed % 20 == 0
+          ? Layout::hybrid
+          : dice.pick({Layout::bitmap, Layout::two_of_four, Layout::two_of_four, Layout::dense, Layout::dense});
   std::vector<kernels::Operands> choices = all_warp_operands();
   std::erase_if(choices, [&](kernels::Operands operands) { return operands.layout != layout; });
   Sm80Case test{dice.pick(choices), {}, seed};

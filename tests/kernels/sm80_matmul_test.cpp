@@ -67,7 +67,7 @@ TEST_P(DefaultSm80Kernel, IsExact) {
     // tf32 would lose the low bits.
     expect_exact({.m = 70, .k = 9, .n = 5, .w = random_integers(1, 1, 100'000)}, {1});
   }
-  if (operands.layout != Layout::bitmap) return;
+  if (!operands.is_expanded()) return;
   // Two full tiles in a row don't fit their room, and two thin ones do.
   const Fill full = random_integers(1, 1);
   const int tile = kernels::bitmap::Format{bytes_of(operands.w)}.columns();

@@ -27,7 +27,6 @@ class MatmulKernel : public GpuTest, public ::testing::WithParamInterface<kernel
   }
 
   const kernels::Config config = GetParam();
-  const bool is_bitmap = config.operands.layout == Layout::bitmap;
 
  private:
   std::vector<plan::Choice> choices(int max_parts) const {
@@ -54,6 +53,7 @@ TEST_P(MatmulKernel, IsExact) {
   expect_exact({.m = 331, .k = 1931, .n = config.tokens + 1, .y_dtype = DType::bf16, .bias = DType::f32});
   expect_exact({.m = 264, .k = 2048, .n = config.tokens - 1, .y_dtype = DType::f16, .bias = DType::f16});
   expect_exact({.m = 272, .k = 1100, .n = config.tokens - 1, .y_dtype = DType::f16, .epilogue = {.gated = true}}, 2);
+  expect_exact({.m = 2 * config.rows + 48, .k = 200, .n = 3}, 2);
   // X ends with the first box of a multicast cluster, just after it, and with the block.
   for (const int n : {config.tokens / 2, config.tokens / 2 + 1, config.tokens}) {
     expect_exact({.m = 72, .k = 1100, .n = n, .y_dtype = DType::f16}, 2);
@@ -91,7 +91,7 @@ TEST_P(MatmulKernel, IsExact) {
                   .y_dtype = DType::s32,
                   .x_values = [](auto token, auto column) { return 100 + scramble(token << 20 | column) % 28; }});
   }
-  if (!is_bitmap) return;
+  if (!config.operands.is_expanded()) return;
 
   const Fill full = random_integers(1, 1);
   const std::int64_t tile = config.columns / config.column_groups;

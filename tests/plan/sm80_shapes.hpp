@@ -41,6 +41,7 @@ inline std::vector<kernels::Operands> all_warp_operands() {
     for (const kernels::Type type : {f16, bf16, f32, s8}) all.push_back({layout, type, type});
     all.insert(all.end(), {{layout, e4m3, e4m3, true}, {layout, e5m2, e4m3, true}, {layout, e4m3, e5m2, false}});
   }
+  all.insert(all.end(), {{Layout::hybrid, f16, f16}, {Layout::hybrid, bf16, bf16}});
   return all;
 }
 

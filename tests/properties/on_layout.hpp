@@ -12,7 +12,7 @@ class OnLayout : public ::testing::TestWithParam<std::tuple<Layout, Device>> {
  public:
   static auto all() {
     return ::testing::Combine(::testing::Values(Layout::automatic, Layout::bitmap, Layout::two_of_four, Layout::dense,
-                                                Layout::gather, Layout::split),
+                                                Layout::gather, Layout::split, Layout::hybrid),
                               ::testing::Values(cpu(), cuda()));
   }
 

@@ -67,7 +67,7 @@ class RandomProducts : public OnLayout {
   Kind draw_kind(Draws draws) const {
     const auto [dtype, precision] = draw_type(draws);
     PlanOptions plan{.tokens = draws.pick({1, 8, 16, 32, 64, 256}), .x_dtype = draws.pick(x_types(dtype))};
-    if (has_tiles() && draws.one_in(4)) {
+    if (has_tiles() && why_unsupported(cuda(), dtype, layout, precision).empty() && draws.one_in(4)) {
       std::vector<Tile> tiles = list_tiles({.dtype = dtype, .layout = layout, .precision = precision});
       std::erase_if(tiles, [](const Tile& tile) { return !tile.is_default; });
       const Tile tile = draws.pick(tiles);

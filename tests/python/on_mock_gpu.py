@@ -42,7 +42,7 @@ def new_stream():
 
 
 def memory_goes_back_after_its_runs_and_spares_a_capture():
-    for layout in ("dense", "bitmap", "split", "gather"):
+    for layout in ("dense", "bitmap", "split", "gather", "hybrid"):
         weights = [pack(layout), pack(layout, None)]
         while weights:
             _core.matmul(weights[-1], X, Y, _core.Terms(), 0)
@@ -50,7 +50,7 @@ def memory_goes_back_after_its_runs_and_spares_a_capture():
             IS_CAPTURING.value = 1
             weights.pop()
             IS_CAPTURING.value = 0
-    assert (queued_at_release, CAPTURE_IS_BROKEN.value) == ([0] * 4, 0)
+    assert (queued_at_release, CAPTURE_IS_BROKEN.value) == ([0] * 5, 0)
 
 
 def a_layers_scale_goes_back_after_its_runs():

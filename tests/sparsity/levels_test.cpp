@@ -76,6 +76,7 @@ TEST_P(Preparing, EveryFormIsCountedAndConvertedAlike) {
     const Bits clean = without_negative_zeros(dtype, bits);
     const std::int64_t nonzeros = std::ssize(clean) - std::ranges::count(clean, 0);
     std::int64_t violations = 0;
+    std::int64_t strays = 0;
     std::set<std::pair<std::int64_t, std::int64_t>> tiles;
     for (std::int64_t row = 0; row < shape[0]; ++row) {
       for (std::int64_t column = 0; column < shape[1]; column += 4) {
@@ -83,6 +84,7 @@ TEST_P(Preparing, EveryFormIsCountedAndConvertedAlike) {
             std::span(clean).subspan(row * shape[1] + column, std::min<std::int64_t>(4, shape[1] - column));
         if (std::ssize(group) - std::ranges::count(group, 0) <= 2) continue;
         ++violations;
+        strays += std::ssize(group) - std::ranges::count(group, 0) - 2;
         tiles.emplace(row / kSurveyTileRows, column / 32);
       }
     }
@@ -90,7 +92,7 @@ TEST_P(Preparing, EveryFormIsCountedAndConvertedAlike) {
       SCOPED_TRACE(fmt::format("{} {}", name(dtype), name(form_kind(matrix))));
       EXPECT_EQ(statistics(matrix).nonzeros, nonzeros);
       EXPECT_EQ(check(matrix).violations, violations);
-      EXPECT_EQ(survey_on_host(matrix, Pattern::two_of_four, 32), (Survey{nonzeros, std::ssize(tiles)}));
+      EXPECT_EQ(survey_on_host(matrix, Pattern::two_of_four, 32), (Survey{nonzeros, std::ssize(tiles), strays}));
       EXPECT_TRUE(bits_of(to_dense(matrix)) == (form_kind(matrix) == FormKind::dense ? bits : clean));
       EXPECT_TRUE(bits_of(to_dense(to_form(matrix, FormKind::bitmask))) == clean);
       EXPECT_TRUE(bits_of(to_dense(to_form(matrix, FormKind::csr))) == clean);

@@ -20,6 +20,7 @@ inline std::vector<Subject> subjects_in_every_layout() {
   return {{Layout::bitmap, random_integers(0.5, 1)},
           {Layout::two_of_four, two_of_four()},
           {Layout::split, with_strays(DType::f16, Precision::standard, 20)},
+          {Layout::hybrid, random_integers(0.4, 1)},
           {Layout::dense, random_integers(0.9, 1)},
           {Layout::gather, random_integers(0.25, 1)}};
 }

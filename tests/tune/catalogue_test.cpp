@@ -80,7 +80,8 @@ TEST(Catalogue, ATypeAndALayoutNarrowItButKeepThePackersThatAutoTries) {
 
 TEST(Catalogue, ANamedShapeIsLeftOutWhereItBreaksARuleAndRefusedIfEverywhere) {
   Wanted wanted{{{DType::f16}}, {}, {.block = TileShape{128, 24, 128}}};
-  EXPECT_THAT(catalogue(wanted, {}).refusals, ElementsAre(AllOf(HasSubstr("--layout bitmap"), HasSubstr("K is 128"))));
+  EXPECT_THAT(catalogue(wanted, {}).refusals,
+              ElementsAre(AllOf(HasSubstr("--layout bitmap"), HasSubstr("K is 128")), HasSubstr("--layout hybrid")));
   wanted.shape.block->n = 20;
   EXPECT_THAT([&] { catalogue(wanted, {}); }, ThrowsMessage<InputError>(HasSubstr("N is 20")));
 }

@@ -88,7 +88,7 @@ std::vector<Rival> assign_rivals(std::vector<Match>& matches, const Sweep& sweep
 
 /// With enough tokens, our CPU kernels skip every zero in any layout.
 double flops_of(const Row& row, double sparsity, Device device) {
-  double share = row.layout == "2:4" || row.layout == "split" ? 0.5 : 1;
+  double share = row.layout == "2:4" || row.layout == "split" || row.layout == "hybrid" ? 0.5 : 1;
   const bool ours_on_cpu = row.provider == kOwnProvider && device == cpu();
   if (ours_on_cpu || row.layout == "gather" || row.layout == "csr") share = 1 - sparsity;
   return 2 * share * static_cast<double>(row.problem.m * row.problem.k) * static_cast<double>(row.problem.all_tokens());

@@ -7,10 +7,11 @@ namespace sievemm::kernels {
 
 /// How W reaches the tensor cores. It is all that the shared parts of the kernels know of a layout.
 enum class WOperand : u8 {
-  dense,      ///< from shared memory, which it reaches as rows
-  sparse,     ///< from shared memory, as 2:4 values and metadata
-  registers,  ///< expanded there from tiles of varying size
-  none,       ///< the layout has a kernel of its own, and no Config
+  dense,             ///< from shared memory, which it reaches as rows
+  sparse,            ///< from shared memory, as 2:4 values and metadata
+  registers,         ///< expanded there from tiles of varying size
+  sparse_registers,  ///< likewise, as 2:4 values and metadata
+  none,              ///< the layout has a kernel of its own, and no Config
 };
 
 constexpr WOperand w_operand_of(Layout layout) {
@@ -19,6 +20,7 @@ constexpr WOperand w_operand_of(Layout layout) {
     case Layout::two_of_four:
     case Layout::split: return WOperand::sparse;
     case Layout::bitmap: return WOperand::registers;
+    case Layout::hybrid: return WOperand::sparse_registers;
     case Layout::gather:
     case Layout::automatic: break;
   }
@@ -38,8 +40,9 @@ struct Operands {
 
   constexpr bool is_quantized() const { return quantization.code != Code::none; }
   constexpr bool is_dense() const { return w_operand_of(layout) == WOperand::dense && !is_quantized(); }
-  constexpr bool is_sparse() const { return w_operand_of(layout) == WOperand::sparse; }
-  constexpr bool is_expanded() const { return w_operand_of(layout) == WOperand::registers; }
+  constexpr bool is_sparse() const { return w_operand_of(layout) == WOperand::sparse || is_hybrid(); }
+  constexpr bool is_expanded() const { return w_operand_of(layout) == WOperand::registers || is_hybrid(); }
+  constexpr bool is_hybrid() const { return w_operand_of(layout) == WOperand::sparse_registers; }
   constexpr bool is_in_registers() const { return is_expanded() || is_quantized(); }
   /// Whether W may lie in a bare buffer.
   constexpr bool can_be_bare() const { return layout == Layout::two_of_four && !is_quantized(); }
@@ -142,7 +145,8 @@ struct Config {
   constexpr int register_shares() const { return warpgroups() * blocks_per_sm == 1 ? 2 : blocks_per_sm; }
   constexpr int producer_registers() const {
     if (accumulator_registers() >= 192) return 24;
-    return launch_registers() > 128 ? 40 : 32;
+    // Each 2:4 matrix of a group has edges of its own to keep track of.
+    return launch_registers() > 128 || (grouped && operands.can_be_bare()) ? 40 : 32;
   }
   constexpr int consumer_registers() const {
     return (launch_registers() * (warpgroups() + 1) - producer_registers()) / warpgroups() / 8 * 8;

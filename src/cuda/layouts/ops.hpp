@@ -154,6 +154,9 @@ std::string layout_names(std::string_view separator, bool only_tiled = false);
 /// read it without waiting for the launch ahead of them. Null if the matrix violates a pattern that the layout needs.
 std::unique_ptr<PackedWeight> pack(Layout layout, const Matrix& matrix, Device device, const WeightOptions& options);
 
+/// A LayoutOps::why_unsupported.
+std::string takes_16_bit_floats(DType dtype, Precision precision);
+
 // For the records of layouts that have no such limit.
 // NOLINTNEXTLINE(modernize-use-string-view): the record fixes its type
 inline std::string takes_every_type(DType /*dtype*/, Precision /*precision*/) { return {}; }

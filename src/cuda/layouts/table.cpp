@@ -2,6 +2,7 @@
 #include <array>
 
 #include "core/fail.hpp"
+#include "core/options.hpp"
 #include "core/placement.hpp"
 #include "cuda/launch/gpu_weight.hpp"
 #include "cuda/layouts/ops.hpp"
@@ -15,9 +16,10 @@ extern const LayoutOps kBitmapOps;
 extern const LayoutOps kTwoOfFourOps;
 extern const LayoutOps kGatherOps;
 extern const LayoutOps kSplitOps;
+extern const LayoutOps kHybridOps;
 
 std::span<const LayoutOps* const> all_layouts() {
-  static constexpr std::array kTable = {&kDenseOps, &kBitmapOps, &kTwoOfFourOps, &kGatherOps, &kSplitOps};
+  static constexpr std::array kTable = {&kDenseOps, &kBitmapOps, &kTwoOfFourOps, &kGatherOps, &kSplitOps, &kHybridOps};
   return kTable;
 }
 
@@ -44,6 +46,13 @@ std::string why_no_codes(Layout layout, int bits) {
   if (kernels::w_operand_of(layout) != kernels::WOperand::registers || bits == 8) return {};
   return fmt::format("4-bit weights have no {} layout, as dense would be faster. Choose auto, dense or 2:4.",
                      ops_of(layout).name);
+}
+
+std::string takes_16_bit_floats(DType dtype, Precision /*precision*/) {
+  if (operand_type(dtype) == DType::f16 || operand_type(dtype) == DType::bf16) return {};
+  const bool is_wider = dtype == DType::f32;
+  return fmt::format("takes f16 and bf16, not {}. Choose the layout auto, or {} W{}.", name(dtype),
+                     is_wider ? "round" : "widen", command_hint("dtype", is_wider ? "bf16" : "f16"));
 }
 
 void require_tiled(Layout layout) {

@@ -155,7 +155,8 @@ Survey survey(const TensorView& matrix, Pattern pattern, int tile_columns, Strea
                     tally);
     });
   });
-  return {static_cast<std::int64_t>(census.nonzeros), static_cast<std::int64_t>(census.violating_tiles)};
+  return {static_cast<std::int64_t>(census.nonzeros), static_cast<std::int64_t>(census.violating_tiles),
+          static_cast<std::int64_t>(census.strays)};
 }
 
 std::vector<KernelSource> pattern_sources(DType dtype) {

@@ -75,8 +75,9 @@ Holdings all_holdings(const LayoutProblem& problem, const std::set<std::int64_t>
       one.products.push_back({tokens, layout, us, dense_us});
     }
   }
-  if (problem.layouts.contains(Layout::gather) && problem.layouts.contains(Layout::bitmap)) {
-    holdings.push_back(both(only(holdings, Layout::gather), only(holdings, Layout::bitmap)));
+  for (const Layout second : {Layout::bitmap, Layout::hybrid}) {
+    if (problem.layouts.contains(Layout::gather) && problem.layouts.contains(second))
+      holdings.push_back(both(only(holdings, Layout::gather), only(holdings, second)));
   }
   return holdings;
 }
@@ -122,8 +123,7 @@ Layout layout_by_pattern(LayoutProblem problem) {
 std::string_view reason_for(const Holding& winner) {
   if (!winner.objection.empty()) return "No layout suits the GPU, and this is the smallest.";
   if (winner.is(Layout::dense)) return "Dense is best: the zeros don't pay at this size and these token counts.";
-  if (winner.layouts.size() > 1)
-    return "Gather is faster with few tokens and the bitmap with many, and both are small.";
+  if (winner.layouts.size() > 1) return "Gather is faster with few tokens and the other with many, and both are small.";
   return "No other layout is clearly faster, or about as fast and smaller.";
 }
 

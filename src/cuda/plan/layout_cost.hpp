@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
-
+#include <optional>
 #include <set>
 #include <string>
+#include <vector>
+
 #include "cuda/device/config.hpp"
 #include "cuda/layouts/rates.hpp"
 #include "cuda/plan/gpu.hpp"
@@ -27,6 +28,7 @@ struct LayoutProblem {
   Gpu gpu = {};
   std::vector<std::int64_t> expected_tokens = {};  ///< may be none
   const TrialRates* trial_rates = nullptr;
+  std::optional<double> stray_share = {};  ///< of the weights, as in a Survey. Without one, that of a uniform mask
 
   // Of quantised weights, whose `dtype` is X's:
   kernels::Quantization quantization = {};

@@ -22,7 +22,7 @@ def ends_on(device, ends=ENDS):
     return torch.tensor(ends, dtype=torch.int32, device=device)
 
 
-@pytest.mark.parametrize("layout", ["auto", "dense", "bitmap", "2:4", "split", "gather"])
+@pytest.mark.parametrize("layout", ["auto", "dense", "bitmap", "2:4", "split", "gather", "hybrid"])
 def test_each_expert_takes_its_own_tokens_and_terms(device, layout):
     w, x, own = stack(4, 48, 128, device), integers(74, 128, device=device, seed=1), owners(device)
     bias, scale = (integers(4, 48, device=device, seed=seed).float() for seed in (2, 3))

@@ -29,7 +29,7 @@ def warm_up(work, gpu):
     return expected
 
 
-@pytest.mark.parametrize("layout", ["dense", "bitmap", "2:4", "split", "gather"])
+@pytest.mark.parametrize("layout", ["dense", "bitmap", "2:4", "split", "gather", "hybrid"])
 @pytest.mark.parametrize("planned", [False, True])
 def test_a_weight_may_be_deleted(gpu, layout, planned):
     held = [sievemm.pack(sievemm.prune(integers(256, 512, device=gpu), pattern="2:4"), layout=layout)]

@@ -44,6 +44,7 @@ struct Census {
   unsigned long long nonzeros;
   u64 violates_pattern;
   unsigned long long violating_tiles;
+  unsigned long long strays;
 };
 
 struct ViolatingGroup {

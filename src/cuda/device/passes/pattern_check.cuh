@@ -78,8 +78,9 @@ __global__ void __launch_bounds__(kWarpThreads)
   }
 }
 
-/// Adds the nonzeros and the tiles that have a violation to `census`. Here a piece is a tile, which one warp takes: 64
-/// rows of `tile_runs` runs, a divisor of 32. Left to itself, ptxas spills on sm_80 to fit a fourth block on an SM.
+/// Adds the nonzeros, the strays and the tiles that have a violation to `census`. Here a piece is a tile, which one
+/// warp takes: 64 rows of `tile_runs` runs, a divisor of 32. Left to itself, ptxas spills on sm_80 to fit a fourth
+/// block on an SM.
 template <class Word>
 __global__ void __launch_bounds__(kPatternThreads, 3)
     survey_tiles(const CutMatrix matrix, const Word nonzero_bits, const int tile_runs, Census* census) {
@@ -89,19 +90,24 @@ __global__ void __launch_bounds__(kPatternThreads, 3)
   const int column = lane % tile_runs * kRunColumns<Word>;
   u32 nonzeros = 0;
   u32 violating_tiles = 0;
+  u32 strays = 0;
   PieceWalk at(matrix, kWarpgroupRows, tile_runs * kRunColumns<Word>, thread_in_grid() / kWarpThreads,
                threads_in_grid() / kWarpThreads);
   for (; at.row() < matrix.rows; at.advance()) {
-    u32 violating = 0;
+    const u32 earlier_strays = strays;
     for (int row = first_row; row < kWarpgroupRows; row += rows_at_once) {
       const u32 mask = nonzeros_in(matrix, nonzero_bits, at.row() + row, at.column() + column);
       nonzeros += __popc(mask);
-      violating |= violating_groups(matrix, mask);
+      const u32 extra = matrix.group_size == 4 ? pruning::strays_among<4>(mask) : pruning::strays_among<2>(mask);
+      strays += __popc(extra);
     }
-    violating_tiles += __ballot_sync(~0U, violating != 0) != 0 ? 1 : 0;
+    violating_tiles += __ballot_sync(~0U, strays != earlier_strays) != 0 ? 1 : 0;
   }
   count_in(*census, nonzeros);
-  if (lane == 0 && violating_tiles != 0) atomicAdd(&census->violating_tiles, violating_tiles);
+  strays = __reduce_add_sync(~0U, strays);
+  if (lane != 0 || strays == 0) return;
+  atomicAdd(&census->violating_tiles, violating_tiles);
+  atomicAdd(&census->strays, strays);
 }
 
 }  // namespace sievemm::kernels

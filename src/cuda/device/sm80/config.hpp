@@ -37,6 +37,7 @@ struct Sm80Config : Config {
   static constexpr int kPackedTileRowBytes = 512;
   /// For each 64 rows of those: one full tile, or two bitmap tiles that are half zeros; in 8 bits, 57% zeros.
   static constexpr int kTileRoom = 38'400;
+  static constexpr int kHybridTileRoom = 61'440;
 
   constexpr Extents warps() const { return {rows / warp.m, tokens / warp.n, columns / warp.k}; }
   /// Of one warp in one k-tile.
@@ -61,6 +62,7 @@ struct Sm80Config : Config {
   }
   constexpr int packed_tile_columns() const { return kPackedTileRowBytes / operands.stored_bytes(); }
   constexpr int tile_room() const {
+    if (operands.is_hybrid()) return kHybridTileRoom;
     return kTileRoom + packed_tile_columns() / Quantization::kTileColumns * operands.quantization.scale_bytes();
   }
   constexpr int packed_tiles() const { return operands.is_expanded() ? units_touched(rows, kWarpgroupRows) : 0; }
@@ -119,6 +121,9 @@ struct Sm80Config : Config {
       return {"the warp's K is {}, and with quantised weights it must be a multiple of {}", warp.k, kUnit};
     }
     if (!operands.is_expanded()) return {};
+    if (operands.is_hybrid() && columns != packed_tile_columns()) {
+      return {"the block's K is {}, and must be the {} columns of a hybrid tile", columns, packed_tile_columns()};
+    }
     if (packed_tile_columns() % columns != 0) {
       return {"the block's K is {}, and must divide the {} columns of a bitmap's tile", columns, packed_tile_columns()};
     }

@@ -58,6 +58,7 @@ class Sm80Tile {
       request(free_stage, k_tile + kStages - 1);
 #pragma unroll kUnrolledRounds
       for (int round = 0; round < kRounds; ++round) multiply_round(acc, weights, stage, round);
+      if constexpr (kConfig.operands.is_hybrid()) weights.add_strays(acc, x_stage(stage));
       free_stage = stage;
       stage = stage + 1 < kStages ? stage + 1 : 0;
     }

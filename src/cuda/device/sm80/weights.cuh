@@ -21,7 +21,8 @@ struct WeightShare {
 ///   begin(k_tile)                comes when a k-tile's have landed
 ///   load(stage, strip, round)    one Strip, for one round of instructions
 ///
-/// Quantised weights also have finish(acc), which scales the accumulators.
+/// Quantised weights also have finish(acc), which scales the accumulators. Hybrid ones have add_strays(acc, x), for
+/// the weights of a k-tile that are in no Strip.
 ///
 /// A layout that is the sum of two 2:4 terms also has request_second(stage, k_tile), and the type SecondKTiles, whose
 /// next() gives the k-tiles in which the second term has anything.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/layouts/bitmap/runs.hpp"
+#include "cuda/layouts/bitmap/tile.hpp"
 
 namespace sievemm::kernels {
 
@@ -20,7 +20,9 @@ template <class Word>
 class DenseTile {
  public:
   constexpr DenseTile(const DenseMatrix<Word>& matrix, u32 row_tile, u32 column_tile)
-      : matrix_(matrix), top_(row_tile * bitmap::kTileRows), left_(column_tile * bitmap::kFormatOf<Word>.columns()) {}
+      : matrix_(matrix),
+        top_(row_tile * bitmap::kTileRows),
+        left_(column_tile * bitmap::Format{sizeof(Word)}.columns()) {}
 
   constexpr Word operator()(int row, int column) const {
     const u32 r = top_ + row;

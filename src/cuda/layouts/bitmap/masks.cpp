@@ -49,15 +49,20 @@ std::string mask_class(const plan::Problem& problem, double sparsity) {
   return fmt::format("{}% sparse {}% uneven", percent_class(sparsity), unevenness_class(problem));
 }
 
-std::vector<std::uint64_t> even_offsets(const plan::LayoutProblem& problem) {
-  const std::uint64_t tile_bytes = mean_tile_bytes(problem);
+std::vector<std::uint64_t> offsets_with(const plan::LayoutProblem& problem, std::uint64_t tile_bytes) {
   std::vector<std::uint64_t> offsets(static_cast<std::size_t>(tiles_of(problem)) + 1);
   for (std::size_t tile = 0; tile < offsets.size(); ++tile) offsets[tile] = tile * tile_bytes;
   return offsets;
 }
 
-double bytes(const plan::LayoutProblem& problem) {
-  return tiles_of(problem) * static_cast<double>(mean_tile_bytes(problem) + sizeof(std::uint64_t));
+double bytes_with(const plan::LayoutProblem& problem, std::uint64_t tile_bytes) {
+  return tiles_of(problem) * static_cast<double>(tile_bytes + sizeof(std::uint64_t));
 }
+
+std::vector<std::uint64_t> even_offsets(const plan::LayoutProblem& problem) {
+  return offsets_with(problem, mean_tile_bytes(problem));
+}
+
+double bytes(const plan::LayoutProblem& problem) { return bytes_with(problem, mean_tile_bytes(problem)); }
 
 }  // namespace sievemm::gpu::bitmap_layout

@@ -39,15 +39,6 @@ double us(const plan::LayoutProblem& problem, std::int64_t tokens) {
   return plan::tiled_us(problem, Layout::bitmap, tokens, correction);
 }
 
-std::unique_ptr<PackedWeight> pack(const Matrix& matrix, Device device, const WeightOptions& options) {
-  using namespace bitmap_packer;
-  require_room(matrix, min_bytes(matrix), device);
-  return std::make_unique<TiledWeight>(matrix.device().is_cuda()
-                                           ? pack_on_gpu(values_on_gpu(matrix), allocator_of(options), options.stream)
-                                           : pack_on_host(matrix),
-                                       device, options);
-}
-
 constexpr std::array kTypicalMasks = std::to_array<Mask>({{0.5}, {0.8}});
 
 constexpr TiledOps kTiled{
@@ -55,7 +46,7 @@ constexpr TiledOps kTiled{
     .sm90 = {sm90::defaults, sm90::costs},
     .fit = sm90::fit,
     .broken_rule = sm90::broken_rule,
-    .expand = bitmap_packer::expand,
+    .expand = BitmapPacker<Layout::bitmap>::expand,
     .copy = copy_tiles,
     .mask_class = mask_class,
     .even_offsets = even_offsets,
@@ -73,9 +64,9 @@ constexpr LayoutOps kOps{
     .ways = plan::tiled_ways<Layout::bitmap>,
     .rates = kRates,
     .typical_masks = kTypicalMasks,
-    .pack = pack,
+    .pack = BitmapPacker<Layout::bitmap>::pack,
     .restore = restore_tiles,
-    .kernels = bitmap_packer::sources,
+    .kernels = BitmapPacker<Layout::bitmap>::sources,
     .tiled = &kTiled,
     .quantized = &kQuantizedBitmapOps,
 };

@@ -14,11 +14,11 @@
 
 namespace sievemm::kernels::bitmap {
 
-template <int kElementBytes>
+template <int kElementBytes, int kCellCount = kCells>
 class TileReader;
 
 /// What the readers of all sizes know of their run.
-template <int kElementBytes>
+template <int kElementBytes, int kCellCount = kCells>
 class RunCursor {
  public:
   /// What a reader keeps from tile to tile.
@@ -35,7 +35,7 @@ class RunCursor {
   }
 
  protected:
-  static constexpr Format kFormat{kElementBytes};
+  static constexpr Format kFormat{kElementBytes, kCellCount};
   static constexpr int kCodeWords = kFormat.code_bytes() / kWordBytes;
 
   RunCursor() = default;
@@ -64,10 +64,15 @@ class RunCursor {
 
   /// Moves to a position that may have passed the end, and loads its word. Within a fragment the steps add up
   /// unwrapped: wrapping beside that chain, not in it, lets the four loads issue sooner. A cell that takes no new word
-  /// reads the old one again, which is cheaper than a predicate.
+  /// reads the old one again, which takes fewer instructions than a predicate.
   __device__ u32 move_to(u32 unwrapped) {
     position_ = min(unwrapped, unwrapped - wrap_);
     return ptx::load_shared_u32(words_ + position_);
+  }
+
+  __device__ u32 move_if(bool loads, u32 unwrapped) {
+    position_ = min(unwrapped, unwrapped - wrap_);
+    return ptx::load_shared_u32_if(loads, words_, position_);
   }
 
   u32 words_;
@@ -126,8 +131,13 @@ class DecodingTable {
   u32 high_;
 };
 
-template <>
-class TileReader<2> : public RunCursor<2> {
+template <int kCellCount>
+class TileReader<2, kCellCount> : public RunCursor<2, kCellCount> {
+  using Cursor = RunCursor<2, kCellCount>;
+  using Cursor::codes_;
+  using Cursor::phase_;
+  using Cursor::word_;
+
  public:
   struct Tables {
     DecodingTable seeds{&Decoding::seed};
@@ -136,31 +146,33 @@ class TileReader<2> : public RunCursor<2> {
 
   TileReader() = default;
   __device__ TileReader(const Tables& tables, u32 tile, u32 bytes, u32 thread)
-      : RunCursor(tile, bytes, thread), tables_(tables) {}
+      : Cursor(tile, bytes, thread), tables_(tables) {}
 
-  /// The word of each of the four pairs.
+  /// The word of each of the four pairs. With `kSkips`, a pair that takes no new word loads none. That costs two
+  /// instructions, and saves a third of the passes through shared memory if most pairs are zeros.
+  template <bool kSkips = false>
   __device__ uint4 load(int fragment) {
     u32 words[kFragmentCells];
-    u32 unwrapped = position_;
+    u32 unwrapped = this->position_;
 #pragma unroll
     for (int i = 0; i < kFragmentCells; ++i) {
       const int pair = kFragmentCells * fragment + i;
-      const u32 bytes = tables_.takes_word.look_up(nibbles_around(pair));
-      unwrapped = ptx::multiply_add_byte(bytes, byte_of(pair), kStepBytes, unwrapped);
-      words[i] = move_to(unwrapped);
+      unwrapped = ptx::multiply_add_byte(steps_around(pair), byte_of(pair), kStepBytes, unwrapped);
+      words[i] = kSkips ? this->move_if(takes_word(pair), unwrapped) : this->move_to(unwrapped);
     }
     return {words[0], words[1], words[2], words[3]};
   }
 
+  template <bool kSkips = false>
   __device__ uint4 expand(int fragment, uint4 words) {
-    return {expand_pair(4 * fragment, words.x), expand_pair(4 * fragment + 1, words.y),
-            expand_pair(4 * fragment + 2, words.z), expand_pair(4 * fragment + 3, words.w)};
+    return {expand_pair<kSkips>(4 * fragment, words.x), expand_pair<kSkips>(4 * fragment + 1, words.y),
+            expand_pair<kSkips>(4 * fragment + 2, words.z), expand_pair<kSkips>(4 * fragment + 3, words.w)};
   }
 
   template <int kCount>
   __device__ void renumber() {
     phase_ = codes_[(kCount - 1) / 16] >> ((kCount - 1) % 16 * 2 + 1);
-    RunCursor::renumber<kCount>();
+    Cursor::template renumber<kCount>();
   }
 
  private:
@@ -175,10 +187,14 @@ class TileReader<2> : public RunCursor<2> {
 
   __device__ static int byte_of(int pair) { return pair / 2 % 4; }
 
+  __device__ u32 steps_around(int pair) const { return tables_.takes_word.look_up(nibbles_around(pair)); }
+  __device__ bool takes_word(int pair) const { return (steps_around(pair) & 1U << 8 * byte_of(pair)) != 0; }
+
+  template <bool kSkips>
   __device__ u32 expand_pair(int pair, u32 word) {
     const u32 seeds = tables_.seeds.look_up(nibbles_around(pair));
     const u32 carried = word_ << 16;
-    word_ = word;
+    if (!kSkips || takes_word(pair)) word_ = word;
     return ptx::permute(carried, word, ptx::multiply_add_byte(seeds, byte_of(pair), kSeedFactor, kSeedAddend));
   }
 

@@ -6,14 +6,11 @@
 
 namespace sievemm::kernels::bitmap {
 
-template <class Word>
-constexpr Format kFormatOf{sizeof(Word)};
-
 /// 8 and 32 bits. The code is a plain mask, and nonzeros fill words from the lowest byte. A start is the position of
 /// the word with the run's first nonzero, plus its byte there.
-template <class Word>
+template <class Word, int kCellCount = kCells>
 struct Runs {
-  static constexpr Format kFormat = kFormatOf<Word>;
+  static constexpr Format kFormat{sizeof(Word), kCellCount};
   static constexpr int kColumns = kFormat.cell_columns();
 
   /// A fragment's cells are interleaved, so that one mask leaves a cell's bits a nibble apart, as in a selector of
@@ -32,7 +29,7 @@ struct Runs {
     u32 position = before / kColumns * kStepBytes % wrap;
     reinterpret_cast<u16*>(tile)[kFormat.starts_offset() / 2 + thread] = static_cast<u16>(position + before % kColumns);
     u8* code = reinterpret_cast<u8*>(tile) + code_offset(thread);
-    for (int cell = 0; cell < kCells; ++cell) {
+    for (int cell = 0; cell < kCellCount; ++cell) {
       for (int i = 0; i < kColumns; ++i) {
         const Word value = weight(row_of(thread, cell), kFormat.left_column_of(thread, cell) + i);
         if (value == zero) continue;
@@ -56,7 +53,7 @@ struct Runs {
       if (++taken % kColumns == 0) position = step_from(position, kFormat.wrap_bytes(bytes));
       return value;
     };
-    for (int cell = 0; cell < kCells; ++cell) {
+    for (int cell = 0; cell < kCellCount; ++cell) {
       for (int i = 0; i < kColumns; ++i) {
         const bool is_nonzero = (code[bit_of(cell, i) / 8] >> bit_of(cell, i) % 8 & 1) != 0;
         set(row_of(thread, cell), kFormat.left_column_of(thread, cell) + i, is_nonzero ? take() : zero);
@@ -75,9 +72,9 @@ struct Runs {
 /// `right` and `odd` are the pair's code. With the `odd` before them, they tell which weights are there, and whether
 /// the pair moves on to a new word, with no counting of bits. A start is the position of the last word that earlier
 /// runs began, with `odd` in its lowest bit.
-template <>
-struct Runs<u16> {
-  static constexpr Format kFormat = kFormatOf<u16>;
+template <int kCellCount>
+struct Runs<u16, kCellCount> {
+  static constexpr Format kFormat{sizeof(u16), kCellCount};
 
   template <class Weights>
   static u32 write(const Weights& weight, int thread, u32 before, u16* tile, u32 bytes) {
@@ -91,7 +88,7 @@ struct Runs<u16> {
       tile[(kFormat.words_offset() + position) / 2 + odd] = value;
     };
     u16* code = tile + thread * kFormat.code_bytes() / 2;
-    for (int pair = 0; pair < kCells; ++pair) {
+    for (int pair = 0; pair < kCellCount; ++pair) {
       const u16 left = weight(row_of(thread, pair), kFormat.left_column_of(thread, pair));
       const u16 right = weight(row_of(thread, pair), kFormat.left_column_of(thread, pair) + 1);
       const u16 first = odd != 0 ? left : right;
@@ -112,7 +109,7 @@ struct Runs<u16> {
       odd ^= 1;
       return tile[(kFormat.words_offset() + position) / 2 + odd];
     };
-    for (int pair = 0; pair < kCells; ++pair) {
+    for (int pair = 0; pair < kCellCount; ++pair) {
       const u32 code = tile[thread * kFormat.code_bytes() / 2 + pair / 8] >> pair % 8 * 2;
       const bool has_right = (code & 1) != 0;
       const bool has_left = ((code ^ code >> 1 ^ odd) & 1) != 0;
@@ -125,17 +122,6 @@ struct Runs<u16> {
     }
   }
 };
-
-template <class Word, class Weights>
-constexpr u32 count_run(const Weights& weight, int thread) {
-  u32 count = 0;
-  for (int cell = 0; cell < kCells; ++cell) {
-    for (int i = 0; i < kFormatOf<Word>.cell_columns(); ++i) {
-      count += u32{weight(row_of(thread, cell), kFormatOf<Word>.left_column_of(thread, cell) + i) != 0};
-    }
-  }
-  return count;
-}
 
 /// For an 8-bit cell whose bits are at `place` in the four low nibbles of `code`. Nibble i picks weight i from the
 /// bytes {the cell's nonzeros, zeros}: it is the count of those before it, plus 4 for a zero.

@@ -15,7 +15,7 @@ namespace sievemm::kernels {
 template <Config kConfig>
 class BitmapStacks {
   static constexpr Sm80Config kSm80{kConfig};
-  static_assert(Sm80Config::kPackedTileRowBytes == bitmap::kTileRowBytes);
+  static_assert(Sm80Config::kPackedTileRowBytes == bitmap::Format{1}.columns());
   static_assert(Sm80Config::kTileRoom >= bitmap::Format{1}.full_tile_bytes());
   static constexpr u32 kTiles = kSm80.packed_tiles();
   static constexpr u32 kRoom = kTiles * kSm80.tile_room();

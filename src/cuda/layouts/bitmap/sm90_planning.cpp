@@ -124,8 +124,12 @@ plan::Costs costs(const plan::Problem& problem, const Config& config) {
   const double expanding_us = rates[config.warpgroups() > 2 ? "expand_many_us" : "expand_us"] *
                               (bytes_of(config.operands.w) == 1 ? rates["expand_8_bit"] : 1);
   const double waiting_us = config.stage_atoms() == 1 ? rates["wait_us"] : 0;
-  const double k_tile_us =
-      std::max(config.warpgroups(), 2) * (expanding_us + waiting_us + rates["token_us"] * config.tokens);
+  return costs_with(problem, config, expanding_us + waiting_us + rates["token_us"] * config.tokens);
+}
+
+plan::Costs costs_with(const plan::Problem& problem, const Config& config, double tile_us) {
+  const plan::Rates rates = problem.rates_of(config.operands.layout);
+  const double k_tile_us = std::max(config.warpgroups(), 2) * tile_us;
   const double move_us = config.accumulator_bytes() / rates["accumulator_bytes_per_us"];
   plan::Costs result{.k_tile_us = k_tile_us,
                      .sustained_k_tile_us = k_tile_us / (config.tokens >= 128 ? rates["sustained_clock"] : 1),

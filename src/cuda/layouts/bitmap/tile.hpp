@@ -14,22 +14,20 @@
 namespace sievemm::kernels::bitmap {
 
 constexpr int kTileRows = kWarpgroupRows;
-constexpr int kTileRowBytes = 512;
-constexpr int kFragmentRowBytes = 32;  // of one wgmma
-constexpr int kFragments = kTileRowBytes / kFragmentRowBytes;
-constexpr int kFragmentCells = 4;
-constexpr int kCells = kFragments * kFragmentCells;
+constexpr int kFragmentCells = 4;  // of one wgmma
+constexpr int kCells = 64;
 
 constexpr u32 kWordBytes = 4;
 constexpr u32 kStepBytes = 32 * kWordBytes;  // from a word to the next, before wrapping
 
-/// The sizes of a tile, which depend only on the size of an element.
+/// The sizes of a tile.
 struct Format {
   int element_bytes;
+  int cells = kCells;  ///< of a thread. Four threads share two rows
 
-  constexpr int columns() const { return kTileRowBytes / element_bytes; }
+  constexpr int columns() const { return 2 * cells * cell_columns(); }
   constexpr int cell_columns() const { return static_cast<int>(kWordBytes) / element_bytes; }
-  constexpr u32 code_bytes() const { return kCells * cell_columns() / 8; }  ///< of one thread
+  constexpr u32 code_bytes() const { return cells * cell_columns() / 8; }  ///< of one thread
   constexpr u32 starts_offset() const { return kWarpgroupThreads * code_bytes(); }
   constexpr u32 words_offset() const { return starts_offset() + kWarpgroupThreads * 2; }
 
@@ -59,6 +57,8 @@ constexpr int cell_at(int row, int column) { return column / 16 * 2 + row % 2; }
 /// Whose run comes at this place in the order of words. The four warps alternate, so that each bank holds one run of
 /// each, and rows of uneven density even out.
 constexpr int thread_of_run(int run) { return run % kWarpgroupWarps * kWarpThreads + run / kWarpgroupWarps; }
+
+constexpr int run_of_thread(int thread) { return thread % kWarpThreads * kWarpgroupWarps + thread / kWarpThreads; }
 
 /// The position of the next word.
 constexpr u32 step_from(u32 position, u32 wrap) {

@@ -13,13 +13,6 @@ namespace sievemm::gpu {
 namespace gather_layout {
 namespace {
 
-std::string why_unsupported(DType dtype, Precision /*precision*/) {
-  if (operand_type(dtype) == DType::f16 || operand_type(dtype) == DType::bf16) return {};
-  const bool is_wider = dtype == DType::f32;
-  return fmt::format("takes f16 and bf16, not {}. Choose the layout auto, or {} W{}.", name(dtype),
-                     is_wider ? "round" : "widen", command_hint("dtype", is_wider ? "bf16" : "f16"));
-}
-
 /// With the layout's own rates, which are those that a weight is cut by.
 plan::GatherProblem as_gather(const plan::LayoutProblem& problem) {
   return {problem.rows, problem.columns, std::llround(problem.density * problem.elements()), problem.gpu};
@@ -61,7 +54,7 @@ constexpr LayoutOps kOps{
     .layout = Layout::gather,
     .name = "gather",
     .folder = "gather",
-    .why_unsupported = why_unsupported,
+    .why_unsupported = takes_16_bit_floats,
     .suits = suits_every_mask,
     .min_bits = [](int /*element_bits*/) { return 0; },
     .bytes = bytes,

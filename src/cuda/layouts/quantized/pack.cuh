@@ -1,7 +1,7 @@
 // From a quantised matrix on the GPU to the layout of tile.hpp. A block takes a tile.
 #pragma once
 
-#include "cuda/layouts/bitmap/pack.cuh"
+#include "cuda/layouts/bitmap/codec.hpp"
 #include "cuda/layouts/quantized/tile_codec.hpp"
 
 namespace sievemm::kernels::quantized {
@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(kWarpgroupThreads)
     count_tiles(const __grid_constant__ CodeMatrix matrix, const u32 column_tiles, TileCensus* tiles) {
   __shared__ u32 lengths[kWarpgroupThreads];
   const bool violates = count_runs({matrix, blockIdx.x / column_tiles, blockIdx.x % column_tiles}, lengths);
-  if (threadIdx.x == 0) tiles[blockIdx.x] = {sum_of_first(lengths, kWarpgroupThreads), violates};
+  if (threadIdx.x == 0) tiles[blockIdx.x] = {bitmap::sum_of_first(lengths, kWarpgroupThreads), violates};
 }
 
 /// `tiles` start as zeros. Only a bitmap has `offsets`, and a block past its last tile, which writes the empty one.
@@ -30,7 +30,8 @@ __global__ void __launch_bounds__(kWarpgroupThreads)
   }
   count_runs(tile, lengths);
   tile.write(bitmap::thread_of_run(static_cast<int>(threadIdx.x)), tiles + offsets[blockIdx.x],
-             static_cast<u32>(offsets[blockIdx.x + 1] - offsets[blockIdx.x]), sum_of_first(lengths, threadIdx.x));
+             static_cast<u32>(offsets[blockIdx.x + 1] - offsets[blockIdx.x]),
+             bitmap::sum_of_first(lengths, static_cast<int>(threadIdx.x)));
 }
 
 }  // namespace sievemm::kernels::quantized
