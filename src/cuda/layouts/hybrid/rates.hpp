@@ -1,4 +1,4 @@
-// Fitted to timings on an H100 SXM, as docs/internals/planner.md describes.
+// For an H100 SXM. docs/internals/planner.md says how to fit them.
 #pragma once
 
 #include <array>
@@ -23,8 +23,8 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"arrival_us", 2.5},
     // See plan::correction().
     {"correction_64", 1},
-    {"correction_256", 1},
-    {"correction_more", 1.1},
+    {"correction_256", 1.15},
+    {"correction_more", 1.2},
 });
 
 }  // namespace sievemm::gpu::hybrid_layout
