@@ -79,6 +79,14 @@ TEST_F(KernelCompiles, ASampleOfTheQuantizedKernels) {
   for (const QuantizedConfig& one : quantized_configs_in_steps(211)) expect_clean(one);
 }
 
+TEST_F(KernelCompiles, Int4InBothTypesAndLayouts) {
+  for (const Layout layout : layouts_of(WeightFormat::int4)) {
+    for (const DType x : {DType::f16, DType::bf16}) {
+      expect_clean(quantized_configs({WeightFormat::int4, Group::of(128), x}, layout, x).front());
+    }
+  }
+}
+
 TEST_F(KernelCompiles, ASampleOfTheGroupedKernels) {
   for (const QuantizedConfig& one : grouped_configs_in_steps(173, false)) expect_clean(one);
 }

@@ -62,9 +62,15 @@ struct Pairs {
     return a;
   }
 
+  /// Where a multiply-add subtracts a constant, NVRTC 13.5 serialises the wgmma that take the result.
   __device__ static u32 subtract(u32 a, u32 b) {
-    if constexpr (kType == Type::bf16) return multiply_add_bf16(b, kOne | kSigns, a);
-    asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    if constexpr (kType == Type::f16) {
+      asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    } else if constexpr (__CUDA_ARCH__ >= 900) {
+      asm("sub.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    } else {
+      a = multiply_add_bf16(b, kOne | kSigns, a);
+    }
     return a;
   }
 
