@@ -40,19 +40,19 @@ def test_inspect_estimates_each_matrix_for_an_h100(sievemm, model):
         "half": ["2:4"],
         "strays": ["split"],
         "70%": ["bitmap"],
-        "98%": ["gather", "hybrid"],
+        "98%": ["gather", "bitmap"],
     }
     for name, one in found.items():
         assert one["dense_bytes"] == (8 if name == "98%" else 2) * SHAPE[0] * SHAPE[1]
         assert one["dense_is_best"] == (name == "full") == (one["bytes"] == one["dense_bytes"])
         assert one["dense_is_best"] == (one["products"][0]["speedup"] <= 1)
-    assert [found["98%"]["products"][end]["layout"] for end in (0, -1)] == ["gather", "hybrid"]
+    assert [found["98%"]["products"][end]["layout"] for end in (0, -1)] == ["gather", "bitmap"]
 
 
 def test_the_table_says_that_it_estimates_and_when_dense_is_best(sievemm, model):
     text = sievemm(f"inspect {model}").stdout
     assert "dense is best" in next(line for line in text.splitlines() if line.startswith("full"))
-    for part in ("gather+hybrid", "n=1", "n=2048", "H100", "estimates"):
+    for part in ("gather+bitmap", "n=1", "n=2048", "H100", "estimates"):
         assert part in text
 
 

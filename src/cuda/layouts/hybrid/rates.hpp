@@ -22,9 +22,9 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"cluster_block_us", 0.1},
     {"arrival_us", 2.5},
     // See plan::correction().
-    {"correction_64", 1},
-    {"correction_256", 1.15},
-    {"correction_more", 1.2},
+    {"correction_64", 1.15},
+    {"correction_256", 1.27},
+    {"correction_more", 1.4},
 });
 
 }  // namespace sievemm::gpu::hybrid_layout
