@@ -35,14 +35,6 @@ inline __device__ u32 load_shared_u32(u32 address) {
   return value;
 }
 
-/// Unless it is `wanted`, this gives the offset back, and takes no part in a bank conflict.
-inline __device__ u32 load_shared_u32_if(bool wanted, u32 base, u32 offset) {
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.shared.u32 %0, [%1]; }"
-               : "+r"(offset)
-               : "r"(base + offset), "r"(u32{wanted}));
-  return offset;
-}
-
 inline __device__ uint2 load_shared_uint2(u32 address) {
   uint2 v;
   asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "r"(address));

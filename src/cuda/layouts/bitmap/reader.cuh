@@ -70,11 +70,6 @@ class RunCursor {
     return ptx::load_shared_u32(words_ + position_);
   }
 
-  __device__ u32 move_if(bool loads, u32 unwrapped) {
-    position_ = min(unwrapped, unwrapped - wrap_);
-    return ptx::load_shared_u32_if(loads, words_, position_);
-  }
-
   u32 words_;
   u32 wrap_;
   u32 codes_[kCodeWords];
@@ -148,25 +143,23 @@ class TileReader<2, kCellCount> : public RunCursor<2, kCellCount> {
   __device__ TileReader(const Tables& tables, u32 tile, u32 bytes, u32 thread)
       : Cursor(tile, bytes, thread), tables_(tables) {}
 
-  /// The word of each of the four pairs. With `kSkips`, a pair that takes no new word loads none. That costs two
-  /// instructions, and saves a third of the passes through shared memory if most pairs are zeros.
-  template <bool kSkips = false>
+  /// The word of each of the four pairs.
   __device__ uint4 load(int fragment) {
     u32 words[kFragmentCells];
     u32 unwrapped = this->position_;
 #pragma unroll
     for (int i = 0; i < kFragmentCells; ++i) {
       const int pair = kFragmentCells * fragment + i;
-      unwrapped = ptx::multiply_add_byte(steps_around(pair), byte_of(pair), kStepBytes, unwrapped);
-      words[i] = kSkips ? this->move_if(takes_word(pair), unwrapped) : this->move_to(unwrapped);
+      const u32 steps = tables_.takes_word.look_up(nibbles_around(pair));
+      unwrapped = ptx::multiply_add_byte(steps, byte_of(pair), kStepBytes, unwrapped);
+      words[i] = this->move_to(unwrapped);
     }
     return {words[0], words[1], words[2], words[3]};
   }
 
-  template <bool kSkips = false>
   __device__ uint4 expand(int fragment, uint4 words) {
-    return {expand_pair<kSkips>(4 * fragment, words.x), expand_pair<kSkips>(4 * fragment + 1, words.y),
-            expand_pair<kSkips>(4 * fragment + 2, words.z), expand_pair<kSkips>(4 * fragment + 3, words.w)};
+    return {expand_pair(4 * fragment, words.x), expand_pair(4 * fragment + 1, words.y),
+            expand_pair(4 * fragment + 2, words.z), expand_pair(4 * fragment + 3, words.w)};
   }
 
   template <int kCount>
@@ -187,14 +180,10 @@ class TileReader<2, kCellCount> : public RunCursor<2, kCellCount> {
 
   __device__ static int byte_of(int pair) { return pair / 2 % 4; }
 
-  __device__ u32 steps_around(int pair) const { return tables_.takes_word.look_up(nibbles_around(pair)); }
-  __device__ bool takes_word(int pair) const { return (steps_around(pair) & 1U << 8 * byte_of(pair)) != 0; }
-
-  template <bool kSkips>
   __device__ u32 expand_pair(int pair, u32 word) {
     const u32 seeds = tables_.seeds.look_up(nibbles_around(pair));
     const u32 carried = word_ << 16;
-    if (!kSkips || takes_word(pair)) word_ = word;
+    word_ = word;
     return ptx::permute(carried, word, ptx::multiply_add_byte(seeds, byte_of(pair), kSeedFactor, kSeedAddend));
   }
 

@@ -12,7 +12,6 @@ namespace sievemm::kernels {
 template <Config kConfig>
 class HybridReader {
   using Tile = hybrid::TileReader<kConfig.operands.w>;
-  static constexpr bool kSkips = kConfig.tokens >= 64;  // shared memory binds there
 
  public:
   HybridReader() = default;
@@ -20,8 +19,8 @@ class HybridReader {
 
   __device__ void open(u32 tile, u32 bytes, u32 thread, u32 /*left*/) { tile_ = {tables_, tile, bytes, thread}; }
 
-  __device__ uint4 load(int fragment) { return tile_.template load<kSkips>(fragment); }
-  __device__ uint4 expand(int fragment, uint4 words) { return tile_.template expand<kSkips>(fragment, words); }
+  __device__ uint4 load(int fragment) { return tile_.load(fragment); }
+  __device__ uint4 expand(int fragment, uint4 words) { return tile_.expand(fragment, words); }
 
   __device__ u32 metadata(int fragment) {
     if (fragment % 2 == 0) metadata_ = tile_.load_metadata(fragment);
