@@ -12,14 +12,11 @@ namespace sievemm::kernels {
 /// Entries are numbered in the order that they are pushed, and one warpgroup reads each.
 template <u32 kBytes, u32 kSlots, u32 kAlignment>
 class ByteRing {
+  /// A slot has the entry's address and size, and the barriers `filled` and `freed`.
   static constexpr u32 kSlotBytes = sizeof(uint2) + 2 * ptx::kBarrierBytes;
-  /// This, or two entries, keeps memory busy. More would only lengthen its queues, in which X and the partial sums wait
-  /// too.
-  static constexpr u32 kMaxInFlight = 45'000;
-  static constexpr u32 kUnits = kBytes / kAlignment;
-  /// A distance along the ring has two halves, both in units. The higher counts the gaps too.
-  static constexpr u32 kWithGaps = 0x10000;
-  static_assert(kSlots <= kWarpThreads / 2 && 2 * kSlots * kUnits < kWithGaps);
+  static constexpr u32 kFilled = sizeof(uint2);
+  static constexpr u32 kFreed = kFilled + ptx::kBarrierBytes;
+  static_assert(2 * kSlots <= kWarpThreads);
 
  public:
   static constexpr int kControlBytes = kSlots * kSlotBytes;
@@ -29,99 +26,89 @@ class ByteRing {
     u32 bytes;
   };
 
+  /// For the whole producer warp. It has some 500 cycles for a sparse tile, and beside busy consumers each branch or
+  /// wait takes it about 50. So each lane watches one barrier, and one test covers all that an entry must wait for.
+  class Producer {
+   public:
+    /// Without uniform(), ptxas would look up where shared memory starts for every entry.
+    __device__ explicit Producer(const ByteRing& ring)
+        : memory_(uniform(ring.memory_)),
+          control_(uniform(ring.control_)),
+          own_slot_(lane_index() / 2 * kSlotBytes),
+          guards_room_(lane_index() % 2 == 0),
+          barrier_(control_ + own_slot_ + (guards_room_ ? kFreed : kFilled)) {}
+
+    /// Waits until the entry fits in one piece, then has TMA fill it.
+    __device__ void push(const void* source, u32 bytes, u64 policy) {
+      const u32 room = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+      const bool wraps = head_ + room > kBytes;
+      const u32 start = wraps ? 0 : head_;
+      const u32 claim = guards_room_ ? room : min(room, kMaxInFlight / 2);
+      slack_ -= static_cast<int>(claim + (guards_room_ && wraps ? kBytes - head_ : 0));
+      const bool takes_own_slot = slot_ == own_slot_;
+      const bool is_due = takes_own_slot || slack_ < 0;
+      if (is_due) ptx::wait(barrier_, lap_);
+      __syncwarp();
+      if (ptx::elect()) {
+        ptx::store_shared(control_ + slot_, uint2{memory_ + start, bytes});
+        ptx::expect_bytes(control_ + slot_ + kFilled, bytes);
+        ptx::bulk_copy(memory_ + start, source, bytes, control_ + slot_ + kFilled, policy);
+      }
+      if (is_due || lane_index() >= 2 * kSlots) slack_ = kNoEntry;
+      if (takes_own_slot) {
+        slack_ = static_cast<int>((guards_room_ ? kBytes : kMaxInFlight) - claim);
+        lap_ ^= 1;
+      }
+      head_ = start + room;
+      slot_ = slot_ + kSlotBytes == kControlBytes ? 0 : slot_ + kSlotBytes;
+    }
+
+   private:
+    /// This, or two entries, keeps memory busy. More would only lengthen its queues, in which X and the partial sums
+    /// wait too.
+    static constexpr u32 kMaxInFlight = 45'000;
+    static constexpr int kNoEntry = 0x7fffffff;
+
+    u32 memory_;
+    u32 control_;
+    u32 head_ = 0;
+    u32 slot_ = 0;  // of the next entry, in bytes
+
+    // A pair of lanes follows the latest entry of one slot. One waits until it has been read, before its room is taken
+    // again. The other waits until it has arrived, before too many bytes are in flight.
+    u32 own_slot_;
+    bool guards_room_;
+    u32 barrier_;
+    u32 lap_ = 1;
+    int slack_ = kNoEntry;  // the bytes that may be pushed before that
+  };
+
   __device__ ByteRing(u32 memory, u32 control) : memory_(memory), control_(control) {}
 
   __device__ void initialise() const {
 #pragma unroll
-    for (u32 slot = 0; slot < kSlots; ++slot) {
-      ptx::init_barrier(filled(slot), 1);
-      ptx::init_barrier(freed(slot), kWarpgroupThreads);
+    for (u32 entry = 0; entry < kSlots; ++entry) {
+      ptx::init_barrier(slot(entry) + kFilled, 1);
+      ptx::init_barrier(slot(entry) + kFreed, kWarpgroupThreads);
     }
-  }
-
-  __device__ bool is_new() const { return next_ == 0; }
-
-  /// For the producer warp, before all else. ptxas would rather look up where shared memory starts for every entry.
-  __device__ void pin_addresses() {
-    memory_ = uniform(memory_);
-    control_ = uniform(control_);
-  }
-
-  /// For the whole producer warp. Each of the first `count` lanes names the size of a coming entry, and gets its spot:
-  /// where it starts, how many of the entries before it need not have been read by then, and how many not have arrived.
-  /// One entry at a time, this would take longer than a sparse tile does to multiply.
-  __device__ u32 reserve(u32 bytes, u32 count) {
-    const u32 room = lane_index() < count ? (bytes + kAlignment - 1) / kAlignment : 0;
-    const u32 sum = running_sum(room);
-    u32 end = head_ + sum;
-    u32 travelled = travelled_ + sum * (kWithGaps + 1);
-    // An entry is in one piece. The first that passes the end leaves a gap there, and takes those behind it along.
-#pragma unroll 1
-    for (u32 late = __ballot_sync(kAllLanes, end > kUnits); late != 0; late = __ballot_sync(kAllLanes, end > kUnits)) {
-      const u32 first = __ffs(static_cast<int>(late)) - 1;
-      const u32 start = from_lane(first, end - room);
-      end -= lane_index() >= first ? start : 0;
-      travelled += lane_index() >= first ? (kUnits - start) * kWithGaps : 0;
-    }
-    head_ = from_lane(kWarpThreads - 1, end);
-    travelled_ = from_lane(kWarpThreads - 1, travelled);
-
-    const u32 own_start = travelled - room * (kWithGaps + 1);
-    const auto start_of_earlier = [&](u32 distance) {
-      return from_lane(lane_index() - distance, lane_index() + distance < kWarpThreads ? own_start : earlier_starts_);
-    };
-    u32 may_stay = 0;
-    u32 may_fly = 0;
-#pragma unroll 5
-    for (u32 distance = 1; distance < kSlots; ++distance) {
-      const u32 span = travelled - start_of_earlier(distance);
-      may_stay += span / kWithGaps <= kUnits ? 1 : 0;
-      may_fly += span % kWithGaps <= kMaxInFlight / kAlignment ? 1 : 0;
-    }
-    earlier_starts_ = from_lane(lane_index() + count, lane_index() < count ? own_start : earlier_starts_);
-    return (end - room) | may_stay << 16 | max(may_fly, 1U) << 24;
-  }
-
-  /// For the whole producer warp, with each reserved entry in turn: waits for its spot, then has TMA fill it.
-  __device__ void push(u32 spot, const void* source, u32 bytes, u64 policy) {
-    const u32 address = memory_ + spot % 0x10000 * kAlignment;
-    const u32 may_stay = spot >> 16 & 0xff;
-    const u32 may_fly = spot >> 24;
-#pragma unroll 1
-    for (; next_ - oldest_ > may_stay; ++oldest_) ptx::wait(freed(oldest_), lap(oldest_));
-    if (next_ - oldest_ > may_fly) ptx::wait(filled(next_ - may_fly - 1), lap(next_ - may_fly - 1));
-    if (ptx::elect()) {
-      ptx::store_shared(record(next_), uint2{address, bytes});
-      ptx::expect_bytes(filled(next_), bytes);
-      ptx::bulk_copy(address, source, bytes, filled(next_), policy);
-    }
-    ++next_;
   }
 
   /// These two are for whole reading warps.
   __device__ Entry wait_for(u32 entry) const {
-    ptx::wait(filled(entry), lap(entry));
-    const uint2 words = ptx::load_shared_uint2(record(entry));
+    ptx::wait(slot(entry) + kFilled, entry / kSlots % 2);
+    const uint2 words = ptx::load_shared_uint2(slot(entry));
     return {uniform(words.x), words.y};
   }
 
   /// Every lane arrives, as in StageRing. It must have used all that it loaded: an arrival does not wait for loads that
   /// are under way, and TMA can overtake those.
-  __device__ void release(u32 entry) const { ptx::arrive(freed(entry)); }
+  __device__ void release(u32 entry) const { ptx::arrive(slot(entry) + kFreed); }
 
  private:
-  __device__ static u32 lap(u32 entry) { return entry / kSlots % 2; }
-  __device__ u32 record(u32 entry) const { return control_ + entry % kSlots * kSlotBytes; }
-  __device__ u32 filled(u32 entry) const { return record(entry) + sizeof(uint2); }
-  __device__ u32 freed(u32 entry) const { return filled(entry) + ptx::kBarrierBytes; }
+  __device__ u32 slot(u32 entry) const { return control_ + entry % kSlots * kSlotBytes; }
 
   u32 memory_;
   u32 control_;
-  u32 head_ = 0;            // in units
-  u32 travelled_ = 0;       // the distance up to it
-  u32 earlier_starts_ = 0;  // the same for the last 32 entries that were reserved, the latest in the last lane
-  u32 next_ = 0;
-  u32 oldest_ = 0;  // the first entry that may still be read
 };
 
 }  // namespace sievemm::kernels

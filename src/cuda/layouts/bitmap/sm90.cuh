@@ -19,6 +19,7 @@ class BitmapRing {
   static constexpr u32 kBytesIntoL2 = 24'000;
   static_assert(!kOwn.broken_rule());
   using TileRing = ByteRing<kConfig.w_bytes(), kOwn.ring_slots(), BitmapConfig::kRingAlignment>;
+  using Producer = TileRing::Producer;
 
  public:
   static constexpr int kControlBytes = TileRing::kControlBytes;
@@ -32,7 +33,8 @@ class BitmapRing {
   /// Ring entry e is for warpgroup e % kWarpgroups. The lanes look up the next 32 tiles while 32 stream.
   __device__ void load(const ProductArguments& job, Tasks<kConfig> tasks, const PrefetchGate<kConfig>& gate) {
     const Cta<kConfig> cta(job);
-    tiles_.pin_addresses();
+    Producer producer(tiles_);
+    bool is_first = true;
     for (Segment segment{}; tasks.next(segment);) {
       const Place place = tasks.place_of(segment.tile);
       const TiledMatrix& w = w_[place.matrix];
@@ -44,8 +46,14 @@ class BitmapRing {
         const u8* source = w.tiles + ahead.start;
         const u32 bytes = ahead.end - static_cast<u32>(ahead.start);
         ahead = look_up(w, top, first + kWarpThreads);
-        request_tiles(source, bytes, min(end - first, u32{kWarpThreads}), policy_for_weights<kConfig>(job.schedule),
-                      gate);
+        const u32 count = min(end - first, u32{kWarpThreads});
+        u32 before_l2 = count;
+        if (kSharesSm && is_first) {
+          before_l2 = min(min(kConfig.w_bytes() / uniform(bytes), kOwn.ring_slots()), count);
+          gate.wait_for_turn();
+          is_first = false;
+        }
+        request_tiles(producer, source, bytes, before_l2, count, policy_for_weights<kConfig>(job.schedule));
       }
     }
     gate.open();
@@ -73,27 +81,30 @@ class BitmapRing {
     return {offset[0], static_cast<u32>(offset[1])};
   }
 
-  /// Each of the first `count` lanes brings one tile.
-  __device__ void request_tiles(const u8* source, u32 bytes, u32 count, u64 policy, const PrefetchGate<kConfig>& gate) {
-    const u32 spot = tiles_.reserve(bytes, count);
-    u32 ring_is_full = count;
-    if (kSharesSm && tiles_.is_new()) {
-      ring_is_full = kConfig.w_bytes() / uniform(bytes);
-      gate.wait_for_turn();
-    }
+  /// Each of the first `count` lanes names one tile. A second copy of the inner loop would take too many registers.
+  __device__ static void request_tiles(Producer& producer, const u8* source, u32 bytes, u32 before_l2, u32 count,
+                                       u64 policy) {
 #pragma unroll 1
-    for (u32 lane = 0; lane < count; ++lane) {
-      // The gap between two launches is longer than half an SM's ring takes to fill, so L2 holds a little more.
-      if (kSharesSm && lane == ring_is_full) {
+    for (u32 lane = 0, end = before_l2;; end = count) {
 #pragma unroll 1
-        for (u32 ahead = lane, asked = 0; ahead < count && asked < kBytesIntoL2; ++ahead) {
-          const u8* tile = from_lane(ahead, source);
-          const u32 tile_bytes = from_lane(ahead, bytes);
-          if (ptx::elect()) ptx::prefetch_to_l2(tile, tile_bytes);
-          asked += tile_bytes;
-        }
+      for (u32 next = from_lane(lane, bytes); lane < end; ++lane) {
+        const u32 own = next;
+        next = from_lane(lane + 1, bytes);
+        producer.push(from_lane(lane, source), own, policy);
       }
-      tiles_.push(from_lane(lane, spot), from_lane(lane, source), from_lane(lane, bytes), policy);
+      if (end == count) return;
+      prefetch_tiles(source, bytes, lane, count);
+    }
+  }
+
+  /// The gap between two launches is longer than half an SM's ring takes to fill, so L2 holds a little more.
+  __device__ static void prefetch_tiles(const u8* source, u32 bytes, u32 lane, u32 end) {
+#pragma unroll 1
+    for (u32 asked = 0; lane < end && asked < kBytesIntoL2; ++lane) {
+      const u8* tile = from_lane(lane, source);
+      const u32 tile_bytes = from_lane(lane, bytes);
+      if (ptx::elect()) ptx::prefetch_to_l2(tile, tile_bytes);
+      asked += tile_bytes;
     }
   }
 
