@@ -33,6 +33,18 @@ struct Accumulators {
     sum = {plus(sum.x, term.x), plus(sum.y, term.y), plus(sum.z, term.z), plus(sum.w, term.w)};
   }
 
+  /// Leaves zero, plus the accumulators if they are the first term. With a branch, ptxas would keep two sets of them.
+  __device__ void start_sum(bool is_first_term) {
+    const u32 mask = is_first_term ? ~0U : 0;
+#pragma unroll
+    for (int i = 0; i < kChunks; ++i) {
+      const uint4 term = chunks[i];
+      chunks[i] = {0, 0, 0, 0};
+      add(i, {term.x & mask, term.y & mask, term.z & mask, term.w & mask});
+    }
+    pin();
+  }
+
   /// Registers can't be indexed, so this is a jump to the right moves. It lets the epilogue be a loop, which would
   /// otherwise be compiled once for each piece.
   template <int kPieceChunks>

@@ -50,7 +50,7 @@ struct Output {
   bool stores_accumulators;  ///< Y gets s32 accumulators as they are
   bool outgrows_l2;          ///< Y can't stay there for its reader, and would only push X and W out
   bool has_later_terms;      ///< C, an activation, a gate, out_scale or a clamp
-  bool is_plain;             ///< there is no term, and Y takes pairs in X's type of 16 bits
+  bool is_plain;             ///< there is no term, and Y takes pairs of the usual_y_type()
 };
 
 /// The part of it that one matrix of W makes.

@@ -12,6 +12,9 @@ constexpr int bytes_of(Type type) {
   return type == Type::f32 || type == Type::s32 ? 4 : 1;
 }
 
+/// Y's most common type, for an X of this one.
+constexpr Type usual_y_type(Type x) { return x == Type::f16 ? Type::f16 : Type::bf16; }
+
 constexpr bool is_fp8(Type type) { return type == Type::e4m3 || type == Type::e5m2; }
 
 }  // namespace sievemm::kernels

@@ -45,7 +45,9 @@ kernels::Output output_of(const Product& product, std::int64_t rows) {
           .outgrows_l2 = byte_size(product.y_dtype, rows * product.tokens) > kL2Bytes,
           .has_later_terms = product.c.data != nullptr || terms.activation != epilogue::Curve::none || terms.gated ||
                              scales_output || terms.clamps,
-          .is_plain = product.sums_are_final && product.y_dtype == product.x_dtype && stores_pairs(product, rows)};
+          .is_plain = product.sums_are_final &&
+                      kernel_type(product.y_dtype) == kernels::usual_y_type(kernel_type(product.x_dtype)) &&
+                      stores_pairs(product, rows)};
 }
 
 }  // namespace sievemm::gpu

@@ -13,7 +13,7 @@ using kernels::Segment;
 
 struct CtaTime {
   double multiplying = 0;
-  double finishing = 0;  ///< after its last multiply, if it is the last to arrive everywhere
+  double finishing = 0;  ///< after its last multiply, if it is the last to arrive at a shared tile
 };
 
 CtaTime time_of_cta(const Work& work, const Schedule& schedule, const kernels::Config& config, kernels::u32 cta) {
@@ -29,7 +29,7 @@ CtaTime time_of_cta(const Work& work, const Schedule& schedule, const kernels::C
     } else if (segment.k_tiles() < schedule.k_tiles) {
       const int sharers =
           static_cast<int>(schedule.end_sharer(segment.tile, cta) - schedule.first_sharer(segment.tile, cta));
-      time.finishing = std::max(time.finishing, costs.arrival_us) + (sharers + 1) * costs.move_accumulators_us;
+      time.finishing = std::max(time.finishing, costs.arrival_us + sharers * costs.move_accumulators_us);
     }
   }
   return time;

@@ -147,6 +147,13 @@ inline __device__ void store_relaxed(u32* address, u32 value) {
   asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(address), "r"(value));
 }
 
+/// This thread's later accesses see all that was released with the value.
+inline __device__ u64 load_acquiring(const u64* address) {
+  u64 value = 0;
+  asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+  return value;
+}
+
 /// Both atomics return the old value, and order this thread's other accesses around them for the whole GPU.
 inline __device__ u64 atomic_add(u64* address, u64 value) {
   u64 old = 0;

@@ -7,30 +7,51 @@
 
 namespace sievemm::kernels {
 
-/// Adds `amount` to a count that ends at `total`, and returns whether it got there. The word may start as anything,
-/// because clearing it would take a launch of its own, between two that could overlap. A count c is stored as
-/// kZero + c · kOne, so of all 2^64 values only `total` are counts. Whoever finds another starts the count, and whoever
-/// ends it leaves a count of 0.
-inline __device__ bool arrives_last(u64* counter, u32 amount, u32 total) {
-  constexpr u64 kZero = 0x6a09e667f3bcc908;
-  constexpr u64 kOne = 0x9e3779b97f4a7c15;
-  constexpr u64 kOneInverse = 0xf1de83e19937733d;
-  static_assert(kOne * kOneInverse == 1);
-  const auto count_in = [](u64 word) { return (word - kZero) * kOneInverse; };
+/// A count in global memory that ends at `total`. Its word may start as anything, because clearing it would take a
+/// launch of its own, between two that could overlap. A count c is stored as kZero + c · kOne, so of all 2^64 values
+/// only `total` are counts. Whoever finds another starts the count, and whoever ends it leaves a count of 0.
+class ArrivalCount {
+ public:
+  __device__ ArrivalCount(u64* word, u32 total) : word_(word), total_(total) {}
 
-  const u64 addend = amount * kOne;
-  u64 before = ptx::atomic_add(counter, addend);
-  if (count_in(before) >= total) {
-    for (u64 seen = before + addend; count_in(seen) >= total;) {
-      const u64 found = ptx::compare_and_swap(counter, seen, kZero);
+  /// These two are for a whole warp, and return whether `amount` ends the count. This one adds it only then.
+  __device__ bool ends_with(u32 amount) const {
+    return end_if(__all_sync(kAllLanes, count_in(ptx::load_acquiring(word_)) == total_ - amount) != 0);
+  }
+
+  __device__ bool add(u32 amount) const {
+    __syncwarp();
+    const bool ends = lane_index() == 0 && count_before_adding(amount * kOne) + amount == total_;
+    __syncwarp();
+    return end_if(__any_sync(kAllLanes, ends) != 0);
+  }
+
+ private:
+  static constexpr u64 kZero = 0x6a09e667f3bcc908;
+  static constexpr u64 kOne = 0x9e3779b97f4a7c15;
+  static constexpr u64 kOneInverse = 0xf1de83e19937733d;
+  static_assert(kOne * kOneInverse == 1);
+
+  __device__ static u64 count_in(u64 word) { return (word - kZero) * kOneInverse; }
+
+  __device__ u64 count_before_adding(u64 addend) const {
+    const u64 before = ptx::atomic_add(word_, addend);
+    if (count_in(before) < total_) return count_in(before);
+    for (u64 seen = before + addend; count_in(seen) >= total_;) {
+      const u64 found = ptx::compare_and_swap(word_, seen, kZero);
       seen = found == seen ? kZero : found;
     }
-    before = ptx::atomic_add(counter, addend);
+    return count_in(ptx::atomic_add(word_, addend));
   }
-  if (count_in(before) + amount != total) return false;
-  *counter = kZero;
-  return true;
-}
+
+  __device__ bool end_if(bool ends) const {
+    if (ends) *word_ = kZero;
+    return ends;
+  }
+
+  u64* word_;
+  u32 total_;
+};
 
 /// The partial sums of output tiles that span CTAs. Nobody waits: each warp leaves its part in global memory, and the
 /// last to arrive adds all parts in the CTAs' order, so that the bits don't depend on who that is.
@@ -43,20 +64,23 @@ class PartialSums {
         cta_(cta.index),
         warp_(cta.member * kConfig.consumer_warps() + warp) {}
 
-  __device__ void leave(const BlockAccumulators<kConfig>& acc, Segment segment) {
-    Chunk* part = part_of(cta_, segment.first_k_tile == 0);
+  /// Returns whether this warp arrived last. Then `acc` has become the tile's total.
+  __device__ bool complete(BlockAccumulators<kConfig>& acc, Segment segment) const {
+    const ArrivalCount count(memory_.counters + u64{segment.tile - schedule_.whole_tiles} * kWarps + warp_,
+                             schedule_.k_tiles);
+    const bool starts_tile = segment.first_k_tile == 0;
+    // In stream-K a tile's start is the end of a run, and so mostly its last part. That need not leave the registers.
+    const bool may_stay = kHasStreamK && starts_tile;
+    if (!may_stay || !count.ends_with(segment.k_tiles())) {
+      Chunk* part = part_of(cta_, starts_tile);
 #pragma unroll
-    for (int i = 0; i < kChunks; ++i) ptx::store_through_l2(&part[i][lane_index()], acc.chunks[i]);
-    ends_ = kNotArrived;
-  }
-
-  /// After the CTA's run: gives the next shared tile at which this warp arrived last, if there is one.
-  __device__ bool next_total(BlockAccumulators<kConfig>& acc, u32& tile) {
-    if (ends_ == kNotArrived) ends_ = arrive();
-    if (ends_ == 0) return false;
-    tile = tile_at_end((ends_ & 1) != 0 ? 0 : 1);
-    ends_ &= ends_ - 1;
-    add_parts(acc, schedule_.first_sharer(tile, cta_), schedule_.end_sharer(tile, cta_));
+      for (int i = 0; i < kChunks; ++i) ptx::store_through_l2(&part[i][lane_index()], acc.chunks[i]);
+      if (!count.add(segment.k_tiles())) return false;
+    }
+    const u32 first_sharer = schedule_.first_sharer(segment.tile, cta_);
+    acc.start_sum(may_stay);
+    add_parts(acc, bound(first_sharer), bound(may_stay ? cta_ + 1 : first_sharer),
+              bound(schedule_.end_sharer(segment.tile, cta_)));
     return true;
   }
 
@@ -64,23 +88,11 @@ class PartialSums {
   using Chunk = uint4[kWarpThreads];
   static constexpr int kChunks = BlockAccumulators<kConfig>::kChunks;
   static constexpr u32 kWarps = kConfig.multicast_ctas * kConfig.consumer_warps();
-  static constexpr u32 kPartsAtOnce = kChunks < 8 ? 8 / kChunks : 1;  // as registers allow
-  static constexpr u32 kNotArrived = 4;
+  static constexpr u32 kPartsAtOnce = kChunks < 8 ? 8 / kChunks : 1;  // more gain nothing
+  static constexpr bool kHasStreamK = !kConfig.is_sm80();
 
-  __device__ u32 tile_at_end(u32 end) const { return schedule_.cut(cta_ + end).tile; }
-
-  /// Only the two ends of a run can be shared. Lanes 0 and 1 take one each, to make one round trip of it.
-  __device__ u32 arrive() const {
-    const u32 tile = lane_index() == 0 ? tile_at_end(0) : tile_at_end(1);
-    const u32 k_tiles = schedule_.segment_of(cta_, tile).k_tiles();
-    const u32 ends = tile_at_end(0) == tile_at_end(1) ? 1 : 2;
-    const bool shares = lane_index() < ends && k_tiles > 0 && k_tiles < schedule_.k_tiles;
-    u64* counter = memory_.counters + u64{tile - schedule_.whole_tiles} * kWarps + warp_;
-    __syncwarp();
-    const bool is_last = shares && arrives_last(counter, k_tiles, schedule_.k_tiles);
-    __syncwarp();
-    return __ballot_sync(kAllLanes, is_last);
-  }
+  /// On Hopper a loop's bounds go into uniform registers, or the widest blocks would spill.
+  __device__ static u32 bound(u32 cta) { return kConfig.is_sm80() ? cta : uniform(cta); }
 
   /// A CTA leaves at most one part that starts its tile, and one that does not.
   __device__ Chunk* part_of(u32 cta, bool starts_tile) const {
@@ -88,19 +100,19 @@ class PartialSums {
     return static_cast<Chunk*>(memory_.sums) + (slot * kWarps + warp_) * kChunks;
   }
 
-  __device__ void add_parts(BlockAccumulators<kConfig>& acc, u32 first_sharer, u32 end_sharer) const {
-    acc.clear();
+  /// Those of the CTAs from `begin` to `end`.
+  __device__ void add_parts(BlockAccumulators<kConfig>& acc, u32 first_sharer, u32 begin, u32 end) const {
 #pragma unroll 1
-    for (u32 first = first_sharer; first < end_sharer; first += kPartsAtOnce) {
+    for (u32 first = begin; first < end; first += kPartsAtOnce) {
 #pragma unroll
       for (u32 i = 0; i < kPartsAtOnce; ++i) {
         // Past the end, the last part is loaded again: without a branch, all the loads are in flight together.
-        const u32 cta = min(first + i, end_sharer - 1);
+        const u32 cta = min(first + i, end - 1);
         const Chunk* part = part_of(cta, cta == first_sharer);
 #pragma unroll
         for (int chunk = 0; chunk < kChunks; ++chunk) {
           const uint4 term = ptx::load_through_l2(&part[chunk][lane_index()]);
-          if (first + i < end_sharer) acc.add(chunk, term);
+          if (first + i < end) acc.add(chunk, term);
           // ptxas would fill every register with loads, and spill the rest.
           if (kConfig.is_sm80() && chunk % 8 == 7) __syncwarp();
         }
@@ -112,7 +124,6 @@ class PartialSums {
   const AnySchedule& schedule_;
   u32 cta_;
   u32 warp_;
-  u32 ends_ = 0;  // a bit for each end of the run whose total is still to be given
 };
 
 }  // namespace sievemm::kernels

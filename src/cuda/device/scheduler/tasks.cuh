@@ -1,7 +1,7 @@
 // What a CTA of the sm90 kernels has to do. Each of its roles walks through that with a Tasks of its own:
 //
 //   next(segment)      false when none is left
-//   place_of(tile)     of the last segment; after all of them, of a tile in the CTA's run
+//   place_of(tile)     of the last segment's
 //   schedule()         for PartialSums
 //
 // A plain product's follow from the kernel's arguments. A grouped one's are found by one warp, which posts them to the
@@ -34,7 +34,6 @@ class Tasks {
 
 template <Config kConfig>
 class Tasks<kConfig, true> {
-  /// A run is at most two segments. Their slots stay, behind the one that says that no more follow.
   static constexpr u32 kSlots = 4;
   static constexpr u32 kNoTile = ~0U;
 
@@ -92,23 +91,15 @@ class Tasks<kConfig, true> {
   }
 
   __device__ bool next(Segment& segment) {
-    if (count_ == 0 || board_.tasks[(count_ - 1) % kSlots].segment.tile != kNoTile) {
-      if (count_ > 0) ptx::arrive(freed(count_ - 1));
-      ptx::wait(filled(count_), lap());
-      ++count_;
-    }
-    segment = board_.tasks[(count_ - 1) % kSlots].segment;
+    if (count_ > 0) ptx::arrive(freed(count_ - 1));
+    ptx::wait(filled(count_), lap());
+    segment = board_.tasks[count_++ % kSlots].segment;
     return segment.tile != kNoTile;
   }
 
   __device__ const GroupSchedule& schedule() const { return board_.schedule; }
 
-  __device__ Place place_of(u32 tile) const {
-    u32 task = count_ - 1;
-#pragma unroll 1
-    while (board_.tasks[task % kSlots].segment.tile != tile) --task;
-    return board_.tasks[task % kSlots].place;
-  }
+  __device__ Place place_of(u32 /*tile*/) const { return board_.tasks[(count_ - 1) % kSlots].place; }
 
  private:
   /// The next launch starts only after this, so it may take the same ends for ready.

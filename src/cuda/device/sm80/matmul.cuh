@@ -179,9 +179,8 @@ __global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
   tile.gather(acc);
   if (WarpCoord<kConfig>::share_of_k() != 0) return;
   if (schedule.parts > 1) {
-    PartialSums partial(job, schedule, cta, WarpCoord<kConfig>::index());
-    partial.leave(acc, k_tiles);
-    if (!partial.next_total(acc, k_tiles.tile)) return;
+    const PartialSums partial(job, schedule, cta, WarpCoord<kConfig>::index());
+    if (!partial.complete(acc, k_tiles)) return;
   }
   tile.store(acc);
 }

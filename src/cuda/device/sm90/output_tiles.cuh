@@ -33,8 +33,10 @@ class OutputTiles {
   using PieceResults = Results<Piece::kChunks>;
   static constexpr u32 kPieceTokens = kConfig.piece_tokens();
   static constexpr u32 kTilePieces = kConfig.tokens / kPieceTokens;
+  static constexpr u32 kPieces = kConfig.warpgroup_tiles * kTilePieces;
   static constexpr int kPairs = PieceResults::kPairs;
   static constexpr bool kHasYStage = kConfig.staged_tokens > 0;
+  static constexpr Type kPlainType = usual_y_type(kConfig.operands.x);
 
   /// Where the warpgroup's accumulators start in Y.
   struct Corner {
@@ -56,18 +58,9 @@ class OutputTiles {
     return {{job_.output, place.matrix, place.end_token}, row_tile * kWarpgroupRows, place.first_token};
   }
 
-  __device__ Stretch stretch_of(Segment segment) const {
-    const Corner corner = corner_of(segment.tile);
+  __device__ static Stretch stretch_of(Segment segment, Corner corner) {
     const u32 tokens = kConfig.grouped ? uniform(corner.part.end_token - corner.token) : 0;
     return {corner.part.matrix, tokens, corner.top, segment.first_k_tile, segment.k_tiles()};
-  }
-
-  /// ptxas can't tell that all lanes read the same task.
-  __device__ bool next(Segment& segment) {
-    const bool has_one = tasks_.next(segment);
-    if (!kConfig.grouped) return has_one;
-    segment = {uniform(segment.tile), uniform(segment.first_k_tile), uniform(segment.end_k_tile)};
-    return segment.k_tiles() > 0;
   }
 
   template <class Multiply>
@@ -75,9 +68,9 @@ class OutputTiles {
     const Schedule& schedule = job_.schedule;
     const Segment segment = schedule.segment_of(cta_.index, schedule.cut(cta_.index).tile);
     BlockAccumulators<kConfig> acc;
-    multiply(acc, stretch_of(segment));
-    wait_for_memory();
     const Corner corner = corner_of(segment.tile);
+    multiply(acc, stretch_of(segment, corner));
+    wait_for_memory();
     const u32 row = corner.top + own_row();
     if constexpr (kConfig.has_inbox()) {
       const ClusterInbox<kConfig> inbox(memory_, inbox_barrier_, schedule.parts, warp_);
@@ -91,51 +84,53 @@ class OutputTiles {
   __device__ void store_totals(const Reduction& reduction, BlockAccumulators<kConfig>& acc, Corner corner,
                                u32 row) const {
     if (is_plain()) {
-      return reduction.complete(acc, [&](Piece& piece, u32 offset) {
-        store_plain<Piece::kChunks>(piece.chunks, corner.part, row, corner.token + offset);
-      });
+      return reduction.complete(
+          acc, [&](Piece& piece, u32 offset) { store_plain(piece.chunks, corner.part, row, corner.token + offset); });
     }
     const Scaling scaling(corner.part, row);
     reduction.complete(acc, [&](Piece& piece, u32 offset) {
       scaling.apply<Piece>(piece.chunks, corner.token + offset);
-      const Patch<kPairs> patch(corner.part, row, corner.token + offset + threadIdx.x % 4 * 2);
+      const Patch<kPairs> patch = patch_at(corner.part, row, corner.token + offset);
       uint2 bits[kPairs];
       PieceResults(piece.chunks).finish(job_.output, patch, bits);
       patch.store(job_.output, bits);
     });
   }
 
-  /// The CTA's own segments, then the shared tiles at which it arrives last. One loop takes both, so that the
-  /// epilogue is compiled once.
   template <class Multiply>
   __device__ void produce_in_turn(Multiply multiply) {
-    PartialSums partial(job_, tasks_.schedule(), cta_, warp_);
-    for (Segment segment{};;) {
+    const PartialSums partial(job_, tasks_.schedule(), cta_, warp_);
+    for (Segment segment{}; tasks_.next(segment);) {
+      const Corner corner = corner_of(segment.tile);
+      // Decided ahead, while the first operands are on their way.
+      const bool is_usual = kHasYStage && uniform(u32{is_plain() && is_staged(segment)}) != 0;
       BlockAccumulators<kConfig> acc;
-      const bool is_own = next(segment);
-      if (is_own) {
-        multiply(acc, stretch_of(segment));
-        wait_for_memory();
-        if (segment.k_tiles() < job_.schedule.k_tiles) {
-          partial.leave(acc, segment);
-          continue;
-        }
-      } else if (!partial.next_total(acc, segment.tile)) {
-        break;
+      multiply(acc, stretch_of(segment, corner));
+      wait_for_memory();
+      if (is_usual) {
+        stage_as<kPlainType>(acc, corner, false);
+      } else if (is_whole(segment) || partial.complete(acc, segment)) {
+        store(acc, corner, is_staged(segment));
       }
-      // Each warp arrives at a shared tile by itself, and the stage takes all four.
-      store(acc, corner_of(segment.tile), kHasYStage && job_.staging != Staging::none && is_own);
+      __syncwarp();  // or ptxas takes the warp for divergent in the main loop too
     }
     if (kHasYStage) YStage<kConfig>::drain();
   }
 
+  __device__ bool is_whole(Segment segment) const { return segment.k_tiles() == job_.schedule.k_tiles; }
+
+  /// Each warp arrives at a shared tile by itself, and the stage takes all four.
+  __device__ bool is_staged(Segment segment) const {
+    return kHasYStage && job_.staging != Staging::none && is_whole(segment);
+  }
+
   __device__ void store(BlockAccumulators<kConfig>& acc, Corner corner, bool staged) const {
     const Output& output = job_.output;
-    if (is_plain()) {
+    if (is_plain() && !kHasYStage) {
 #pragma unroll
-      for (int tile = 0; tile < kConfig.warpgroup_tiles; ++tile) {
-        store_plain<TileAccumulators::kChunks>(&acc.chunks[tile * TileAccumulators::kChunks], corner.part,
-                                               corner.top + tile * kWarpgroupRows + own_row(), corner.token);
+      for (u32 piece = 0; piece < kPieces; ++piece) {
+        store_plain(&acc.chunks[piece * Piece::kChunks], corner.part, row_of(corner, piece), token_of(corner, piece));
+        __syncwarp();
       }
       return;
     }
@@ -148,11 +143,9 @@ class OutputTiles {
       return stages_rows() ? stage_at_once<true>(acc, corner) : stage_at_once<false>(acc, corner);
     }
 #pragma unroll 1
-    for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
+    for (u32 piece = 0; piece < kPieces; ++piece) {
       if (is_past_end(corner, piece)) continue;
-      const u32 row = corner.top + piece / kTilePieces * kWarpgroupRows + own_row();
-      const Patch<kPairs> patch(corner.part, row,
-                                corner.token + piece % kTilePieces * kPieceTokens + threadIdx.x % 4 * 2);
+      const Patch<kPairs> patch = patch_at(corner.part, row_of(corner, piece), token_of(corner, piece));
       uint2 bits[kPairs];
       PieceResults(acc.template piece<Piece::kChunks>(piece).chunks).finish(output, patch, bits);
       if (staged) {
@@ -163,21 +156,28 @@ class OutputTiles {
     }
   }
 
+  /// The thread's first row in a piece, and the piece's first token.
+  __device__ static u32 row_of(Corner corner, u32 piece) {
+    return corner.top + piece / kTilePieces * kWarpgroupRows + own_row();
+  }
+  __device__ static u32 token_of(Corner corner, u32 piece) { return corner.token + piece % kTilePieces * kPieceTokens; }
+
+  __device__ static Patch<kPairs> patch_at(OutputPart part, u32 row, u32 first_token) {
+    return {part, row, first_token + threadIdx.x % 4 * 2};
+  }
+
   __device__ static bool is_past_end(Corner corner, u32 piece) {
-    return kConfig.grouped && corner.token + piece % kTilePieces * kPieceTokens >= corner.part.end_token;
+    return kConfig.grouped && token_of(corner, piece) >= corner.part.end_token;
   }
 
-  /// With few tokens the next launch waits for the epilogue, and each of its choices is a jump to code that no cache
-  /// holds yet. So the usual case goes straight through.
-  __device__ bool is_plain() const {
-    return kConfig.tokens <= 32 && !kHasYStage && bytes_of(kConfig.operands.x) == 2 && job_.output.is_plain;
-  }
+  /// The next launch waits for the epilogue, and each of its choices is a jump to code that no cache holds yet. So the
+  /// usual case goes straight through.
+  __device__ bool is_plain() const { return !TileAccumulators::kAreIntegers && job_.output.is_plain; }
 
-  template <int kChunks>
-  __device__ void store_plain(const uint4* chunks, OutputPart part, u32 row, u32 token) const {
-    uint2 bits[2 * kChunks];
-    Results<kChunks>(chunks).template narrow<kConfig.operands.x>(bits);
-    Patch<2 * kChunks>(part, row, token + threadIdx.x % 4 * 2).template store_pairs<u16>(job_.output.y, bits);
+  __device__ void store_plain(const uint4* chunks, OutputPart part, u32 row, u32 first_token) const {
+    uint2 bits[kPairs];
+    PieceResults(chunks).template narrow<kPlainType>(bits);
+    patch_at(part, row, first_token).template store_pairs<u16>(job_.output.y, bits);
   }
 
   __device__ bool stages_rows() const { return kConfig.stages_rows() && job_.staging == Staging::rows; }
@@ -192,7 +192,7 @@ class OutputTiles {
   template <Type kType>
   __device__ void stage_as(const BlockAccumulators<kConfig>& acc, Corner corner, bool by_rows) const {
 #pragma unroll
-    for (u32 piece = 0; piece < kConfig.warpgroup_tiles * kTilePieces; ++piece) {
+    for (u32 piece = 0; piece < kPieces; ++piece) {
       if (is_past_end(corner, piece)) continue;
       uint2 bits[kPairs];
       PieceResults(&acc.chunks[piece * Piece::kChunks]).template narrow<kType>(bits);
