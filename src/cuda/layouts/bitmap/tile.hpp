@@ -24,6 +24,7 @@ constexpr u32 kStepBytes = 32 * kWordBytes;  // from a word to the next, before 
 struct Format {
   int element_bytes;
   int cells = kCells;  ///< of a thread. Four threads share two rows
+  u32 granule = 128;   ///< a tile's bytes are a multiple of it. TMA copies whole cache lines a little faster
 
   constexpr int columns() const { return 2 * cells * cell_columns(); }
   constexpr int cell_columns() const { return static_cast<int>(kWordBytes) / element_bytes; }
@@ -31,13 +32,12 @@ struct Format {
   constexpr u32 starts_offset() const { return kWarpgroupThreads * code_bytes(); }
   constexpr u32 words_offset() const { return starts_offset() + kWarpgroupThreads * 2; }
 
-  /// Whole sectors of memory. The spare word makes the count of the others odd. There are more of them than a
-  /// fragment's four steps, so that one subtraction wraps any position.
+  /// The spare word makes the count of the others odd. There are more of them than a fragment's four steps, so that
+  /// one subtraction wraps any position.
   constexpr u32 tile_bytes(u32 nonzeros) const {
-    constexpr u32 kSectorBytes = 32;
     constexpr u32 kMinBytes = kFragmentCells * kStepBytes;
     const u32 value_bytes = nonzeros * element_bytes > kMinBytes ? nonzeros * element_bytes : kMinBytes;
-    return words_offset() + (value_bytes + kWordBytes + kSectorBytes - 1) / kSectorBytes * kSectorBytes;
+    return words_offset() + (value_bytes + kWordBytes + granule - 1) / granule * granule;
   }
   constexpr u32 empty_tile_bytes() const { return tile_bytes(0); }
   constexpr u32 full_tile_bytes() const { return tile_bytes(kTileRows * columns()); }

@@ -27,7 +27,8 @@ constexpr int kTileColumns = 256;
 constexpr int kGroupColumns = 4;
 constexpr int kQuadLanes = 4;  // a quad is the threads that share two rows
 constexpr int kQuads = kWarpThreads / kQuadLanes;
-constexpr bitmap::Format kKept{2, bitmap::kCells / 2};
+constexpr u32 kSectorBytes = 32;
+constexpr bitmap::Format kKept{2, bitmap::kCells / 2, kSectorBytes};
 
 /// Where a warp finds its part of the tile.
 struct alignas(8) Strip {
@@ -52,7 +53,6 @@ constexpr u32 kMetadataBytes = kTileColumns / 64 * kWarpgroupThreads * bitmap::k
 constexpr u32 steps_for(u32 loads) { return (loads + 1) / 2; }
 
 constexpr u32 tile_bytes(u32 kept_nonzeros, u32 steps) {
-  constexpr u32 kSectorBytes = 32;
   const u32 step_bytes = (steps * u32{sizeof(Step)} + kSectorBytes - 1) / kSectorBytes * kSectorBytes;
   return kKeptOffset + kKept.tile_bytes(kept_nonzeros) + step_bytes + kMetadataBytes;
 }
