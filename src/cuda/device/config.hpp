@@ -154,10 +154,11 @@ struct Config {
   constexpr int accumulator_registers() const {
     return is_sm80() ? warp.m * warp.n / kWarpThreads : warpgroup_tiles * tokens / 2;
   }
+  constexpr int spare_registers() const { return consumer_registers() - accumulator_registers(); }
 
   /// Finished accumulators are handled this many tokens at a time, as registers allow.
   constexpr int piece_tokens() const {
-    const bool roomy = consumer_registers() - accumulator_registers() >= 72 && tokens >= (cluster_reduction ? 128 : 32);
+    const bool roomy = spare_registers() >= 72 && tokens >= (cluster_reduction ? 128 : 32);
     if (tokens % 32 == 0 && staged_tokens % 32 == 0 && roomy) return 32;
     return tokens % 16 == 0 && (!cluster_reduction || tokens >= 64) ? 16 : 8;
   }

@@ -49,4 +49,9 @@ inline __device__ u32 uniform(u32 value) { return from_lane(0, value); }
 /// The same value, which ptxas must now keep in a register. It would rather compute it again in a main loop.
 inline __device__ u32 kept(u32 value) { return __shfl_sync(kAllLanes, value, static_cast<int>(lane_index())); }
 
+template <class... Values>
+__device__ void keep(Values&... values) {
+  ((values = kept(values)), ...);
+}
+
 }  // namespace sievemm::kernels

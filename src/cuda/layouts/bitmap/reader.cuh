@@ -10,6 +10,7 @@
 #include "cuda/device/arguments.hpp"
 #include "cuda/device/ptx/arithmetic.cuh"
 #include "cuda/device/ptx/memory.cuh"
+#include "cuda/device/warp.cuh"
 #include "cuda/layouts/bitmap/runs.hpp"
 
 namespace sievemm::kernels::bitmap {
@@ -113,6 +114,8 @@ class DecodingTable {
       // threadIdx.y is 0, but ptxas can't know. It would load a known constant again before every use.
       : low_(four_entries(field, 0) + threadIdx.y), high_(four_entries(field, 4)) {}
 
+  __device__ void keep() { low_ = kept(low_); }
+
   __device__ u32 look_up(u32 nibbles) const { return ptx::permute(low_, high_, nibbles); }
 
  private:
@@ -137,6 +140,11 @@ class TileReader<2, kCellCount> : public RunCursor<2, kCellCount> {
   struct Tables {
     DecodingTable seeds{&Decoding::seed};
     DecodingTable takes_word{&Decoding::takes_word};
+
+    __device__ void keep() {
+      seeds.keep();
+      takes_word.keep();
+    }
   };
 
   TileReader() = default;

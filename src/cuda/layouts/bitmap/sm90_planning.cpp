@@ -36,6 +36,7 @@ constexpr std::array kDefaults = std::to_array<Default>({
     {128,  32, 1,     4,      2,      2,  false},
     { 64,  32, 2,     1,      4,      2,   true},
     {128,  64, 1,     4,      2,      1,  false},
+    {256,  64, 1,     4,      3,      1,  false},
     { 64,  64, 2,     2,      4,      1,   true},
     {128,  96, 1,     4,      2,      1,  false},
     { 64,  96, 2,     1,      4,      1,   true},

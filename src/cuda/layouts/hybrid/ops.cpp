@@ -20,33 +20,37 @@ using hybrid::kTileWeights;
 using kernels::Config;
 using kernels::HybridConfig;
 
-/// K counts tiles. From 32 tokens on, the stages of X leave half an SM too little room for the largest tile.
+/// K counts tiles.
 struct Default {
   int rows;
   int tokens;
   int column_groups;
   int stages;
   int staged_tokens;
-  int blocks_per_sm;
   bool cluster_reduction;
 };
 
+// All take a whole SM. Opening a tile is a chain of waits that only four warpgroups hide, and half an SM has registers
+// for two.
 // clang-format off
 constexpr std::array kSm90Defaults = std::to_array<Default>({
-    // M    N  K  stages  staged  per SM  cluster
-    {128,   8, 1,      3,      0,      2,  false},
-    { 64,   8, 2,      3,      0,      2,   true},
-    {128,  16, 1,      3,      0,      2,  false},
-    { 64,  16, 2,      3,      0,      2,   true},
-    {256,  32, 1,      4,      0,      1,  false},
-    {128,  32, 2,      3,      0,      1,   true},
-    {256,  64, 1,      3,      0,      1,  false},
-    {128,  64, 2,      2,      0,      1,   true},
-    { 64,  64, 2,      2,      0,      1,   true},
-    {256, 128, 1,      2,      0,      1,  false},
-    {128, 128, 1,      2,    128,      1,  false},
-    {128, 128, 1,      2,      0,      1,   true},
-    {192, 160, 1,      2,      0,      1,  false},
+    // M    N  K  stages  staged  cluster
+    {256,   8, 1,      4,      0,  false},
+    {128,   8, 2,      4,      0,   true},
+    { 64,   8, 4,      3,      0,   true},
+    {256,  16, 1,      4,      0,  false},
+    {128,  16, 2,      4,      0,   true},
+    { 64,  16, 4,      3,      0,   true},
+    {256,  32, 1,      4,      0,  false},
+    {128,  32, 2,      3,      0,   true},
+    { 64,  32, 4,      2,      0,   true},
+    {256,  64, 1,      3,      0,  false},
+    {128,  64, 2,      2,      0,   true},
+    { 64,  64, 2,      2,      0,   true},
+    {256, 128, 1,      2,      0,  false},
+    {128, 128, 1,      2,    128,  false},
+    {128, 128, 1,      2,      0,   true},
+    {192, 160, 1,      2,      0,  false},
 });
 
 constexpr std::array kSm80Defaults = std::to_array<plan::sm80::Default>({
@@ -64,7 +68,6 @@ Config config_of(kernels::Operands operands, const Default& entry) {
           .columns = entry.column_groups * hybrid::kTileColumns,
           .stage_columns = hybrid::kTileColumns,
           .stages = entry.stages,
-          .blocks_per_sm = entry.blocks_per_sm,
           .cluster_reduction = entry.cluster_reduction,
           .column_groups = entry.column_groups,
           .staged_tokens = entry.staged_tokens};
@@ -77,12 +80,10 @@ std::vector<Config> sm90_defaults(kernels::Operands operands) {
   return configs;
 }
 
-/// On half an SM if it can.
 Config fit(kernels::Operands operands, TileShape block, std::optional<int> stages, bool cluster_reduction) {
-  HybridConfig config{config_of(
-      operands, {block.m, block.n, block.k / hybrid::kTileColumns, stages.value_or(2), 0, 2, cluster_reduction})};
+  Config config =
+      config_of(operands, {block.m, block.n, block.k / hybrid::kTileColumns, stages.value_or(2), 0, cluster_reduction});
   config.columns = block.k;
-  if (block.n > 32 || config.broken_rule()) config.blocks_per_sm = 1;
   return config;
 }
 

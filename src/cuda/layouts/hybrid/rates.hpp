@@ -17,7 +17,6 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"memory_share", 1.175},    // of a block, over an equal one: some are always held up by expanding
     {"accumulator_bytes_per_us", 90000},
     {"start_us", 3.5},
-    {"shared_start_us", 1.3},  // on half an SM, the first weights came behind the launch ahead
     {"cluster_us", 0.6},
     {"cluster_block_us", 0.1},
     {"arrival_us", 2.5},

@@ -8,6 +8,25 @@
 
 namespace sievemm::kernels::hybrid {
 
+/// What a thread adds to find its share of any tile.
+struct Seat {
+  u32 thread;
+  u32 strip;
+  u32 values;  ///< these three in a Step
+  u32 owners;
+  u32 columns;
+  u32 column_flips;
+
+  Seat() = default;
+  __device__ explicit Seat(u32 own)
+      : thread(own),
+        strip(own / kWarpThreads * sizeof(Strip)),
+        values(lane_index() % kQuadLanes * 4),
+        owners(lane_index() / kQuadLanes * 2),
+        columns(lane_index() % kQuadLanes * 2),
+        column_flips(lane_index() % kQuadLanes * 0x0202) {}
+};
+
 /// The fragments of the kept half, as bitmap/reader.cuh gives them, and the strays.
 template <Type kType>
 class TileReader : public bitmap::TileReader<2, kKept.cells> {
@@ -15,8 +34,8 @@ class TileReader : public bitmap::TileReader<2, kKept.cells> {
 
  public:
   TileReader() = default;
-  __device__ TileReader(const Tables& tables, u32 tile, u32 bytes, u32 thread)
-      : TileReader(tables, tile, bytes, thread, ptx::load_shared_uint2(tile + thread / kWarpThreads * sizeof(Strip))) {}
+  __device__ TileReader(const Tables& tables, u32 tile, u32 bytes, const Seat& seat)
+      : TileReader(tables, tile, bytes, seat, ptx::load_shared_uint2(tile + seat.strip)) {}
 
   /// Of this fragment and the next.
   __device__ u32 load_metadata(int fragment) const {
@@ -47,9 +66,10 @@ class TileReader : public bitmap::TileReader<2, kKept.cells> {
     u32 columns;
   };
 
-  __device__ TileReader(const Tables& tables, u32 tile, u32 bytes, u32 thread, uint2 strip)
-      : Kept(tables, tile + kKeptOffset, strip.y, thread),
-        metadata_(tile + bytes - kMetadataBytes + thread * bitmap::kWordBytes) {
+  __device__ TileReader(const Tables& tables, u32 tile, u32 bytes, const Seat& seat, uint2 strip)
+      : Kept(tables, tile + kKeptOffset, strip.y, seat.thread),
+        seat_(seat),
+        metadata_(tile + bytes - kMetadataBytes + seat.thread * bitmap::kWordBytes) {
     const u32 own = uniform(strip.x);
     step_ = tile + (own & 0xffff);
     loads_ = static_cast<int>(own >> 16);
@@ -59,18 +79,17 @@ class TileReader : public bitmap::TileReader<2, kKept.cells> {
   __device__ Words load_step() const {
     constexpr u32 kOwners = sizeof(Step::values);
     constexpr u32 kColumns = kOwners + sizeof(Step::owners);
-    return {ptx::load_shared_u32(step_ + lane_index() % kQuadLanes * 4),
-            ptx::load_shared_u16(step_ + kOwners + lane_index() / kQuadLanes * 2),
-            ptx::load_shared_u16(step_ + kColumns + lane_index() % kQuadLanes * 2)};
+    return {ptx::load_shared_u32(step_ + seat_.values), ptx::load_shared_u16(step_ + kOwners + seat_.owners),
+            ptx::load_shared_u16(step_ + kColumns + seat_.columns)};
   }
 
   template <int kChunks, u32 kChunkBytes, int kLoads, class Locate>
-  __device__ static void multiply(uint4* acc, Words words, Locate locate) {
+  __device__ void multiply(uint4* acc, Words words, Locate locate) const {
     const u32 metadata = ptx::mask_and_flip(words.owners | words.owners << 15, 0x55555555, 0xdddddddd);
     // Other rows meet zeros of X, which an Inf among the values would still turn into NaN.
-    const u32 signs = (words.owners >> lane_index() % kQuadLanes * 4 & 15) * 0x10204080;
+    const u32 signs = (words.owners >> seat_.values & 15) * 0x10204080;
     const u32 w[] = {words.values & ptx::permute(signs, 0, 0xaa88), words.values & ptx::permute(signs, 0, 0xbb99)};
-    const u32 columns = words.columns ^ lane_index() % kQuadLanes * 0x0202;
+    const u32 columns = words.columns ^ seat_.column_flips;
     const u32 first = locate(columns, 0);
     const u32 second = locate(columns, 1);
 #pragma unroll
@@ -81,6 +100,7 @@ class TileReader : public bitmap::TileReader<2, kKept.cells> {
     }
   }
 
+  Seat seat_;
   u32 metadata_;
   u32 step_;
   int loads_;

@@ -22,8 +22,9 @@ class Sm80Weights<kConfig, Layout::hybrid, false> {
   __device__ void request(u32 /*stage*/, u32 /*k_tile*/) const {}
 
   __device__ void begin(u32 k_tile) {
-    stacks_.begin(
-        k_tile, [&](int strip, u32 tile, u32 bytes, u32 thread) { readers_[strip] = {tables_, tile, bytes, thread}; });
+    stacks_.begin(k_tile, [&](int strip, u32 tile, u32 bytes, u32 thread) {
+      readers_[strip] = {tables_, tile, bytes, hybrid::Seat(thread)};
+    });
   }
 
   /// The first two lanes of a quad must have the metadata, and an odd round's is in the other two.
