@@ -8,22 +8,22 @@
 namespace sievemm::gpu::hybrid_layout {
 
 inline constexpr std::array kRates = std::to_array<plan::Rate>({
-    {"expand_us", 0.27},       // a tile, by one of two warpgroups
-    {"expand_many_us", 0.24},  // by one of more, which hide more latency
-    {"token_us", 0.0016},      // multiplying a tile
-    {"step_us", 0.02},         // of a warp's strays
-    {"step_token_us", 0.0005},
-    {"sustained_clock", 0.93},  // from 128 tokens up
-    {"memory_share", 1.175},    // of a block, over an equal one: some are always held up by expanding
+    {"expand_us", 0.238},       // a tile, by one of two warpgroups
+    {"expand_many_us", 0.173},  // by one of more, which hide more latency
+    {"token_us", 0.00331},      // multiplying a tile
+    {"step_us", 0.0143},         // of a warp's strays
+    {"step_token_us", 0.000567},
+    {"sustained_clock", 1.21},  // from 128 tokens up
+    {"memory_share", 1.12},    // of a block, over an equal one: some are always held up by expanding
     {"accumulator_bytes_per_us", 90000},
-    {"start_us", 3.5},
-    {"cluster_us", 0.6},
-    {"cluster_block_us", 0.1},
-    {"arrival_us", 2.5},
+    {"start_us", 1.8},
+    {"cluster_us", 0.601},
+    {"cluster_block_us", 0.0883},
+    {"arrival_us", 2.05},
     // See plan::correction().
-    {"correction_64", 1.15},
-    {"correction_256", 1.27},
-    {"correction_more", 1.4},
+    {"correction_64", 1.12},
+    {"correction_256", 1.01},
+    {"correction_more", 0.982},
 });
 
 }  // namespace sievemm::gpu::hybrid_layout

@@ -8,11 +8,11 @@
 namespace sievemm::gpu::split_layout {
 
 inline constexpr std::array kRates = std::to_array<plan::Rate>({
-    {"stage_us", 0.03},  // a remainder's round of barriers
+    {"stage_us", 0.0309},  // a remainder's round of barriers
     // See plan::correction().
-    {"correction_64", 1.0},
-    {"correction_256", 1.0},
-    {"correction_more", 1.08},
+    {"correction_64", 1.03},
+    {"correction_256", 1.03},
+    {"correction_more", 0.914},
 });
 
 }  // namespace sievemm::gpu::split_layout
