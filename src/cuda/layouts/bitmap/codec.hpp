@@ -18,12 +18,6 @@ struct TileSize {
   u32 bytes;
 };
 
-constexpr u32 sum_of_first(const u32* counts, int runs) {
-  u32 sum = 0;
-  for (int run = 0; run < runs; ++run) sum += counts[run];
-  return sum;
-}
-
 template <class Element>
 struct Codec {
   using Word = Element;
@@ -47,7 +41,8 @@ struct Codec {
   }
 
   static void write(const DenseTile<Word>& dense, int thread, const u32* counts, u8* tile, u32 bytes) {
-    Runs<Word>::write(dense, thread, sum_of_first(counts, run_of_thread(thread)), reinterpret_cast<Word*>(tile), bytes);
+    const u32 before = elements_before(kFormat, counts, thread, bytes);
+    Runs<Word>::write(dense, thread, before, reinterpret_cast<Word*>(tile), bytes);
   }
 
   template <class Set>

@@ -11,10 +11,10 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"expand_us", 0.471},        // a tile, by one of two warpgroups
     {"expand_many_us", 0.433},   // by one of more, which hide more latency
     {"expand_8_bit", 1.46},      // times that: such a tile has twice the weights
-    {"wait_us", 0.0583},          // for X in every batch, where a stage is one atom
+    {"wait_us", 0.0583},         // for X in every batch, where a stage is one atom
     {"token_us", 0.00269},       // multiplying a tile
     {"sustained_clock", 0.903},  // from 128 tokens up
-    {"memory_share", 1.99},    // of a block, over an equal one: some are always held up by expanding
+    {"memory_share", 1.99},      // of a block, over an equal one: some are always held up by expanding
     {"accumulator_bytes_per_us", 90000},
     {"start_us", 1.83},
     {"shared_start_us", 1.03},  // on half an SM, the first weights came behind the launch ahead

@@ -6,6 +6,20 @@
 
 namespace sievemm::kernels::bitmap {
 
+constexpr u32 sum_of_first(const u32* counts, int runs) {
+  u32 sum = 0;
+  for (int run = 0; run < runs; ++run) sum += counts[run];
+  return sum;
+}
+
+/// Where a thread's run starts, from the `lengths` of all runs in their order. The tile's spare room is dealt out
+/// between the runs: at the end, it would push the later ones out of their banks.
+constexpr u32 elements_before(Format format, const u32* lengths, int thread, u32 bytes) {
+  const u32 spare = format.wrap_bytes(bytes) / format.element_bytes - sum_of_first(lengths, kWarpgroupThreads);
+  const int run = run_of_thread(thread);
+  return sum_of_first(lengths, run) + spare * run / kWarpgroupThreads;
+}
+
 /// 8 and 32 bits. The code is a plain mask, and nonzeros fill words from the lowest byte. A start is the position of
 /// the word with the run's first nonzero, plus its byte there.
 template <class Word, int kCellCount = kCells>
@@ -21,10 +35,9 @@ struct Runs {
 
   static constexpr u32 code_offset(int thread) { return thread * kFormat.code_bytes(); }
 
-  /// Into a zeroed tile. `before` counts the nonzeros of earlier runs; the result adds this one's. `zero` is
-  /// the element that is left out.
+  /// Into a zeroed tile. The run starts after `before` elements, and `zero` is the element that is left out.
   template <class Weights>
-  static u32 write(const Weights& weight, int thread, u32 before, Word* tile, u32 bytes, Word zero = 0) {
+  static void write(const Weights& weight, int thread, u32 before, Word* tile, u32 bytes, Word zero = 0) {
     const u32 wrap = kFormat.wrap_bytes(bytes);
     u32 position = before / kColumns * kStepBytes % wrap;
     reinterpret_cast<u16*>(tile)[kFormat.starts_offset() / 2 + thread] = static_cast<u16>(position + before % kColumns);
@@ -38,7 +51,6 @@ struct Runs {
         if (++before % kColumns == 0) position = step_from(position, wrap);
       }
     }
-    return before;
   }
 
   /// Calls set(row, column, weight) for each of the thread's weights, zeros too.
@@ -70,14 +82,14 @@ struct Runs {
 ///   right    0         0         1         1         1          whether the right weight is a nonzero
 ///
 /// `right` and `odd` are the pair's code. With the `odd` before them, they tell which weights are there, and whether
-/// the pair moves on to a new word, with no counting of bits. A start is the position of the last word that earlier
-/// runs began, with `odd` in its lowest bit.
+/// the pair moves on to a new word, with no counting of bits. A start is the position of the last word that begins
+/// before the run, with `odd` in its lowest bit.
 template <int kCellCount>
 struct Runs<u16, kCellCount> {
   static constexpr Format kFormat{sizeof(u16), kCellCount};
 
   template <class Weights>
-  static u32 write(const Weights& weight, int thread, u32 before, u16* tile, u32 bytes) {
+  static void write(const Weights& weight, int thread, u32 before, u16* tile, u32 bytes) {
     const u32 wrap = kFormat.wrap_bytes(bytes);
     u32 position = ((before + 1) / 2 * kStepBytes + wrap - kStepBytes) % wrap;
     u32 odd = before % 2;
@@ -97,7 +109,6 @@ struct Runs<u16, kCellCount> {
       if (second != 0) append(second);
       code[pair / 8] |= static_cast<u16>((u32{right != 0} | odd << 1) << pair % 8 * 2);
     }
-    return before;
   }
 
   template <class Set>

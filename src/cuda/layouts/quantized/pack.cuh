@@ -1,7 +1,6 @@
 // From a quantised matrix on the GPU to the layout of tile.hpp. A block takes a tile.
 #pragma once
 
-#include "cuda/layouts/bitmap/codec.hpp"
 #include "cuda/layouts/quantized/tile_codec.hpp"
 
 namespace sievemm::kernels::quantized {
@@ -26,12 +25,11 @@ __global__ void __launch_bounds__(kWarpgroupThreads)
   __shared__ u32 lengths[kWarpgroupThreads];
   const TileWriter tile(matrix, blockIdx.x / column_tiles, blockIdx.x % column_tiles);
   if (offsets == nullptr) {
-    return tile.write(static_cast<int>(threadIdx.x), tiles + u64{blockIdx.x} * matrix.format.fixed_bytes(), 0, 0);
+    return tile.write(static_cast<int>(threadIdx.x), tiles + u64{blockIdx.x} * matrix.format.fixed_bytes(), 0, nullptr);
   }
   count_runs(tile, lengths);
   tile.write(bitmap::thread_of_run(static_cast<int>(threadIdx.x)), tiles + offsets[blockIdx.x],
-             static_cast<u32>(offsets[blockIdx.x + 1] - offsets[blockIdx.x]),
-             bitmap::sum_of_first(lengths, static_cast<int>(threadIdx.x)));
+             static_cast<u32>(offsets[blockIdx.x + 1] - offsets[blockIdx.x]), lengths);
 }
 
 }  // namespace sievemm::kernels::quantized

@@ -1,6 +1,7 @@
 #include "cuda/layouts/quantized/packer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "core/log.hpp"
@@ -199,11 +200,11 @@ class CodePacker {
     for (std::int64_t tile = 0; tile < count; ++tile) {
       const u64 start = offsets != nullptr ? offsets[tile] : tile * source_.format.fixed_bytes();
       const auto bytes = static_cast<u32>(offsets != nullptr ? offsets[tile + 1] - start : 0);
-      for (u32 run = 0, before = 0; run < kWarpgroupThreads; ++run) {
-        const int thread = kernels::bitmap::thread_of_run(static_cast<int>(run));
-        writer_of(tile).write(thread, tiles + start, bytes, before);
-        before += writer_of(tile).count(thread).nonzeros;
-      }
+      std::array<u32, kWarpgroupThreads> lengths{};
+      for (int run = 0; run < kWarpgroupThreads; ++run)
+        lengths.at(run) = writer_of(tile).count(kernels::bitmap::thread_of_run(run)).nonzeros;
+      for (int thread = 0; thread < kWarpgroupThreads; ++thread)
+        writer_of(tile).write(thread, tiles + start, bytes, lengths.data());
     }
   }
 

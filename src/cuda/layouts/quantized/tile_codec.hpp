@@ -55,11 +55,11 @@ class TileWriter {
     return census;
   }
 
-  /// Into a zeroed tile. Only a bitmap needs its `bytes`, and the nonzeros in the runs `before` this thread's.
-  void write(int thread, u8* tile, u32 bytes, u32 before) const {
+  /// Into a zeroed tile. Only a bitmap needs its `bytes`, and the `lengths` of its runs.
+  void write(int thread, u8* tile, u32 bytes, const u32* lengths) const {
     if (format_.how.scales == Scales::in_tile && thread < format_.how.scale_rows()) write_scales(thread, tile);
     if (format_.is_bitmap())
-      return write_run(thread, tile + format_.fixed_bytes(), bytes - format_.fixed_bytes(), before);
+      return write_run(thread, tile + format_.fixed_bytes(), bytes - format_.fixed_bytes(), lengths);
     if (format_.is_sparse()) write_metadata(thread, tile + format_.metadata_start());
     const int slots = word_pairs(format_.how);
     for (int pair = 0; pair < format_.pairs(); pair += slots) {
@@ -125,12 +125,13 @@ class TileWriter {
   }
 
   /// A cell of the bitmap is a word.
-  void write_run(int thread, u8* tile, u32 bytes, u32 before) const {
+  void write_run(int thread, u8* tile, u32 bytes, const u32* lengths) const {
     const auto byte_at = [&](int cell_row, int cell_column) -> u8 {
       const int pair = bitmap::cell_at(cell_row, cell_column) * 2 + cell_column % 2;
       const Element element = at(row_of(thread, pair), column_of(thread, pair, false) + cell_column / 2 % 2);
       return (element.is_zero ? 0 : element.code ^ element.zero_point) ^ flipped_bits(format_.how);
     };
+    const u32 before = bitmap::elements_before({1}, lengths, thread, bytes);
     bitmap::Runs<u8>::write(byte_at, thread, before, tile, bytes, flipped_bits(format_.how));
   }
 
