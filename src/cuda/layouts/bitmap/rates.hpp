@@ -14,7 +14,7 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"wait_us", 0.0583},         // for X in every batch, where a stage is one atom
     {"token_us", 0.00269},       // multiplying a tile
     {"sustained_clock", 0.903},  // from 128 tokens up
-    {"memory_share", 1.99},      // of a block, over an equal one: some are always held up by expanding
+    {"memory_share", 1.175},     // of a block, over an equal one: some are always held up by expanding
     {"accumulator_bytes_per_us", 90000},
     {"start_us", 1.83},
     {"shared_start_us", 1.03},  // on half an SM, the first weights came behind the launch ahead
@@ -24,10 +24,10 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     // See plan::correction().
     {"correction_64", 1.04},
     {"correction_256", 1.04},
-    {"correction_more", 1.03},
+    {"correction_more", 1.25},
     // Multiplying zeros draws less power, which leaves a higher clock. So past 256 tokens it is at most:
-    {"correction_empty", 1.17},
-    {"correction_per_density", 0.246},
+    {"correction_empty", 0.98},
+    {"correction_per_density", 0.25},
     // For quantised weights. quantized/sm90_planning.hpp says what each is.
     {"codes_instruction_us", 0.000777},
     {"codes_few_warps", 1.2},

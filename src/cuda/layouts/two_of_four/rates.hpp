@@ -9,7 +9,7 @@ namespace sievemm::gpu::two_of_four_layout {
 
 inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"wait_us", 0.0536},
-    {"intake_bytes_per_us", 224000},
+    {"intake_bytes_per_us", 195000},
     {"w_weight", 1.92},
     {"memory_bytes_per_us", 50400},
     {"work_us", 0.000609},
@@ -19,7 +19,7 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"start_us", 0.626},
     {"accumulator_bytes_per_us", 60700},
     {"tile_end_moves", 2.48},
-    {"cluster_us", 0.744},
+    {"cluster_us", 0.6},
     {"large_cluster_us", 0.3},
     {"arrival_us", 1.18},
     {"norm_order", 3.88},
