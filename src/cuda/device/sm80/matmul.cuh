@@ -170,7 +170,10 @@ __global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
   Place place = schedule.place_of(k_tiles.tile, kConfig.tokens, job.output.tokens);
   if (kConfig.grouped && !GroupScan<kConfig>(job.groups, schedule).find(k_tiles.tile, place)) return;
   const TiledMatrix& w = kConfig.grouped ? static_cast<const TiledMatrix*>(job.groups.matrices)[place.matrix] : only;
-  const Sm80Tile<kConfig> tile(job.output, place, place.matrix * job.groups.x_lag, ptx::shared_address(shared));
+  const auto tile_at = [&](Place at) {
+    return Sm80Tile<kConfig>(job.output, at, at.matrix * job.groups.x_lag, ptx::shared_address(shared));
+  };
+  const Sm80Tile<kConfig> tile = tile_at(place);
 
   BlockAccumulators<kConfig> acc;
   acc.clear();
@@ -182,7 +185,9 @@ __global__ void __launch_bounds__(kConfig.threads(), kConfig.blocks_per_sm)
     const PartialSums partial(job, schedule, cta, WarpCoord<kConfig>::index());
     if (!partial.complete(acc, k_tiles)) return;
   }
-  tile.store(acc);
+  // uniform() has the place worked out again, since the main loop has no registers to keep it in.
+  if (!kConfig.grouped) place = schedule.place_of(uniform(k_tiles.tile), kConfig.tokens, job.output.tokens);
+  tile_at(place).store(acc);
 }
 
 }  // namespace sievemm::kernels

@@ -27,7 +27,7 @@ inline constexpr std::array kRates = std::to_array<plan::Rate>({
     {"alone_start_us", 2.7},
     {"alone_tile_wait_us", 0.58},
     {"alone_row_wait_us", 0.000794},
-    {"cluster_us", 0.319},  // for each doubling
+    {"cluster_us", 0.32},  // for each doubling
     {"launch_us", 0.351},
     // See plan::correction().
     {"correction_64", 1.04},
