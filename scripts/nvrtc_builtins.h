@@ -62,6 +62,7 @@ unsigned __vmaxu2(unsigned, unsigned);
 decltype(sizeof 0) __cvta_generic_to_shared(const void*);
 void __syncwarp(unsigned = ~0U);
 bool __all_sync(unsigned, bool);
+bool __any_sync(unsigned, bool);
 unsigned __ballot_sync(unsigned, bool);
 unsigned __reduce_add_sync(unsigned, unsigned);
 unsigned __reduce_max_sync(unsigned, unsigned);

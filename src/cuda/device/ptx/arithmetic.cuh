@@ -20,14 +20,14 @@ inline __device__ u32 bytes_from(u32 low, u32 high, u32 first) {
   return result;
 }
 
-/// Byte number `byte` of `bytes`, times a 16-bit `factor`, plus `addend`: one instruction if `byte` is a constant.
-inline __device__ u32 multiply_add_byte(u32 bytes, int byte, u32 factor, u32 addend) {
+/// Byte number `byte` of `word`, times a 16-bit `factor`, plus `addend`: one instruction if `byte` is a constant.
+inline __device__ u32 multiply_add_byte(u32 word, int byte, u32 factor, u32 addend) {
   const u32 factors = factor << (byte % 2 * 16);
   u32 result = 0;
   if (byte < 2) {
-    asm("dp2a.lo.u32.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(factors), "r"(bytes), "r"(addend));
+    asm("dp2a.lo.u32.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(factors), "r"(word), "r"(addend));
   } else {
-    asm("dp2a.hi.u32.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(factors), "r"(bytes), "r"(addend));
+    asm("dp2a.hi.u32.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(factors), "r"(word), "r"(addend));
   }
   return result;
 }

@@ -16,14 +16,14 @@ class ArrivalCount {
 
   /// These two are for a whole warp, and return whether `amount` ends the count. This one adds it only then.
   __device__ bool ends_with(u32 amount) const {
-    return end_if(__all_sync(kAllLanes, count_in(ptx::load_acquiring(word_)) == total_ - amount) != 0);
+    return end_if(__all_sync(kAllLanes, count_in(ptx::load_acquiring(word_)) == total_ - amount));
   }
 
   __device__ bool add(u32 amount) const {
     __syncwarp();
     const bool ends = lane_index() == 0 && count_before_adding(amount * kOne) + amount == total_;
     __syncwarp();
-    return end_if(__any_sync(kAllLanes, ends) != 0);
+    return end_if(__any_sync(kAllLanes, ends));
   }
 
  private:
