@@ -39,32 +39,36 @@ __device__ void for_each_piece(const CutMatrix& matrix, Visit visit) {
   }
 }
 
-/// For a piece that violates the pattern, where no host waits to hear of it. A float gets NaN, which fills its row of
-/// Y. An integer has no such value.
-template <class Word>
-__device__ void spoil(two_of_four::Piece<Word>& packed, Word nonzero_bits) {
+/// Ends the launch, with one message however many threads come here.
+inline __device__ void fail_for_violation() {
   static u32 reports = 0;
-  const bool is_integer = nonzero_bits == static_cast<Word>(~Word{0});
-  if (is_integer && atomicAdd(&reports, 1) == 0) {
+  if (atomicAdd(&reports, 1) == 0) {
     __assertfail("the s8 matrix to pack is 2:4; prune it first", "sievemm", 0, "pack_bare", 1);
   }
-  packed.values[0] = nonzero_bits;
 }
 
-/// `census` starts as zeros, or is null.
+/// `census` starts as zeros, or is null where no host waits to hear of a piece that violates the pattern. Such a piece
+/// of floats then gets NaN, which fills its row of Y. An integer has no such value.
 template <class Word>
 __global__ void __launch_bounds__(kPatternThreads)
     compress_two_of_four(const CutMatrix matrix, const Word nonzero_bits, u8* tiles, Census* census) {
   u32 nonzeros = 0;
+  bool violates = false;
   for_each_piece<Word>(matrix, [&](PieceAt<Word> at) {
     two_of_four::Piece<Word> packed;
     const int count = packed.compress(at.read().words, nonzero_bits);
-    if (count < 0 && census != nullptr) census->violates_pattern = 1;
-    if (count < 0 && census == nullptr) spoil(packed, nonzero_bits);
+    if (count < 0 && census == nullptr) packed.values[0] = nonzero_bits;
     packed.store(tiles, at.slot());
+    violates |= count < 0;
     nonzeros += count;
   });
-  if (census != nullptr) count_in(*census, nonzeros);
+  const bool is_integer = nonzero_bits == static_cast<Word>(~Word{0});
+  if (census != nullptr) {
+    if (violates) census->violates_pattern = 1;
+    count_in(*census, nonzeros);
+  } else if (violates && is_integer) {
+    fail_for_violation();  // a call inside the loop would spill
+  }
 }
 
 template <class Word>
