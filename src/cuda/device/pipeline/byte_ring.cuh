@@ -48,7 +48,7 @@ class ByteRing {
       const bool takes_own_slot = slot_ == own_slot_;
       const bool is_due = takes_own_slot || slack_ < 0;
       if (is_due) ptx::wait(barrier_, lap_);
-      __syncwarp();
+      ptx::sync_producer_warp();
       if (ptx::elect()) {
         ptx::store_shared(control_ + slot_, uint2{memory_ + start, bytes});
         ptx::expect_bytes(control_ + slot_ + kFilled, bytes);

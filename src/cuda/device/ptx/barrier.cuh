@@ -59,8 +59,11 @@ __device__ void sync_first_threads() {
   asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
 }
 
+/// __syncwarp() for one warp of a block, in a form through which racecheck follows what other lanes have waited for.
+inline __device__ void sync_producer_warp() { asm volatile("bar.sync 3, 32;" ::: "memory"); }
+
 inline __device__ void sync_warpgroup(u32 warpgroup) {
-  asm volatile("bar.sync %0, 128;" ::"r"(3 + warpgroup) : "memory");
+  asm volatile("bar.sync %0, 128;" ::"r"(4 + warpgroup) : "memory");
 }
 
 /// One whole warp signals, and another waits for that, at no cost to the rest.
