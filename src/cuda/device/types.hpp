@@ -13,7 +13,10 @@ constexpr int bytes_of(Type type) {
 }
 
 /// Y's most common type, for an X of this one.
-constexpr Type usual_y_type(Type x) { return x == Type::f16 ? Type::f16 : Type::bf16; }
+constexpr Type usual_y_type(Type x) {
+  if (x == Type::s8) return Type::s32;
+  return x == Type::f16 ? Type::f16 : Type::bf16;
+}
 
 constexpr bool is_fp8(Type type) { return type == Type::e4m3 || type == Type::e5m2; }
 

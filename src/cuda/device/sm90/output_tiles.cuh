@@ -37,6 +37,7 @@ class OutputTiles {
   static constexpr int kPairs = PieceResults::kPairs;
   static constexpr bool kHasYStage = kConfig.staged_tokens > 0;
   static constexpr Type kPlainType = usual_y_type(kConfig.operands.x);
+  static constexpr bool kStagesPlain = kHasYStage && bytes_of(kPlainType) == 2;
 
   /// Where the warpgroup's accumulators start in Y.
   struct Corner {
@@ -103,7 +104,7 @@ class OutputTiles {
     for (Segment segment{}; tasks_.next(segment);) {
       const Corner corner = corner_of(segment.tile);
       // Decided ahead, while the first operands are on their way.
-      const bool is_usual = kHasYStage && uniform(u32{is_plain() && is_staged(segment)}) != 0;
+      const bool is_usual = kStagesPlain && uniform(u32{is_plain() && is_staged(segment)}) != 0;
       BlockAccumulators<kConfig> acc;
       multiply(acc, stretch_of(segment, corner));
       wait_for_memory();
@@ -126,7 +127,7 @@ class OutputTiles {
 
   __device__ void store(BlockAccumulators<kConfig>& acc, Corner corner, bool staged) const {
     const Output& output = job_.output;
-    if (is_plain() && !kHasYStage) {
+    if (is_plain() && !kStagesPlain) {
 #pragma unroll
       for (u32 piece = 0; piece < kPieces; ++piece) {
         store_plain(&acc.chunks[piece * Piece::kChunks], corner.part, row_of(corner, piece), token_of(corner, piece));
@@ -172,12 +173,18 @@ class OutputTiles {
 
   /// The next launch waits for the epilogue, and each of its choices is a jump to code that no cache holds yet. So the
   /// usual case goes straight through.
-  __device__ bool is_plain() const { return !TileAccumulators::kAreIntegers && job_.output.is_plain; }
+  __device__ bool is_plain() const { return job_.output.is_plain; }
 
   __device__ void store_plain(const uint4* chunks, OutputPart part, u32 row, u32 first_token) const {
     uint2 bits[kPairs];
-    PieceResults(chunks).template narrow<kPlainType>(bits);
-    patch_at(part, row, first_token).template store_pairs<u16>(job_.output.y, bits);
+    const Patch<kPairs> patch = patch_at(part, row, first_token);
+    if constexpr (kPlainType == Type::s32) {
+      PieceResults(chunks).template narrow<Type::f32>(bits);  // which leaves the bits as they are
+      patch.template store_pairs<u32>(job_.output.y, bits);
+    } else {
+      PieceResults(chunks).template narrow<kPlainType>(bits);
+      patch.template store_pairs<u16>(job_.output.y, bits);
+    }
   }
 
   __device__ bool stages_rows() const { return kConfig.stages_rows() && job_.staging == Staging::rows; }
