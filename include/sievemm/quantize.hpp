@@ -53,7 +53,8 @@ Matrix columns_of(const Matrix& quantized, std::int64_t first, std::int64_t last
 bool can_join_rows(const Matrix& upper, const Matrix& lower);
 /// Copies one or more such matrices, one below the other.
 Matrix joined_rows(std::span<const Matrix> quantized);
-/// Takes a row from the upper half and one from the lower in turn, as a gated product needs its gates and ups.
+/// Takes a row from the upper half and one from the lower in turn, as a gated product needs its gates and ups. In a
+/// stack, it does so in each matrix.
 Matrix interleaved_halves(const Matrix& quantized);
 /// The inverse: the even rows, above the odd ones.
 Matrix separated_halves(const Matrix& quantized);

@@ -1,12 +1,16 @@
 #include "api/layouts.hpp"
 
+#include <omp.h>
+
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "api/support.hpp"
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "core/log.hpp"
+#include "core/parallel.hpp"
 #include "core/placement.hpp"
 #include "cpu/bitmap/panels.hpp"
 #include "cpu/gather/bands.hpp"
@@ -38,6 +42,23 @@ Survey survey(const Matrix& matrix, Pattern pattern, int tile_columns, Stream st
   return gpu::survey(values, pattern, tile_columns, stream);
 }
 
+/// With a matrix for each thread, one team takes them all.
+Survey survey(std::span<const Matrix> batch, Pattern pattern, int tile_columns, Stream stream) {
+  std::vector<Survey> found(batch.size());
+  const auto survey_one = [&](const Matrix& one) {
+    found[&one - batch.data()] = survey(one, pattern, tile_columns, stream);
+  };
+  const int threads = omp_get_max_threads();
+  if (std::ssize(batch) >= threads && std::ranges::none_of(batch, &Device::is_cuda, &Matrix::device)) {
+    for_each_in_parallel(batch, threads, survey_one);
+  } else {
+    std::ranges::for_each(batch, survey_one);
+  }
+  Survey total;
+  for (const Survey one : found) total += one;
+  return total;
+}
+
 /// All but the GPU and its layouts.
 plan::LayoutProblem surveyed(std::span<const Matrix> matrices, DType operands, const LayoutQuery& query) {
   plan::LayoutProblem problem{std::ssize(matrices), matrices[0].rows(), matrices[0].columns()};
@@ -45,9 +66,7 @@ plan::LayoutProblem surveyed(std::span<const Matrix> matrices, DType operands, c
   problem.precision = query.precision;
   problem.expected_tokens = query.tokens;
   const int tile_columns = kernels::kSwizzleBytes * 8 / bit_width(operands);
-  Survey found;
-  for (const Matrix& matrix : matrices)
-    found += survey(matrix, pattern_for(query.precision), tile_columns, query.stream);
+  const Survey found = survey(matrices, pattern_for(query.precision), tile_columns, query.stream);
   const std::int64_t tiles = ceil_div(problem.rows, kSurveyTileRows) * ceil_div(problem.columns, tile_columns);
   const auto count = static_cast<double>(problem.matrices);
   const double weights = std::max(count * problem.elements(), 1.0);

@@ -13,6 +13,9 @@ namespace sievemm {
 
 /// Less work than this, in elements, is not worth waking threads for.
 inline constexpr std::int64_t kParallelWork = 1 << 16;
+/// The same for a quick pass that is made over each expert of a model. While other programs use the cores, a team takes
+/// milliseconds to meet.
+inline constexpr std::int64_t kParallelWorkOfExpert = 1 << 20;
 
 template <int kWidth>
 struct Elements {

@@ -109,6 +109,23 @@ TEST(QuantizedForm, InterleavesItsHalvesWithoutAChange) {
   }
 }
 
+TEST(QuantizedForm, MovesTheHalvesOfEachMatrixOfAStack) {
+  for (const QuantizedCase& test : quantized_cases()) {
+    SCOPED_TRACE(label_of(test));
+    const std::int64_t second = round_up(150, std::max<std::int64_t>(test.group.rows, 1));
+    const Matrix both = random_quantized(test, second + 150, 301);
+    const std::vector experts{rows_of(both, 0, 150), rows_of(both, second, second + 150)};
+    const Matrix stack = stacked(experts);
+    const Matrix mixed = interleaved_halves(stack);
+    for (const int i : {0, 1}) {
+      EXPECT_EQ(doubles_of(dequantize(unstacked(mixed)[i])), doubles_of(dequantize(interleaved_halves(experts[i]))));
+    }
+    EXPECT_EQ(doubles_of(dequantize(separated_halves(mixed))), doubles_of(dequantize(stack)));
+    const Matrix odd = random_quantized(test, 3, 301);
+    EXPECT_THAT([&] { interleaved_halves(stacked(std::vector{odd, odd})); }, is_refused_with("3 rows has no halves"));
+  }
+}
+
 TEST(QuantizedForm, JoinsRowsOnlyWithTheSameGroupsOfColumns) {
   const std::vector alike = {random_quantized({}, 3, 64), random_quantized({.zero_points = true}, 2, 64)};
   EXPECT_EQ(real_part(joined_rows(alike), 0, 3, 0, 64), doubles_of(dequantize(alike[0])));

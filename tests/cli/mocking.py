@@ -31,8 +31,8 @@ def build_nvrtc(library, version):
 
 def build_all(folder):
     nvrtc = (MOCKS / "nvrtc.c").read_text()
-    build(folder / "faults.so", (MOCKS / "faults.c").read_text())
-    build(folder / "starve.so", (MOCKS / "starve.c").read_text())
+    for name in ("faults", "starve", "teams"):
+        build(folder / f"{name}.so", (MOCKS / f"{name}.c").read_text())
     build(folder / "libcuda.so.1", driver_source())
     build(folder / "libnvrtc.so", nvrtc)
     build(folder / "old/libcuda.so.1", driver_source(without="cuTensorMapEncodeTiled"))

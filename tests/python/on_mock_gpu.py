@@ -89,4 +89,18 @@ def a_context_of_the_callers_own_is_refused():
     assert sievemm.matmul(weight, W).shape == (64, 64)
 
 
+def more_experts_start_no_more_teams():
+    started = ctypes.c_int.in_dll(ctypes.CDLL(None), "mock_teams")
+    expert = np.random.default_rng(0).standard_normal((1536, 2048)).astype(np.float16)
+
+    def teams(matrix, experts):
+        stack, before = _core.stacked([matrix] * experts), started.value
+        _core.pack(_core.unstacked(_core.interleaved_halves(stack)), True, 0, "auto", "standard", [], allocate, 0)
+        return started.value - before
+
+    for weight_format in ("int4", "nvfp4", "e4m3"):
+        matrix = sievemm.quantize(expert, weight_format)._matrix
+        assert 0 < teams(matrix, 3) == teams(matrix, 6), weight_format
+
+
 globals()[sys.argv[1]]()

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from mocking import build_all, build_nvrtc, with_gpu
+from mocking import build_all, build_nvrtc, preloading, with_gpu
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +33,11 @@ def run_python(*arguments, environment):
 def test_on_the_mock(mocks, tmp_path, case):
     machine = with_gpu(mocks, SIEVEMM_CACHE_DIR=tmp_path, MOCK_HAS_POOLS=int("without_pools" not in case))
     run_python(Path(__file__).with_name("on_mock_gpu.py"), case, environment=machine)
+
+
+def test_more_experts_start_no_more_teams(mocks, tmp_path):
+    machine = with_gpu(mocks, SIEVEMM_CACHE_DIR=tmp_path, OMP_NUM_THREADS=2) | preloading(mocks / "teams.so")
+    run_python(Path(__file__).with_name("on_mock_gpu.py"), "more_experts_start_no_more_teams", environment=machine)
 
 
 @pytest.mark.parametrize(("driver", "version"), [(13000, "13.2"), (12080, "12.9")])

@@ -81,14 +81,10 @@ class Coded:
         return Coded.of(_core.columns_of(self.matrix, *columns.indices(self.shape[1])[:2]), self.device)
 
     def interleaved_halves(self) -> "Coded":
-        return self._with_each(_core.interleaved_halves)
+        return Coded.of(_core.interleaved_halves(self.matrix), self.device)
 
     def separated_halves(self) -> "Coded":
-        return self._with_each(_core.separated_halves)
-
-    def _with_each(self, change: Callable[[_core.Matrix], _core.Matrix]) -> "Coded":
-        matrices = [change(matrix) for matrix in _core.unstacked(self.matrix)]
-        return Coded.of(_core.stacked(matrices) if len(self.shape) == 3 else matrices[0], self.device)
+        return Coded.of(_core.separated_halves(self.matrix), self.device)
 
     def unstacked(self) -> list["Coded"]:
         return [Coded.of(matrix, self.device) for matrix in _core.unstacked(self.matrix)]

@@ -31,7 +31,7 @@ double stored_scale(const QuantizedForm& form, std::int64_t index) { return magn
 /// Each value that the scales have, at least once. Narrow scales have far fewer values than a layer has groups.
 ConstTensor values_among(const ConstTensor& scales) {
   const int width = bit_width(scales.dtype);
-  if (width > 16 || scales.size() >> width == 0) return scales;
+  if (width > 16 || scales.size() < std::min<std::int64_t>(1 << width, kMinScalesForThreads)) return scales;
   std::vector<std::uint8_t> occurs(std::size_t{1} << width);
   with_elements(scales.dtype, [&]<class Words>(Words) {
     std::uint8_t* const flags = occurs.data();
@@ -60,8 +60,9 @@ bool converts_exactly(const QuantizedForm& form, const Quantization& how) {
   if (how.code == Code::e4m3) {
     const auto* codes = form.values.as<std::uint8_t>();
     const std::int64_t count = form.values.size();
+    constexpr int kCodesAtOnce = 16;
     std::uint8_t most = 0;
-#pragma omp parallel for simd reduction(max : most) num_threads(team_if(count > kParallelWork))
+#pragma omp parallel for simd reduction(max : most) num_threads(team_if(count / kCodesAtOnce > kParallelWorkOfExpert))
     for (std::int64_t i = 0; i < count; ++i) most = std::max<std::uint8_t>(most, codes[i] & 0x7f);
     return most != 0x7f;
   }

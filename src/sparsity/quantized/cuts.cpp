@@ -101,14 +101,17 @@ auto columns_described(const Matrix& matrix) {
                     bytes_if_any(form.group_index), bytes_if_any(form.matrix_scales));
 }
 
-/// Each row comes from source_of(row, half of the rows).
+/// Each row of a matrix comes from source_of(row, half of its rows).
 Matrix with_halves_moved(const Matrix& quantized, std::int64_t (*source_of)(std::int64_t, std::int64_t)) {
+  QuantizedForm form = QuantizedParts(quantized).form();
   const std::int64_t rows = quantized.rows();
-  if (rows % 2 != 0) refuse("A matrix of {} rows has no halves to interleave. Give an even number.", rows);
-  QuantizedForm form = form_to_cut(quantized, "rows", 0, rows, rows);
+  const std::int64_t height = rows / form.batch.value_or(1);
+  if (height % 2 != 0) refuse("A matrix of {} rows has no halves to interleave. Give an even number.", height);
+  const auto source = [&](std::int64_t row) { return source_of(row % height, height / 2); };
   if (form.group.rows != Group::kAll) {
+    const std::int64_t groups = group_count(height, form.group.rows);
     Indices down(rows);
-    for (std::int64_t row = 0; row < rows; ++row) down[row] = source_of(row, rows / 2) / form.group.rows;
+    for (std::int64_t row = 0; row < rows; ++row) down[row] = row / height * groups + source(row) / form.group.rows;
     pick_groups(form, down, all_of(form.scales.shape[1]));
     form.group.rows = 1;
   }
@@ -116,7 +119,8 @@ Matrix with_halves_moved(const Matrix& quantized, std::int64_t (*source_of)(std:
   const Tensor codes = uninitialized(form.values.dtype, form.values.shape);
 #pragma omp parallel for num_threads(team_if(codes.size() > kParallelWork))
   for (std::int64_t row = 0; row < rows; ++row) {
-    std::copy_n(form.values.as<char>() + source_of(row, rows / 2) * width, width, codes.as<char>() + row * width);
+    const std::int64_t from = row - row % height + source(row);
+    std::copy_n(form.values.as<char>() + from * width, width, codes.as<char>() + row * width);
   }
   form.values = codes;
   return {rows, quantized.columns(), std::move(form)};

@@ -10,6 +10,7 @@
 #include "cuda/layouts/quantized/tile_codec.hpp"
 #include "cuda/plan/quantization.hpp"
 #include "cuda/plan/scale_range.hpp"
+#include "sparsity/elements.hpp"
 #include "sparsity/quantized/parts.hpp"
 
 namespace sievemm::gpu::quantized_layout {
@@ -41,13 +42,17 @@ Tensor table_of(const Matrix& matrix, const TensorView& stored, std::int64_t pit
   const QuantizedParts parts(matrix);
   const std::int64_t bytes = byte_size(stored.dtype, 1);
   Tensor table = zeros(DType::u8, {(std::max<std::int64_t>(parts.groups_across(), 1) * pitch + spare_rows) * bytes});
-#pragma omp parallel for schedule(static, kernels::kWarpgroupRows) num_threads(team_if(table.size() > 1 << 16))
-  for (std::int64_t row = 0; row < matrix.rows(); ++row) {
-    const char* own = stored.as<char>() + parts.index_of(row, 0) * bytes;
-    for (std::int64_t group = 0; group < parts.groups_across(); ++group) {
-      std::copy_n(own + group * bytes, bytes, table.as<char>() + (group * pitch + row) * bytes);
+  const std::int64_t across = parts.groups_across();
+  with_elements(stored.dtype, [&]<class Words>(Words) {
+#pragma omp parallel for schedule(static, kernels::kWarpgroupRows) \
+    num_threads(team_if(across* pitch > kParallelWorkOfExpert))
+    for (std::int64_t row = 0; row < matrix.rows(); ++row) {
+      const std::int64_t first = parts.index_of(row, 0);
+      for (std::int64_t group = 0; group < across; ++group) {
+        Words::store(table.data, group * pitch + row, Words::load(stored.data, first + group));
+      }
     }
-  }
+  });
   return table;
 }
 
